@@ -1,4 +1,4 @@
-# Each folder lists its own files in an automake.mk.
+# Each folder lists its own files, and its unit tests, in an automake.mk.
 
 AM_CPPFLAGS = -include config.h -I$(top_srcdir) $(CORE_CFLAGS) $(IO_CFLAGS) $(CUNIT_CFLAGS)
 AM_CFLAGS = $(MESHLET_CFLAGS)
@@ -15,9 +15,9 @@ AGENT_LIBS = libagent.a libconsul.a libistio.a libk8s.a $(IO_LIBS) $(CORE_LIBS)
 EXTRA_DIST = README.md docs
 CLEANFILES =
 
+include tests/automake.mk
 include k8s/automake.mk
 include consul/automake.mk
 include istio/automake.mk
 include agent/automake.mk
-include tests/automake.mk
 include packaging/automake.mk

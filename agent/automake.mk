@@ -1,83 +1,17 @@
-libagent_a_SOURCES += agent/core/calls.c agent/core/calls.h
-libagent_a_SOURCES += agent/core/clock.c agent/core/clock.h
-libagent_a_SOURCES += agent/core/hook.c agent/core/hook.h
-libagent_a_SOURCES += agent/core/queue.c agent/core/queue.h
-libagent_a_SOURCES += agent/core/timer.c agent/core/timer.h
-libagent_a_SOURCES += agent/net/file.c agent/net/file.h
-libagent_a_SOURCES += agent/net/http.c agent/net/http.h
-libagent_a_SOURCES += agent/net/multi.c agent/net/multi.h
-libagent_a_SOURCES += agent/net/target.c agent/net/target.h
-libagent_a_SOURCES += agent/consul/client.c agent/consul/client.h
-libagent_a_SOURCES += agent/net/tripwire.c agent/net/tripwire.h
-libagent_a_SOURCES += agent/services/yield.c agent/services/yield.h
-libagent_a_SOURCES += agent/kube/client.c agent/kube/client.h
-libagent_a_SOURCES += agent/kube/credentials.c agent/kube/credentials.h
-libagent_a_SOURCES += agent/kube/informer.c agent/kube/informer.h
-libagent_a_SOURCES += agent/kube/local.c agent/kube/local.h
-libagent_a_SOURCES += agent/kube/session.c agent/kube/session.h
-libagent_a_SOURCES += agent/lease/leases.c agent/lease/leases.h
-libagent_a_SOURCES += agent/lease/link.c agent/lease/link.h
-libagent_a_SOURCES += agent/lease/machine.c agent/lease/machine.h
-libagent_a_SOURCES += agent/lease/script.c agent/lease/script.h
-libagent_a_SOURCES += agent/lease/tls.c agent/lease/tls.h
-libagent_a_SOURCES += agent/lease/url.c agent/lease/url.h
-libagent_a_SOURCES += agent/lease/wire.c agent/lease/wire.h
-libagent_a_SOURCES += agent/net/lookup.c agent/net/lookup.h
-
 bin_PROGRAMS = meshlet
 meshlet_SOURCES = agent/main.c
 meshlet_LDADD = $(AGENT_LIBS)
 
-libagent_a_SOURCES += agent/core/agent.c agent/core/agent.h
-libagent_a_SOURCES += agent/core/board.c agent/core/board.h
-libagent_a_SOURCES += agent/core/health.c agent/core/health.h
-libagent_a_SOURCES += agent/core/log.c agent/core/log.h
-libagent_a_SOURCES += agent/core/metrics.c agent/core/metrics.h
-libagent_a_SOURCES += agent/net/listener.c agent/net/listener.h
-libagent_a_SOURCES += agent/net/server.c agent/net/server.h
-libagent_a_SOURCES += agent/settings/checks.c agent/settings/checks.h
-libagent_a_SOURCES += agent/settings/config.c agent/settings/config.h
-libagent_a_SOURCES += agent/settings/keys.c agent/settings/keys.h
-libagent_a_SOURCES += agent/settings/layer.c agent/settings/layer.h
-libagent_a_SOURCES += agent/settings/reload.c agent/settings/reload.h
-libagent_a_SOURCES += agent/status/api.c agent/status/api.h
-libagent_a_SOURCES += agent/status/report.c agent/status/report.h
-libagent_a_SOURCES += agent/cli/ask.c agent/cli/ask.h
-libagent_a_SOURCES += agent/cli/command.c agent/cli/command.h
-libagent_a_SOURCES += agent/cli/options.c agent/cli/options.h
-libagent_a_SOURCES += agent/cli/table.c agent/cli/table.h
-libagent_a_SOURCES += agent/cli/terminal.c agent/cli/terminal.h
-libagent_a_SOURCES += agent/settings/ini.c agent/settings/table.c agent/settings/settings.h
-libagent_a_SOURCES += agent/cli/commands.c
-libagent_a_SOURCES += agent/cli/completion.c
-libagent_a_SOURCES += agent/cli/explain.c
-libagent_a_SOURCES += agent/cli/run.c
-libagent_a_SOURCES += agent/cli/services.c
-libagent_a_SOURCES += agent/cli/settings.c
-libagent_a_SOURCES += agent/cli/status.c
-libagent_a_SOURCES += agent/kube/events.c agent/kube/events.h
-libagent_a_SOURCES += agent/cli/errand.c agent/cli/errand.h
-libagent_a_SOURCES += agent/cli/purge.c agent/cli/reap-tokens.c
-libagent_a_SOURCES += agent/services/job.c agent/services/job.h agent/services/state.h
-libagent_a_SOURCES += agent/services/changes.c agent/services/confirm.c agent/services/listing.c
-libagent_a_SOURCES += agent/services/resync.c agent/services/turn.c
-libagent_a_SOURCES += agent/cli/plan.c agent/cli/plan-notes.c agent/cli/plan-text.c agent/cli/plan.h
-libagent_a_SOURCES += agent/profiles/follower.c agent/profiles/follower.h
-libagent_a_SOURCES += agent/profiles/job.c agent/profiles/job.h
-libagent_a_SOURCES += agent/profiles/leader.c agent/profiles/leader.h
-libagent_a_SOURCES += agent/profiles/sender.c agent/profiles/sender.h
-libagent_a_SOURCES += agent/cli/profiles.c
-libagent_a_SOURCES += agent/routes/job.c agent/routes/job.h agent/routes/term.c agent/routes/term.h
-libagent_a_SOURCES += agent/routes/feeds.c agent/routes/catalog.c agent/routes/review.c
-libagent_a_SOURCES += agent/routes/entries.c agent/routes/statuses.c agent/routes/show.c
-libagent_a_SOURCES += agent/cli/routes.c
-libagent_a_SOURCES += agent/services/explain.c
-libagent_a_SOURCES += agent/services/lookups.c
-libagent_a_SOURCES += agent/cli/leases.c
-libagent_a_SOURCES += agent/rollouts/job.c agent/rollouts/job.h agent/rollouts/state.h
-libagent_a_SOURCES += agent/rollouts/tracker.c agent/rollouts/outlook.c agent/rollouts/turn.c
-libagent_a_SOURCES += agent/rollouts/kinds.c agent/rollouts/kinds.h
-libagent_a_SOURCES += agent/rollouts/sources.c agent/rollouts/sources.h
-libagent_a_SOURCES += agent/rollouts/readout.c agent/rollouts/readout.h
-libagent_a_SOURCES += agent/rollouts/explain.c
-libagent_a_SOURCES += agent/cli/rollouts.c
+include agent/cli/automake.mk
+include agent/cluster/profiles/automake.mk
+include agent/cluster/routes/automake.mk
+include agent/consul/automake.mk
+include agent/daemon/automake.mk
+include agent/kube/automake.mk
+include agent/lease/automake.mk
+include agent/net/automake.mk
+include agent/node/profiles/automake.mk
+include agent/node/rollouts/automake.mk
+include agent/node/services/automake.mk
+include agent/runtime/automake.mk
+include agent/settings/automake.mk

@@ -1,37 +1,6 @@
-libconsul_a_SOURCES += consul/names.c consul/names.h
-libconsul_a_SOURCES += consul/options.h
-libconsul_a_SOURCES += consul/version.c consul/version.h
-libconsul_a_SOURCES += consul/routes/owner.c consul/routes/owner.h
-libconsul_a_SOURCES += consul/address.c consul/address.h
-libconsul_a_SOURCES += consul/session.c consul/session.h
-libconsul_a_SOURCES += consul/rival.c consul/rival.h
-libconsul_a_SOURCES += consul/registration.c consul/registration.h
-libconsul_a_SOURCES += consul/registration/draft.c consul/registration/draft.h
-libconsul_a_SOURCES += consul/registration/mesh.c consul/registration/plain.c
-libconsul_a_SOURCES += consul/registration/tags.c consul/registration/tproxy.c
-libconsul_a_SOURCES += consul/registration/upstreams.c
-libconsul_a_SOURCES += consul/reap.c consul/reap.h
-libconsul_a_SOURCES += consul/check.c consul/check.h
-libconsul_a_SOURCES += consul/definition.c consul/definition.h
-libconsul_a_SOURCES += consul/facts.c consul/facts.h
-libconsul_a_SOURCES += consul/instance.c consul/instance.h
-libconsul_a_SOURCES += consul/preview.c consul/preview.h
-libconsul_a_SOURCES += consul/registry.c consul/registry.h
-libconsul_a_SOURCES += consul/step.c consul/step.h
-libconsul_a_SOURCES += consul/sync.c consul/sync.h consul/sync-parts.h
-libconsul_a_SOURCES += consul/sync-admit.c consul/sync-legacy.c consul/sync-offer.c
-libconsul_a_SOURCES += consul/diagnosis.c consul/diagnosis.h
-libconsul_a_SOURCES += consul/routes/attach.c consul/routes/backends.c consul/routes/claims.c
-libconsul_a_SOURCES += consul/routes/compile.h consul/routes/emit.c consul/routes/tables.c
-libconsul_a_SOURCES += consul/routes/view-gateway.c consul/routes/view-route.c consul/routes/view.h
-libconsul_a_SOURCES += consul/routes/entry.c consul/routes/entry.h
-libconsul_a_SOURCES += consul/routes/filters.c consul/routes/filters.h
-libconsul_a_SOURCES += consul/routes/hostname.c consul/routes/hostname.h
-libconsul_a_SOURCES += consul/routes/match.c consul/routes/match.h
-libconsul_a_SOURCES += consul/routes/order.c consul/routes/order.h
-libconsul_a_SOURCES += consul/routes/plan.c consul/routes/plan.h
-libconsul_a_SOURCES += consul/routes/preview.c consul/routes/preview.h
-libconsul_a_SOURCES += consul/routes/re2.c consul/routes/re2.h
-libconsul_a_SOURCES += consul/routes/status.c consul/routes/status.h
-libconsul_a_SOURCES += consul/routes/mirror.c consul/routes/mirror.h
-libconsul_a_SOURCES += consul/routes/weights.c consul/routes/weights.h
+include consul/api/automake.mk
+include consul/entries/automake.mk
+include consul/names/automake.mk
+include consul/registration/automake.mk
+include consul/routes/automake.mk
+include consul/sync/automake.mk

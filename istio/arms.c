@@ -1,6 +1,6 @@
 #include "istio/arms.h"
 
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 static json_object *
 in_status(const struct rollout *rollout)

@@ -1,17 +1,22 @@
-libistio_a_SOURCES += istio/arms.c istio/arms.h
-libistio_a_SOURCES += istio/decision.c istio/decision.h
-libistio_a_SOURCES += istio/destination-rule.c istio/destination-rule.h
-libistio_a_SOURCES += istio/edit.c istio/edit.h
-libistio_a_SOURCES += istio/guard.c istio/guard.h
-libistio_a_SOURCES += istio/host.c istio/host.h
-libistio_a_SOURCES += istio/index.c istio/index.h
-libistio_a_SOURCES += istio/managed.c istio/managed.h
-libistio_a_SOURCES += istio/preview.c istio/preview.h
-libistio_a_SOURCES += istio/replay.c istio/replay.h
-libistio_a_SOURCES += istio/replicas.c istio/replicas.h
-libistio_a_SOURCES += istio/rollout.c istio/rollout.h
-libistio_a_SOURCES += istio/router.c istio/router.h
-libistio_a_SOURCES += istio/routing.c istio/routing.h
-libistio_a_SOURCES += istio/select.c istio/select.h
-libistio_a_SOURCES += istio/virtual-service.c istio/virtual-service.h
-libistio_a_SOURCES += istio/weights.c istio/weights.h
+libistio_a_SOURCES += \
+	istio/arms.c istio/arms.h \
+	istio/destination-rule.c istio/destination-rule.h \
+	istio/edit.c istio/edit.h \
+	istio/guard.c istio/guard.h \
+	istio/host.c istio/host.h \
+	istio/managed.c istio/managed.h \
+	istio/preview.c istio/preview.h \
+	istio/replay.c istio/replay.h \
+	istio/routing.c istio/routing.h \
+	istio/select.c istio/select.h \
+	istio/virtual-service.c istio/virtual-service.h \
+	istio/weights.c istio/weights.h
+
+tests_unit_istio_test_SOURCES += \
+	tests/unit/istio/decision.c \
+	tests/unit/istio/guard.c \
+	tests/unit/istio/property.c \
+	tests/unit/istio/rig.c tests/unit/istio/rig.h \
+	tests/unit/istio/rollout.c \
+	tests/unit/istio/routes.c \
+	tests/unit/istio/subsets.c

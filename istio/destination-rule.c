@@ -1,8 +1,8 @@
 #include "istio/destination-rule.h"
 
 #include "istio/arms.h"
-#include "k8s/text.h"
-#include "k8s/workload.h"
+#include "k8s/objects/workload.h"
+#include "k8s/util/text.h"
 
 enum part {
     PART_PREPARE,

@@ -1,6 +1,6 @@
 #include "istio/edit.h"
 
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 void
 edit_changed(const struct edit *edit, const char *format, ...)

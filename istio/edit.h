@@ -3,7 +3,7 @@
  * object with no change noted is as it was. */
 #pragma once
 
-#include "istio/decision.h"
+#include "k8s/argo/decision.h"
 
 struct edit {
     const struct rollout *rollout;

@@ -1,6 +1,6 @@
 #include "istio/guard.h"
 
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 #define BACKOFF_FIRST SECONDS(60)
 #define BACKOFF_MOST SECONDS(600)

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "istio/routing.h"
-#include "k8s/backoff.h"
-#include "k8s/scalar.h"
+#include "k8s/util/backoff.h"
+#include "k8s/util/scalar.h"
 
 #define GUARD_REVERTS 3
 #define GUARD_STANDING SECONDS(60) /* A write that lasts this long was not reverted. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 /* Returns "svc.ns" for a Service's host, and otherwise NULL.  The caller frees it. */
 static char *

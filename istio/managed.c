@@ -5,7 +5,7 @@
 #include "istio/host.h"
 #include "istio/select.h"
 #include "istio/weights.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 /* Each mirror route copies the destinations of the model. */
 #define MAX_COPIED_BYTES 32768

@@ -1,7 +1,7 @@
 #include "istio/preview.h"
 
 #include "istio/routing.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 struct world {
     struct dict rollouts, replica_sets;

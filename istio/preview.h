@@ -1,7 +1,7 @@
 /* What an agent would write to Istio for a set of manifests: that part of "meshlet plan". */
 #pragma once
 
-#include "istio/index.h"
+#include "k8s/argo/index.h"
 
 /* 'manifests' is an array of objects of any kinds; of two with one name, the later counts.  Appends
  * to the array 'objects' each VirtualService and DestinationRule that would change, whole.  A

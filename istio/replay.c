@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 struct replay {
     const struct rollout *rollout;

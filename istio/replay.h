@@ -1,7 +1,7 @@
 /* The header and mirror routes that a Rollout's steps have asked for so far. */
 #pragma once
 
-#include "istio/rollout.h"
+#include "k8s/argo/rollout.h"
 
 /* Returns the routes, in the order of managedRoutes, as Istio writes them but without their
  * destinations: each has "name" and "match", and a mirror route has "mirrorPercentage".  The caller

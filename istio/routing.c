@@ -13,7 +13,7 @@
 #include "istio/destination-rule.h"
 #include "istio/replay.h"
 #include "istio/virtual-service.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 struct planner {
     const struct routing_inputs *inputs;

@@ -1,7 +1,7 @@
 /* From a Rollout and the objects that it names to the writes that are due, in a safe order. */
 #pragma once
 
-#include "istio/decision.h"
+#include "k8s/argo/decision.h"
 
 struct routing_inputs {
     const struct rollout *rollout;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "istio/replay.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 bool
 route_is_managed(const struct rollout *rollout, json_object *route)

@@ -4,7 +4,7 @@
 #include "istio/managed.h"
 #include "istio/select.h"
 #include "istio/weights.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 /* Our credentials reach every namespace, but a Rollout's author must not. */
 static bool

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "istio/host.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 #define MAX_DESTINATIONS 256 /* Which leaves room for every arm. */
 

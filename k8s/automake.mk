@@ -1,33 +1,9 @@
-libk8s_a_SOURCES += k8s/mem.c k8s/mem.h
-libk8s_a_SOURCES += k8s/backoff.c k8s/backoff.h
-libk8s_a_SOURCES += k8s/cluster.c k8s/cluster.h
-libk8s_a_SOURCES += k8s/dict.c k8s/dict.h
-libk8s_a_SOURCES += k8s/endpoints.c k8s/endpoints.h
-libk8s_a_SOURCES += k8s/js.c k8s/js-build.c k8s/js.h
-libk8s_a_SOURCES += k8s/problem.c k8s/problem.h
-libk8s_a_SOURCES += k8s/scalar.c k8s/scalar.h
-libk8s_a_SOURCES += k8s/scope.c k8s/scope.h
-libk8s_a_SOURCES += k8s/split.c k8s/split.h
-libk8s_a_SOURCES += k8s/strlist.c k8s/strlist.h
-libk8s_a_SOURCES += k8s/strmap.c k8s/strmap.h
-libk8s_a_SOURCES += k8s/text.c k8s/text.h
-libk8s_a_SOURCES += k8s/view.c k8s/view-pod.c k8s/view-parts.h k8s/view.h
-libk8s_a_SOURCES += k8s/workload.c k8s/workload.h
-libk8s_a_SOURCES += k8s/selector.c k8s/selector.h
-libk8s_a_SOURCES += k8s/yaml.c k8s/yaml-events.c k8s/yaml-text.c k8s/yaml-parts.h k8s/yaml.h
-libk8s_a_SOURCES += k8s/kubeconfig.c k8s/kubeconfig.h
-libk8s_a_SOURCES += k8s/reflector.c k8s/reflector.h
-libk8s_a_SOURCES += k8s/skim.c k8s/skim.h
-libk8s_a_SOURCES += k8s/store.c k8s/store.h
-libk8s_a_SOURCES += k8s/watch.c k8s/watch.h
-libk8s_a_SOURCES += k8s/explanation.c k8s/explanation.h
-libk8s_a_SOURCES += k8s/manifests.c k8s/manifests-fields.c k8s/manifests-parts.h k8s/manifests.h
-libk8s_a_SOURCES += k8s/profiles/index.c k8s/profiles/index.h
-libk8s_a_SOURCES += k8s/profiles/node-plan.c k8s/profiles/node-plan.h
-libk8s_a_SOURCES += k8s/profiles/planner.c k8s/profiles/planner.h
-libk8s_a_SOURCES += k8s/profiles/request.c k8s/profiles/request.h
-libk8s_a_SOURCES += k8s/profiles/roll.c k8s/profiles/roll.h
-libk8s_a_SOURCES += k8s/profiles/spec.c k8s/profiles/spec.h
-libk8s_a_SOURCES += k8s/profiles/status.c k8s/profiles/status.h
-libk8s_a_SOURCES += k8s/profiles/views.c k8s/profiles/views.h
-libk8s_a_SOURCES += k8s/profiles/group.c k8s/profiles/group.h
+include k8s/argo/automake.mk
+include k8s/files/automake.mk
+include k8s/json/automake.mk
+include k8s/objects/automake.mk
+include k8s/profiles/automake.mk
+include k8s/report/automake.mk
+include k8s/util/automake.mk
+include k8s/watch/automake.mk
+include k8s/yaml/automake.mk

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "agent/settings/checks.h"
-#include "k8s/js.h"
-#include "k8s/scalar.h"
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
 
 /* Longer than the agent's own requests may take while it explains. */
 #define ANSWER_TIME SECONDS(14)

@@ -7,7 +7,7 @@
 
 #include "agent/cli/options.h"
 #include "agent/cli/terminal.h"
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 #define OPTION_COLUMN 24
 #define MOST_ERRORS_SHOWN 20

@@ -3,7 +3,7 @@
 
 #include "agent/cli/options.h"
 #include "agent/settings/keys.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 static void
 print_command_case(const struct command *command)

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "agent/cli/ask.h"
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 #define KINDS "pod rollout httproute"
 #define MARK_COLUMNS 6

@@ -1,5 +1,5 @@
 #include "agent/cli/ask.h"
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 static char *
 format_role(json_object *lease)

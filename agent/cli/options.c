@@ -3,8 +3,8 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 #define DEFAULT_TIMEOUT SECONDS(30)
 

@@ -1,8 +1,8 @@
 /* An empty plan is a riddle, so the text form says why each pod was left out. */
 #include "agent/cli/plan.h"
-#include "consul/registration.h"
-#include "k8s/js.h"
-#include "k8s/scope.h"
+#include "consul/registration/registration.h"
+#include "k8s/json/js.h"
+#include "k8s/objects/scope.h"
 
 #define MAX_POD_NOTES 20
 

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "agent/cli/plan.h"
-#include "consul/registration.h"
-#include "k8s/js.h"
-#include "k8s/scalar.h"
+#include "consul/registration/registration.h"
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
 
 #define VALUE_COLUMN 14
 

@@ -8,11 +8,11 @@
 
 #include "agent/cli/command.h"
 #include "agent/net/file.h"
-#include "agent/rollouts/job.h"
-#include "consul/preview.h"
+#include "agent/node/rollouts/job.h"
 #include "consul/routes/preview.h"
+#include "consul/sync/preview.h"
 #include "istio/preview.h"
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 struct input {
     struct manifests *manifests;

@@ -3,8 +3,8 @@
 
 #include "agent/cli/terminal.h"
 #include "agent/settings/settings.h"
-#include "k8s/cluster.h"
-#include "k8s/manifests.h"
+#include "k8s/files/manifests.h"
+#include "k8s/objects/node-cache.h"
 
 struct plan {
     /* What each job's preview reads, and may not change. */

@@ -1,5 +1,5 @@
 #include "agent/cli/ask.h"
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 /* In a dry run, what would change; otherwise what the profile sets, or why it cannot. */
 static char *

@@ -1,12 +1,12 @@
 /* meshlet purge: since a clean exit leaves everything in place, uninstalling needs this. */
 #include <string.h>
 
-#include "agent/cli/errand.h"
+#include "agent/cli/oneshot.h"
 #include "agent/net/listener.h"
-#include "consul/instance.h"
 #include "consul/routes/order.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "consul/sync/instance.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 static bool
 agent_is_running(struct errand *errand)

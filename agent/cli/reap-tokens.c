@@ -2,11 +2,11 @@
  * should hold. */
 #include <string.h>
 
-#include "agent/cli/errand.h"
-#include "agent/core/clock.h"
-#include "consul/reap.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "agent/cli/oneshot.h"
+#include "agent/runtime/clock.h"
+#include "consul/api/reap.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 struct criteria {
     const char *method;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "agent/cli/ask.h"
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 #define BAR_CELLS 10
 

@@ -5,11 +5,11 @@
 #include <signal.h>
 
 #include "agent/cli/command.h"
-#include "agent/core/clock.h"
-#include "agent/core/metrics.h"
-#include "agent/core/timer.h"
-#include "agent/status/api.h"
-#include "k8s/text.h"
+#include "agent/daemon/api.h"
+#include "agent/runtime/clock.h"
+#include "agent/runtime/metrics.h"
+#include "agent/runtime/timer.h"
+#include "k8s/util/text.h"
 
 #define SLOW_TURN 500
 #define TRIM_INTERVAL SECONDS(30)

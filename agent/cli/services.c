@@ -1,7 +1,7 @@
 /* meshlet services. */
 #include "agent/cli/ask.h"
-#include "k8s/js.h"
-#include "k8s/scalar.h"
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
 
 static char *
 pod(json_object *instance)

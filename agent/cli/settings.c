@@ -6,7 +6,7 @@
 #include "agent/cli/ask.h"
 #include "agent/kube/credentials.h"
 #include "agent/settings/keys.h"
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 /* A longer value would push every source off the screen, so it goes on a line of its own. */
 #define LONGEST_VALUE 24

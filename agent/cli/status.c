@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "agent/cli/ask.h"
-#include "agent/core/clock.h"
-#include "k8s/js.h"
+#include "agent/runtime/clock.h"
+#include "k8s/json/js.h"
 
 #define WAIT_POLL 50
 #define LONGEST_VERDICT "unhealthy, not synced, dry run"

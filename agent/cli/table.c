@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 #define GAP 2
 

@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 struct terminal
 terminal_detect(void)

@@ -1,7 +1,7 @@
 /* Laying text out for people.  What goes through here is made printable first. */
 #pragma once
 
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 #define USUAL_WIDTH 80
 

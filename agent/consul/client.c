@@ -1,17 +1,17 @@
-/* consul/session.h decides; this file does what it says. */
+/* consul/api/conn.h decides; this file does what it says. */
 #include "agent/consul/client.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/core/clock.h"
-#include "agent/core/timer.h"
 #include "agent/kube/credentials.h"
 #include "agent/net/file.h"
-#include "agent/net/tripwire.h"
-#include "consul/address.h"
-#include "consul/session.h"
-#include "k8s/js.h"
+#include "agent/net/idle-close-watch.h"
+#include "agent/runtime/clock.h"
+#include "agent/runtime/timer.h"
+#include "consul/api/address.h"
+#include "consul/api/conn.h"
+#include "k8s/json/js.h"
 
 #define MAX_CONNECTIONS 8
 #define PROBE_TIMEOUT SECONDS(5)

@@ -4,10 +4,10 @@
 
 #include <json-c/json.h>
 
-#include "agent/core/health.h"
-#include "agent/core/hook.h"
-#include "agent/core/metrics.h"
 #include "agent/net/http.h"
+#include "agent/runtime/health.h"
+#include "agent/runtime/hook.h"
+#include "agent/runtime/metrics.h"
 #include "agent/settings/settings.h"
 
 /* Returns NULL, and a message that the caller frees, if the settings cannot work.  A server that

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "agent/kube/session.h"
-#include "k8s/js.h"
+#include "agent/kube/conn.h"
+#include "k8s/json/js.h"
 
 const struct kube_kind kube_pods = {"v1", "Pod", "pods"};
 const struct kube_kind kube_services = {"v1", "Service", "services"};

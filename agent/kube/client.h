@@ -3,9 +3,9 @@
 
 #include <json-c/json.h>
 
-#include "agent/core/health.h"
-#include "agent/core/metrics.h"
 #include "agent/net/http.h"
+#include "agent/runtime/health.h"
+#include "agent/runtime/metrics.h"
 #include "agent/settings/settings.h"
 
 struct kube_kind {

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "agent/net/file.h"
-#include "k8s/js.h"
-#include "k8s/scalar.h"
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
 
 static char *
 merge_file(json_object *merged, const char *path, bool may_be_absent)

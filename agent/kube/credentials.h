@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/settings/settings.h"
-#include "k8s/kubeconfig.h"
+#include "k8s/files/kubeconfig.h"
 
 /* Fills 'access', with any token file read into its 'token'.  Returns NULL, or a message that the
  * caller frees.  Clear 'access' afterwards in either case. */

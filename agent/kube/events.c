@@ -7,12 +7,12 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "agent/core/board.h"
-#include "agent/core/clock.h"
-#include "agent/core/timer.h"
 #include "agent/kube/client.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "agent/runtime/clock.h"
+#include "agent/runtime/problem-set.h"
+#include "agent/runtime/timer.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 #define MAX_BACKLOG 500
 #define BURST 25

@@ -2,8 +2,8 @@
  * They are best effort, rate-limited, and never written in a dry run. */
 #pragma once
 
-#include "agent/core/agent.h"
-#include "k8s/problem.h"
+#include "agent/daemon/agent.h"
+#include "k8s/report/problem.h"
 
 struct events *events_create(struct agent *);
 void events_destroy(struct events *);

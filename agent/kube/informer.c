@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/core/board.h"
-#include "agent/core/clock.h"
-#include "agent/core/log.h"
-#include "agent/kube/session.h"
-#include "k8s/js.h"
-#include "k8s/reflector.h"
+#include "agent/kube/conn.h"
+#include "agent/runtime/clock.h"
+#include "agent/runtime/log.h"
+#include "agent/runtime/problem-set.h"
+#include "k8s/json/js.h"
+#include "k8s/watch/reflector.h"
 
 /* A watch's headers come at once.  Only its body may keep us waiting. */
 #define HEADERS_TIMEOUT SECONDS(20)

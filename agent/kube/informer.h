@@ -3,9 +3,9 @@
 #pragma once
 
 #include "agent/kube/client.h"
-#include "k8s/dict.h"
-#include "k8s/text.h"
-#include "k8s/view.h"
+#include "k8s/objects/view.h"
+#include "k8s/util/dict.h"
+#include "k8s/util/text.h"
 
 /* As a spec's 'name': watches nothing, and so only tells whether the kind is served. */
 #define INFORMER_NO_OBJECT "meshlet-no-such-object"

@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "agent/core/clock.h"
-#include "agent/core/health.h"
-#include "agent/core/timer.h"
-#include "agent/lease/link.h"
+#include "agent/lease/redis-client.h"
 #include "agent/lease/script.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "agent/runtime/clock.h"
+#include "agent/runtime/health.h"
+#include "agent/runtime/timer.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 #define SHUTDOWN_DEADLINE SECONDS(1)
 

@@ -2,8 +2,8 @@
  * grant one twice.  Every leased write must also be conditional. */
 #pragma once
 
-#include "agent/core/agent.h"
-#include "agent/core/hook.h"
+#include "agent/daemon/agent.h"
+#include "agent/runtime/hook.h"
 
 /* Returns NULL, and a message that the caller frees, if the settings cannot work.  An empty
  * redis.url and a server that is down are no error.  It owns the "redis" component. */

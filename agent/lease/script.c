@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "k8s/mem.h"
+#include "k8s/util/mem.h"
 
 /* It is sent whole each time, so that there is no script cache to lose in a restart or failover.
  *

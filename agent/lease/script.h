@@ -1,7 +1,7 @@
 /* A tick as Redis sees it: one script over all of this node's leases. */
 #pragma once
 
-#include "agent/lease/machine.h"
+#include "agent/lease/fsm.h"
 
 /* Appends the command for the tick under way.  Its reply is what machine_answer() takes. */
 void script_command(const struct machine *, const char *prefix, struct strlist *words);

@@ -1,7 +1,7 @@
 /* Small local files: settings, tokens, kubeconfigs. */
 #pragma once
 
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 /* Appends the file's content.  Returns NULL, or a message that names the file and the cause, which
  * the caller frees; errno then tells the cause too.  Refuses more than 'limit' bytes. */

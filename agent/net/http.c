@@ -9,9 +9,9 @@
 
 #include "agent/net/multi.h"
 #include "agent/net/target.h"
-#include "k8s/js.h"
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 #define DEFAULT_TIMEOUT SECONDS(10)
 #define DEFAULT_MAX_BODY (JS_MAX_BYTES + 65536)

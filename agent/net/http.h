@@ -5,8 +5,8 @@
 #include <ev.h>
 #include <stdint.h>
 
-#include "agent/core/calls.h"
-#include "k8s/strlist.h"
+#include "agent/runtime/calls.h"
+#include "k8s/util/strlist.h"
 
 /* PEM, in a file or in memory.  Both may be NULL or "". */
 struct pem {

@@ -11,8 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/core/timer.h"
-#include "k8s/mem.h"
+#include "agent/runtime/timer.h"
+#include "k8s/util/mem.h"
 
 #define MAX_ADDRESSES 8
 

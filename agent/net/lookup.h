@@ -3,8 +3,8 @@
 
 #include <ev.h>
 
-#include "agent/core/calls.h"
-#include "k8s/strlist.h"
+#include "agent/runtime/calls.h"
+#include "k8s/util/strlist.h"
 
 /* Gets the numeric addresses in order of preference, or else an error. */
 typedef void lookup_done_fn(void *aux, const struct strlist *addresses, const char *error);

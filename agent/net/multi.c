@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "k8s/mem.h"
+#include "k8s/util/mem.h"
 
 struct socket_watch {
     ev_io io;

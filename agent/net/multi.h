@@ -3,7 +3,7 @@
 
 #include <curl/curl.h>
 
-#include "agent/core/timer.h"
+#include "agent/runtime/timer.h"
 
 struct multi {
     CURLM *handle;

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "agent/core/timer.h"
-#include "k8s/mem.h"
+#include "agent/runtime/timer.h"
+#include "k8s/util/mem.h"
 
 #define CLIENT_MEMORY ((size_t) 16 << 10) /* Which bounds the request. */
 #define SPARE_CONNECTIONS 16              /* For those that were dropped and have yet to close. */

@@ -6,7 +6,7 @@
 #include <ev.h>
 #include <stdint.h>
 
-#include "agent/core/calls.h"
+#include "agent/runtime/calls.h"
 
 #define SERVER_MAX_CLIENTS 128
 

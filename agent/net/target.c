@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 #define CONNECT_TIMEOUT_MS 5000L
 

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/un.h>
 
-#include "agent/lease/url.h"
-#include "consul/address.h"
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "agent/settings/redis-url.h"
+#include "consul/api/address.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 #define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/socket.h>
 
-#include "k8s/strlist.h"
+#include "k8s/util/strlist.h"
 
 const char *check_not_empty(const char *);
 const char *check_node_name(const char *);

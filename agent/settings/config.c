@@ -6,11 +6,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agent/lease/tls.h"
+#include "agent/lease/redis-tls.h"
 #include "agent/net/file.h"
 #include "agent/settings/checks.h"
 #include "agent/settings/layer.h"
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 #define MAX_FILE_SIZE ((size_t) 4 << 20)
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "agent/settings/layer.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " "

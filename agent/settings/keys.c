@@ -6,9 +6,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "k8s/js.h"
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 #define MASK "********"
 #define NO_BREAK_SPACE "\xc2\xa0"

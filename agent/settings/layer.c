@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 struct layer {
     struct value *values; /* In the order of 'keys'. */

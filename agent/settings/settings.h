@@ -2,8 +2,8 @@
  * durations are milliseconds. */
 #pragma once
 
-#include "agent/core/log.h"
-#include "consul/options.h"
+#include "agent/runtime/log.h"
+#include "consul/registration/options.h"
 
 enum rollouts_mode {
     ROLLOUTS_GUARD,

@@ -1,10 +1,10 @@
 /* Injected pods: a service and its sidecar proxy, as consul-k8s 0.26 to 0.49 registers them. */
 #include <string.h>
 
-#include "consul/registration/draft.h"
-#include "k8s/js.h"
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "consul/registration/builder.h"
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 #define NAME_KEY CONSUL_KEY("connect-service")
 #define PORT_KEY CONSUL_KEY("connect-service-port")

@@ -1,8 +1,8 @@
 /* Pods outside the mesh: one instance for each Service that asks for it. */
-#include "consul/registration/draft.h"
-#include "k8s/js.h"
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "consul/registration/builder.h"
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 #define SYNC_KEY CONSUL_KEY("service-sync")
 #define NAME_KEY CONSUL_KEY("service-name")

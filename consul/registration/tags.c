@@ -1,10 +1,10 @@
 /* An instance's tags and Meta. */
 #include <string.h>
 
-#include "consul/registration/draft.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
-#include "k8s/workload.h"
+#include "consul/registration/builder.h"
+#include "k8s/json/js.h"
+#include "k8s/objects/workload.h"
+#include "k8s/util/text.h"
 
 #define META_PREFIX CONSUL_KEY("service-meta-")
 

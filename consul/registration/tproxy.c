@@ -1,7 +1,7 @@
 /* Transparent proxy: the Service's virtual address, and the probes that Envoy lets through. */
-#include "consul/registration/draft.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "consul/registration/builder.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 #define TPROXY_KEY CONSUL_KEY("transparent-proxy")
 #define ORIGINAL_KEY CONSUL_KEY("original-pod")

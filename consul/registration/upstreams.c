@@ -1,9 +1,9 @@
 /* The annotation connect-service-upstreams, in its unlabelled and labelled forms. */
 #include <string.h>
 
-#include "consul/registration/draft.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "consul/registration/builder.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 #define UPSTREAMS_KEY CONSUL_KEY("connect-service-upstreams")
 #define MAX_PIECES 6

@@ -2,7 +2,7 @@
 
 #include "consul/routes/compile.h"
 #include "consul/routes/hostname.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 static void
 describe_listener(struct plan_listener *plan, const struct listener *listener)

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "consul/routes/compile.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 static void
 index_grants(struct compiler *c, const struct dict *grants)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "consul/routes/compile.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 #define MAX_NAME 253
 

@@ -7,8 +7,8 @@
 
 #include "consul/routes/compile.h"
 #include "consul/routes/hostname.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 /* Keeps the names that we make within a DNS label's 63 bytes. */
 #define MAX_STEM 32

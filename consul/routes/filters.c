@@ -4,9 +4,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "k8s/js.h"
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 static char *
 parse_rewrite(struct filters *filters, json_object *rewrite, const struct match *matches, size_t n)

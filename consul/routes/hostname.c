@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 #define MAX_LABEL 63
 #define MAX_NAME 253

@@ -2,7 +2,7 @@
  * here "*" stands for having no hostname, which takes every request. */
 #pragma once
 
-#include "k8s/strlist.h"
+#include "k8s/util/strlist.h"
 
 #define HOSTNAME_ANY "*"
 

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "consul/routes/re2.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/re2.h"
+#include "k8s/util/text.h"
 
 #define MAX_TESTS 64
 

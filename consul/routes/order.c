@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 struct walk {
     const struct mirror *mirror;

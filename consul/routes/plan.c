@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "consul/routes/compile.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 void
 catalog_name_add(struct catalog_name *name, json_object *item)

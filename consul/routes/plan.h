@@ -4,10 +4,10 @@
  * whose ingredients have not changed is taken from the previous plan instead of being built. */
 #pragma once
 
-#include "consul/names.h"
-#include "consul/routes/mirror.h"
+#include "consul/api/version.h"
+#include "consul/entries/cache.h"
+#include "consul/names/names.h"
 #include "consul/routes/view.h"
-#include "consul/version.h"
 
 /* Who has instances of one name.  All zeroes means nobody. */
 struct catalog_name {

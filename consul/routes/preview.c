@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "consul/routes/status.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 static const struct loader {
     const char *group; /* What its apiVersion starts with. */

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/js.h"
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 const struct progress *
 survey_parent(struct survey *survey, const struct plan_parent *parent)

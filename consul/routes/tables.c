@@ -3,8 +3,8 @@
 
 #include "consul/routes/compile.h"
 #include "consul/routes/hostname.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 /* An entry must stay small enough for us to read back.  A hostname takes two JSON containers in an
  * ingress-gateway, and up to 600 bytes. */

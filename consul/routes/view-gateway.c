@@ -3,8 +3,8 @@
 
 #include "consul/routes/hostname.h"
 #include "consul/routes/view.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 static bool
 keep_none(const char *key UNUSED, const char *value UNUSED)

@@ -5,8 +5,8 @@
 #include "consul/routes/hostname.h"
 #include "consul/routes/view.h"
 #include "consul/routes/weights.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 #define BYTES_PER_CONTAINER (JS_MAX_BYTES / JS_MAX_CONTAINERS)
 

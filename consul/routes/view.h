@@ -3,8 +3,8 @@
 #pragma once
 
 #include "consul/routes/filters.h"
-#include "k8s/selector.h"
-#include "k8s/view.h"
+#include "k8s/objects/selector.h"
+#include "k8s/objects/view.h"
 
 #define GATEWAY_GROUP "gateway.networking.k8s.io"
 #define GATEWAY_CONTROLLER "meshlet.io/consul"

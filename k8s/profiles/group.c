@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "k8s/profiles/status.h"
-#include "k8s/store.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
+#include "k8s/watch/store.h"
 
 #define BATCH 256           /* Tasks of one profile at a time.  As they land, more follow. */
 #define STATUS_INTERVAL 250 /* Counts change with every answer in a roll. */

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 /* One summary's part in the layer. */
 struct share {

@@ -2,10 +2,10 @@
  * and the node's NodeConfiguration. */
 #pragma once
 
-#include "k8s/dict.h"
-#include "k8s/problem.h"
 #include "k8s/profiles/request.h"
 #include "k8s/profiles/spec.h"
+#include "k8s/report/problem.h"
+#include "k8s/util/dict.h"
 
 struct node_plan_spec {
     const char *node;

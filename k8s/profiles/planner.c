@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "k8s/profiles/group.h"
-#include "k8s/store.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
+#include "k8s/watch/store.h"
 
 /* How long to wait for the watch to show a write. */
 #define WATCH_LAG SECONDS(5)

@@ -7,9 +7,9 @@
  * roll exceed maxUpdate.  Times are milliseconds since 1970. */
 #pragma once
 
-#include "k8s/dict.h"
 #include "k8s/profiles/request.h"
 #include "k8s/profiles/views.h"
+#include "k8s/util/dict.h"
 
 struct planner_spec {
     profile_check_fn *check;

@@ -2,7 +2,7 @@
  * from a stale cache, or by a second planner, is refused by the API server. */
 #pragma once
 
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 enum profile_kind {
     KIND_PROFILE,

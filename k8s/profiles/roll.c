@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "k8s/store.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
+#include "k8s/watch/store.h"
 
 /* A node with its summary, either of which may be missing. */
 struct pair {

@@ -2,10 +2,10 @@
  * It is derived from the objects alone, so any planner picks a roll up where another left it. */
 #pragma once
 
-#include "k8s/dict.h"
 #include "k8s/profiles/index.h"
 #include "k8s/profiles/request.h"
-#include "k8s/scalar.h"
+#include "k8s/util/dict.h"
+#include "k8s/util/scalar.h"
 
 /* How long an unanswered summary holds up a roll. */
 #define ROLL_PATIENCE SECONDS(60)

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "k8s/strmap.h"
-#include "k8s/text.h"
+#include "k8s/objects/strmap.h"
+#include "k8s/util/text.h"
 
 /* Two of these and the hash fit in 63 bytes. */
 #define NAME_PART 24

@@ -1,7 +1,7 @@
 /* What the planner and the agents agree on about NodeProfiles and their summaries. */
 #pragma once
 
-#include "k8s/js.h"
+#include "k8s/json/js.h"
 
 #define PROFILE_API "meshlet.io/v1alpha1"
 #define PROFILE_FINALIZER "meshlet.io/profile"

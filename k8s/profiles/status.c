@@ -1,6 +1,6 @@
 #include "k8s/profiles/status.h"
 
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 
 struct verdict {
     bool holds;

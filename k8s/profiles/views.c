@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/scalar.h"
-#include "k8s/text.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
 
 /* The status of a profile quotes this much of a node's failure. */
 #define MAX_FAILURE 400

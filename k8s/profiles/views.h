@@ -2,9 +2,9 @@
  * each is one allocation, and a summary's content is kept only as hashes. */
 #pragma once
 
+#include "k8s/objects/selector.h"
+#include "k8s/objects/view.h"
 #include "k8s/profiles/spec.h"
-#include "k8s/selector.h"
-#include "k8s/view.h"
 
 enum sync_mode {
     SYNC_CONTINUOUS,

@@ -1,7 +1,7 @@
 /* Pods and Services to registrations.  The input is {"options": {...}, "objects": [...]}. */
-#include "consul/preview.h"
-#include "consul/registration.h"
-#include "consul/sync.h"
+#include "consul/registration/registration.h"
+#include "consul/sync/preview.h"
+#include "consul/sync/sync.h"
 #include "tests/fuzz/fuzz.h"
 
 #define META_KEY FUZZ_LABEL "_ABCDEFGHIJKLMNOPQRSTUVWXYZ"

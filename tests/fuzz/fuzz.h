@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/js.h"
-#include "k8s/problem.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/report/problem.h"
+#include "k8s/util/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,5 +1,5 @@
 /* Kubeconfigs.  The input is one file, or several with a form feed between them. */
-#include "k8s/kubeconfig.h"
+#include "k8s/files/kubeconfig.h"
 
 #include <ctype.h>
 

@@ -1,7 +1,7 @@
 /* Manifests, as "meshlet plan" reads them.  The input is a file of YAML or JSON. */
-#include "k8s/manifests.h"
+#include "k8s/files/manifests.h"
 
-#include "k8s/cluster.h"
+#include "k8s/objects/node-cache.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Returns the objects, or NULL if the text is refused. */

@@ -2,7 +2,7 @@
  * the tree instead, with whole words from the dictionary and parts taken from elsewhere. */
 #include <stdio.h>
 
-#include "k8s/backoff.h"
+#include "k8s/util/backoff.h"
 #include "tests/fuzz/fuzz.h"
 
 #define LONGEST_STRING 2048

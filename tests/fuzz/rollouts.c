@@ -6,7 +6,7 @@
 #include "istio/routing.h"
 #include "istio/select.h"
 #include "istio/virtual-service.h"
-#include "k8s/workload.h"
+#include "k8s/objects/workload.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char *const protocols[] = {"http", "tls", "tcp"};

@@ -4,8 +4,8 @@
 #include <strings.h>
 
 #include "consul/routes/preview.h"
-#include "consul/routes/re2.h"
 #include "consul/routes/status.h"
+#include "k8s/util/re2.h"
 #include "tests/fuzz/fuzz.h"
 
 struct world {

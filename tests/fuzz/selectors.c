@@ -1,6 +1,6 @@
 /* Label selectors.  The input is a selector, a newline, and labels as in "a=1,b=2".  A selector
  * that starts with a brace is a LabelSelector in JSON. */
-#include "k8s/selector.h"
+#include "k8s/objects/selector.h"
 #include "tests/fuzz/fuzz.h"
 
 enum verdict {

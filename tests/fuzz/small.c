@@ -1,12 +1,12 @@
 /* The smaller parsers.  The input's first line names one; the other lines are its arguments. */
 #include <ctype.h>
 
-#include "agent/lease/url.h"
-#include "consul/address.h"
-#include "consul/registry.h"
-#include "consul/routes/re2.h"
-#include "consul/version.h"
-#include "k8s/scalar.h"
+#include "agent/settings/redis-url.h"
+#include "consul/api/address.h"
+#include "consul/api/version.h"
+#include "consul/sync/instance-table.h"
+#include "k8s/util/re2.h"
+#include "k8s/util/scalar.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The URL that comes out is a fixed point. */

@@ -5,13 +5,13 @@
  * where a part that is a string is sent as it is, and any other as a line of JSON. */
 #include <inttypes.h>
 
-#include "consul/rival.h"
 #include "consul/routes/view.h"
-#include "istio/replicas.h"
-#include "istio/rollout.h"
+#include "consul/sync/consul-k8s-lease.h"
+#include "k8s/argo/replicas.h"
+#include "k8s/argo/rollout.h"
 #include "k8s/profiles/views.h"
-#include "k8s/reflector.h"
-#include "k8s/scalar.h"
+#include "k8s/util/scalar.h"
+#include "k8s/watch/reflector.h"
 #include "tests/fuzz/fuzz.h"
 
 static const struct kind {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/mem.h"
+#include "k8s/util/mem.h"
 
 struct test {
     const char *file;

@@ -1,8 +1,8 @@
 /* Random Rollouts against random VirtualServices.  A failure names its seed. */
 #include <stdio.h>
 
-#include "k8s/backoff.h"
-#include "k8s/workload.h"
+#include "k8s/objects/workload.h"
+#include "k8s/util/backoff.h"
 #include "tests/unit/istio/rig.h"
 
 #define SEEDS 600

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "k8s/workload.h"
+#include "k8s/objects/workload.h"
 
 static void
 merge(json_object *into, json_object *patch)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "istio/routing.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
 #include "tests/unit/harness.h"
 
 /* Pieces of JSON. */

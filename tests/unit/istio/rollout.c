@@ -1,5 +1,5 @@
 /* Modes, the annotation, and the index. */
-#include "istio/index.h"
+#include "k8s/argo/index.h"
 #include "tests/unit/istio/rig.h"
 
 static const char *

@@ -1,6 +1,6 @@
 /* DestinationRules, experiment arms, the order of writes, and the clean-up. */
 #include "istio/destination-rule.h"
-#include "k8s/workload.h"
+#include "k8s/objects/workload.h"
 #include "tests/unit/istio/rig.h"
 
 #define VS "VirtualService shop/vs"

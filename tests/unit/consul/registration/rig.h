@@ -1,9 +1,9 @@
 /* One pod, shop/cart-0, and the Service "cart" that selects it, to be changed and built. */
 #pragma once
 
-#include "consul/registration.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "consul/registration/registration.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 #include "tests/unit/harness.h"
 
 struct rig {

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "consul/routes/hostname.h"
-#include "consul/routes/re2.h"
 #include "consul/routes/weights.h"
-#include "k8s/backoff.h"
-#include "k8s/text.h"
+#include "k8s/util/backoff.h"
+#include "k8s/util/re2.h"
+#include "k8s/util/text.h"
 #include "tests/unit/harness.h"
 
 TEST(re2_takes_its_own_dialect)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/scalar.h"
+#include "k8s/util/scalar.h"
 
 static json_object *
 site_object(struct site *site, const char *kind, const char *key, const char *fields)

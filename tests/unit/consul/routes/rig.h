@@ -3,8 +3,8 @@
 
 #include "consul/routes/preview.h"
 #include "consul/routes/status.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 #include "tests/unit/harness.h"
 
 #define WEB "{'group':'','kind':'Service','name':'web'}"

@@ -1,4 +1,4 @@
-#include "k8s/scalar.h"
+#include "k8s/util/scalar.h"
 #include "tests/unit/consul/routes/rig.h"
 
 #define THEIRS "{'controllerName':'example.com/other','parentRef':" WEB ",'extra':1}"

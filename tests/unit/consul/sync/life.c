@@ -1,5 +1,5 @@
 /* A pod's instances through its life, and through failures. */
-#include "k8s/scalar.h"
+#include "k8s/util/scalar.h"
 #include "tests/unit/consul/sync/rig.h"
 
 #define REGISTER "register web-0-web; register web-0-web-sidecar-proxy"

@@ -1,6 +1,6 @@
 /* Whose instance, whose ID and whose name. */
-#include "k8s/backoff.h"
-#include "k8s/scalar.h"
+#include "k8s/util/backoff.h"
+#include "k8s/util/scalar.h"
 #include "tests/unit/consul/sync/rig.h"
 
 #define LEFT(pod)                                                                                  \

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/scalar.h"
+#include "k8s/util/scalar.h"
 
 static bool
 is_unknown(void *aux, const char *ns UNUSED, const char *pod, const char *service)

@@ -1,9 +1,9 @@
 /* One node, for the planner's tests: a cluster to edit, and a model of a Consul agent. */
 #pragma once
 
-#include "consul/sync.h"
-#include "k8s/js.h"
-#include "k8s/text.h"
+#include "consul/sync/sync.h"
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
 #include "tests/unit/harness.h"
 
 struct node {

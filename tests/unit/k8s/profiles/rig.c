@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/scalar.h"
+#include "k8s/util/scalar.h"
 
 char *
 rig_check(const char *key, const char *value UNUSED)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "k8s/profiles/planner.h"
-#include "k8s/store.h"
-#include "k8s/text.h"
+#include "k8s/util/text.h"
+#include "k8s/watch/store.h"
 #include "tests/unit/harness.h"
 
 #define KIND_NODE (KIND_CONFIGURATION + 1)

@@ -1,0 +1,2 @@
+libagent_a_SOURCES += \
+	agent/cluster/profiles/leader.c agent/cluster/profiles/leader.h

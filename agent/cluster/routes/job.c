@@ -1,0 +1,314 @@
+/* Stands for the lease while the job can be done, and runs a term for as long as it is held. */
+#include "agent/cluster/routes/job.h"
+
+#include <stdlib.h>
+
+#include "agent/cluster/routes/leader.h"
+#include "agent/lease/leases.h"
+#include "agent/runtime/clock.h"
+#include "k8s/json/js.h"
+#include "k8s/report/explanation.h"
+#include "k8s/util/text.h"
+
+/* A node whose Consul agent answers but cannot list leaves the lease alone for this many TTLs. */
+#define STAND_BACK_TTLS 3
+
+struct routes {
+    struct agent *agent;
+    struct component *component;
+    struct informer *probe; /* Tells whether HTTPRoutes are served.  NULL if the job is off. */
+    struct lease *lease;    /* NULL unless they are. */
+    struct term *term;      /* NULL unless it is held. */
+
+    struct timer step;
+    struct hook on_consul, on_leases;
+    char *failure; /* Why we gave the lease up... */
+    int64_t stand_back_until;
+
+    enum component_state state;
+    char *detail;
+};
+
+static void
+step_soon(void *aux)
+{
+    timer_within(&((struct routes *) aux)->step, 0);
+}
+
+static void
+on_leases(void *aux, const void *event UNUSED)
+{
+    step_soon(aux);
+}
+
+static void
+on_consul(void *aux, const void *event UNUSED)
+{
+    struct routes *routes = aux;
+    if (routes->term) {
+        term_relist(routes->term);
+    }
+    step_soon(routes);
+}
+
+/* Why this node should not hold the lease, or NULL. */
+static const char *
+inability(const struct routes *routes)
+{
+    const struct agent *agent = routes->agent;
+    int64_t grace = routes->term ? agent->settings->redis.lease_ttl : 1;
+    return agent->settings->dry_run                       ? "sync.dry_run is on"
+           : agent->profiles == PROFILES_UNREAD           ? "the node's profiles are not read yet"
+           : consul_client_outage(agent->consul) >= grace ? "Consul is not answering"
+           : kube_outage(agent->kube) >= grace            ? "Kubernetes is not answering"
+                                                          : routes->failure;
+}
+
+static void PRINTF_LIKE(3, 4)
+    set_state(struct routes *routes, enum component_state state, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    xreplace(&routes->detail, xvasprintf(format, args));
+    va_end(args);
+    routes->state = state;
+    component_set(routes->component, state, "%s", routes->detail);
+}
+
+static void
+report_term(struct routes *routes)
+{
+    const struct term *term = routes->term;
+    if (term_error(term)) {
+        set_state(routes, COMPONENT_FAILING, "%s", term_error(term));
+    } else if (!term->plan) {
+        set_state(routes, COMPONENT_STARTING, "holds the lease, and is listing");
+    } else if (term->plan->unsupported.reason) {
+        set_state(routes, COMPONENT_IDLE, "%s", term->plan->unsupported.message);
+    } else {
+        set_state(routes, COMPONENT_OK, "holds the lease");
+    }
+    if (term_is_synced(term) && !term_error(term)) {
+        metrics_mark_synced(routes->agent->metrics, ROUTES_JOB);
+    }
+}
+
+static void
+report(struct routes *routes)
+{
+    const struct agent *agent = routes->agent;
+    if (routes->term) {
+        report_term(routes);
+    } else if (!routes->probe) {
+        set_state(routes, COMPONENT_OFF, "%s",
+                  agent->settings->routes.enabled ? "redis.url is not set"
+                                                  : "routes.enabled is false");
+    } else if (informer_missing(routes->probe)) {
+        set_state(routes, COMPONENT_IDLE, "the Gateway API's CRDs are missing");
+    } else if (informer_error(routes->probe) || routes->failure) {
+        set_state(routes, COMPONENT_FAILING, "%s",
+                  str_or(informer_error(routes->probe), routes->failure));
+    } else if (!routes->lease || agent->profiles == PROFILES_UNREAD) {
+        set_state(routes, COMPONENT_STARTING, "waiting for Kubernetes");
+    } else if (inability(routes)) {
+        bool starting = !agent->settings->dry_run && !consul_client_ready(agent->consul) &&
+                        !consul_client_error(agent->consul);
+        set_state(routes, starting ? COMPONENT_STARTING : COMPONENT_STANDBY,
+                  "not standing for the lease, since %s", inability(routes));
+    } else if (leases_in_emergency(agent->leases)) {
+        set_state(routes, COMPONENT_STANDBY, "no node can take the lease without Redis");
+    } else if (lease_decided(routes->lease) && lease_holder(routes->lease)) {
+        set_state(routes, COMPONENT_STANDBY, "%s holds the lease", lease_holder(routes->lease));
+    } else {
+        set_state(routes, COMPONENT_STARTING, "asking for the lease");
+    }
+}
+
+static void
+end_term(struct routes *routes)
+{
+    if (routes->term) {
+        term_destroy(STEAL(routes->term));
+        kube_probe_every(routes->agent->kube, ROUTES_JOB, 0);
+    }
+}
+
+/* Consul answers our probes even when it is cut off from its servers. */
+static void
+check_feeds(struct routes *routes, int64_t ttl)
+{
+    if (routes->term && feeds_outage(routes->term) >= ttl) {
+        xreplace(&routes->failure, xstrdup(term_error(routes->term)));
+        routes->stand_back_until = clock_now() + STAND_BACK_TTLS * ttl;
+    } else if (clock_now() >= routes->stand_back_until) {
+        xreplace(&routes->failure, NULL);
+    }
+}
+
+static void
+step(void *aux)
+{
+    struct routes *routes = aux;
+    struct agent *agent = routes->agent;
+    int64_t ttl = agent->settings->redis.lease_ttl;
+    check_feeds(routes, ttl);
+
+    bool served = routes->probe && informer_listed(routes->probe);
+    if (!served || inability(routes) || !lease_held(routes->lease)) {
+        end_term(routes);
+    }
+    if (!served) {
+        lease_drop(STEAL(routes->lease));
+    } else if (!routes->lease) {
+        routes->lease = lease_want(agent->leases, ROUTES_JOB, step_soon, routes);
+    }
+
+    if (routes->lease) {
+        bool able = !inability(routes);
+        lease_set_able(routes->lease, able);
+        if (able && !routes->term && lease_held(routes->lease)) {
+            routes->term = term_create(agent, routes->lease, step_soon, routes);
+            kube_probe_every(agent->kube, ROUTES_JOB, ttl / 3);
+        }
+
+        /* Nothing announces that an outage has grown long, or that Kubernetes is back. */
+        if (routes->term || !able) {
+            timer_within(&routes->step, ttl / 3);
+        }
+    }
+    report(routes);
+}
+
+static void *
+create(struct agent *agent)
+{
+    struct routes *routes = xcalloc(1, sizeof *routes);
+    routes->agent = agent;
+    routes->component = health_add(agent->health, ROUTES_JOB);
+    timer_init(&routes->step, agent->loop, step, routes);
+    if (agent->settings->routes.enabled && leases_enabled(agent->leases)) {
+        struct informer_spec spec = {.kind = term_kind(WATCH_ROUTES),
+                                     .name = INFORMER_NO_OBJECT,
+                                     .optional = true,
+                                     .quiet = true,
+                                     .state_changed = step_soon,
+                                     .aux = routes};
+        routes->probe = informer_create(agent->kube, &spec);
+        hook_add(&routes->on_consul, consul_client_hooks(agent->consul), on_consul, routes);
+        hook_add(&routes->on_leases, leases_hooks(agent->leases), on_leases, routes);
+    }
+    report(routes);
+    return routes;
+}
+
+static void
+destroy(void *job)
+{
+    struct routes *routes = job;
+    end_term(routes);
+    lease_drop(routes->lease);
+    informer_destroy(routes->probe);
+    hook_remove(&routes->on_consul);
+    hook_remove(&routes->on_leases);
+    timer_stop(&routes->step);
+    free(routes->failure);
+    free(routes->detail);
+    free(routes);
+}
+
+static bool
+synced(const void *job)
+{
+    const struct routes *routes = job;
+    if (routes->term) {
+        return term_is_synced(routes->term);
+    }
+    return routes->state != COMPONENT_STARTING && routes->state != COMPONENT_FAILING &&
+           !lease_held(routes->lease);
+}
+
+static json_object *
+list(void *job)
+{
+    return show_routes(((struct routes *) job)->term);
+}
+
+static void
+count(const void *job, json_object *counts)
+{
+    show_counts(((const struct routes *) job)->term, counts);
+}
+
+/* An explanation that waits for the API server.  It is a call in the asker's set, so that it is
+ * freed if the asker goes away. */
+struct question {
+    struct call call;
+    struct calls calls;
+    json_object *explanation;
+    explain_done_fn *done;
+    void *aux;
+};
+
+static void
+question_destroy(struct call *call)
+{
+    struct question *question = CONTAINER_OF(call, struct question, call);
+    calls_cancel(&question->calls);
+    json_object_put(question->explanation);
+    free(question);
+}
+
+static void
+on_route(void *aux, const struct kube_reply *reply)
+{
+    struct question *question = aux;
+    json_object *explanation = STEAL(question->explanation);
+    if (reply->error) {
+        explanation_step(explanation, "route", false, "%s",
+                         reply->absent ? "it does not exist" : reply->error);
+        explanation_conclude(explanation, false, "There is no such HTTPRoute that can be read.");
+    } else {
+        show_from_status(explanation, reply->body);
+    }
+    call_leave(&question->call);
+    question->done(question->aux, explanation);
+    question_destroy(&question->call);
+}
+
+static void
+explain(void *job, const char *ns, const char *name, struct calls *calls, explain_done_fn *done,
+        void *aux)
+{
+    struct routes *routes = job;
+    if (routes->term && term_is_informed(routes->term)) {
+        done(aux, show_explanation(routes->term, ns, name));
+        return;
+    }
+
+    json_object *explanation = explanation_create("HTTPRoute", ns, name);
+    explanation_step(explanation, "job", routes->state == COMPONENT_STANDBY, "%s", routes->detail);
+    if (!routes->lease) {
+        explanation_conclude(explanation, false, "The routes job is not running on this node.");
+        done(aux, explanation);
+        return;
+    }
+    explanation_advise(explanation, "This is read from the route's status. For its rules, ask on "
+                                    "the node that holds the routes lease.");
+    struct question *question = xcalloc(1, sizeof *question);
+    *question = (struct question){.explanation = explanation, .done = done, .aux = aux};
+    call_join(&question->call, calls, question_destroy);
+    kube_get(routes->agent->kube, &question->calls, term_kind(WATCH_ROUTES), ns, name, on_route,
+             question);
+}
+
+const struct job_class routes_job = {
+    .name = ROUTES_JOB,
+    .create = create,
+    .destroy = destroy,
+    .reconfigure = step_soon,
+    .synced = synced,
+    .list = list,
+    .count = count,
+    .explains = "httproute",
+    .explain = explain,
+};

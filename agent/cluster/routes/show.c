@@ -1,0 +1,269 @@
+#include <stdlib.h>
+
+#include "agent/cluster/routes/leader.h"
+#include "k8s/json/js.h"
+#include "k8s/report/explanation.h"
+#include "k8s/util/text.h"
+
+/* The condition that tells most about an attachment, or NULL if all is well. */
+static const struct condition *
+worst_of(const struct conditions *conditions)
+{
+    for (size_t i = 0; i < conditions->count; i++) {
+        if (conditions->items[i].bad) {
+            return &conditions->items[i];
+        }
+    }
+    return NULL;
+}
+
+/* Accepted on a Gateway, where more specific listeners take all its hostnames. */
+static bool
+is_shadowed(const struct attachment *attachment)
+{
+    return attachment->parent && attachment->parent->n_listeners && !attachment->hosts.count;
+}
+
+static const char *
+state_of(struct survey *survey, const struct attachment *attachment)
+{
+    if (!attachment->parent) {
+        return "rejected";
+    }
+    const struct progress *progress = survey_parent(survey, attachment->parent);
+    return progress->reason                                          ? "refused"
+           : progress->pending                                       ? "pending"
+           : is_shadowed(attachment)                                 ? "shadowed"
+           : attachment->resolved.reason || attachment->rules.reason ? "partial"
+                                                                     : "ok";
+}
+
+static void
+append_row(json_object *rows, struct survey *survey, const struct meta *route,
+           const struct attachment *attachment)
+{
+    struct conditions conditions = conditions_of_attachment(survey, attachment);
+    const struct condition *worst = worst_of(&conditions);
+    json_object *row = js_append_object(rows);
+    js_set_string(row, "namespace", route->ns);
+    js_set_string(row, "name", route->name);
+    js_set_string(row, "parent", attachment->label);
+    js_set_string(row, "consul_name", attachment->parent ? attachment->parent->name : NULL);
+    js_set(row, "hosts", js_from_strlist(&attachment->hosts));
+    js_set_bool(row, "accepted", attachment->parent != NULL);
+    js_set_string(row, "state", state_of(survey, attachment));
+    js_set_string(row, "reason", worst ? worst->reason : "");
+    js_set_string(row, "message", worst ? worst->message : "");
+}
+
+json_object *
+show_routes(struct term *term)
+{
+    json_object *rows = json_object_new_array();
+    if (!term || !term->plan) {
+        return rows;
+    }
+    struct survey survey = {.plan = term->plan, .mirror = term->mirror};
+    AUTO_STRLIST struct strlist keys = {0};
+    dict_keys(&term->plan->routes, &keys);
+    for (size_t i = 0; i < keys.count; i++) {
+        const struct route_verdict *verdict = dict_get(&term->plan->routes, keys.items[i]);
+        const struct meta *route =
+            dict_get(informer_objects(term->watches[WATCH_ROUTES].informer), keys.items[i]);
+        for (size_t j = 0; route && j < verdict->count; j++) {
+            append_row(rows, &survey, route, &verdict->attachments[j]);
+        }
+    }
+    survey_clear(&survey);
+    return rows;
+}
+
+void
+show_counts(const struct term *term, json_object *counts)
+{
+    const struct route_plan *plan = term ? term->plan : NULL;
+    js_set_int(counts, "routes", plan ? (int64_t) dict_count(&plan->routes) : 0);
+    js_set_int(counts, "routes_config_entries", plan ? (int64_t) dict_count(&plan->entries) : 0);
+}
+
+static void
+advise(json_object *explanation, const char *reason)
+{
+    static const char *const advice[][2] = {
+        {"NoMatchingParent", "Check the parentRef's name, sectionName and port."},
+        {"NotAllowedByListeners", "Admit this namespace in the listener's allowedRoutes."},
+        {"NoMatchingListenerHostname", "Give the route a hostname within the listener's, or none."},
+        {"BackendNotFound", "Create that Service, or correct the backendRef."},
+        {"RefNotPermitted", "Create a ReferenceGrant in the backend's namespace."},
+        {"InvalidKind", "Refer to a Service."},
+        {"UnsupportedProtocol", "Give parent and backend one protocol in their service-defaults."},
+        {"UnsupportedValue", "Change what the message names; docs/routes.md lists what works."},
+        {"UnsupportedVersion", "Upgrade Consul."},
+        {"NameConflict", "Choose another Consul name, or grant this one in " NAMES_ANNOTATION "."},
+        {FOREIGN_REASON, "If that entry is no longer wanted, remove it: consul config delete."},
+        {"Refused", "Check the agent's ACL token, and the other config entries for these names."},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(advice); i++) {
+        if (str_eq(reason, advice[i][0])) {
+            explanation_advise(explanation, "%s", advice[i][1]);
+        }
+    }
+}
+
+static void
+explain_condition(json_object *explanation, const struct condition *condition, bool ok)
+{
+    explanation_step(explanation, condition->type, ok, "%s%s%s", ok ? "" : condition->reason,
+                     ok ? "" : ": ", condition->message);
+    if (!ok) {
+        advise(explanation, condition->reason);
+    }
+}
+
+static void
+explain_attachment(json_object *explanation, struct survey *survey,
+                   const struct attachment *attachment)
+{
+    AUTO_FREE char *hosts = strlist_join(&attachment->hosts, ", ");
+    AUTO_TEXT struct text where = {0};
+    if (attachment->parent) {
+        text_format(&where, ", which is %s in Consul%s%s", attachment->parent->name,
+                    *hosts ? ", for " : "", hosts);
+    }
+    explanation_step(explanation, "parent", true, "%s%s", attachment->label, text_cstr(&where));
+
+    struct conditions conditions = conditions_of_attachment(survey, attachment);
+    for (size_t i = 0; i < conditions.count; i++) {
+        const struct condition *condition = &conditions.items[i];
+        explain_condition(explanation, condition, condition->status && !condition->bad);
+    }
+    if (is_shadowed(attachment)) {
+        explanation_step(explanation, "hostnames", false,
+                         "more specific listeners take them all, so no request reaches it");
+        explanation_advise(explanation, "Attach it to the listener that has its hostname.");
+    }
+    for (size_t i = 0; i < attachment->trace.count; i++) {
+        AUTO_FREE char *check = xasprintf("rule %zu", i + 1);
+        explanation_step(explanation, check, true, "%s", attachment->trace.items[i]);
+    }
+}
+
+static void
+explain_disowned(json_object *explanation, const struct route_inputs *inputs,
+                 const struct route_plan *plan, const struct parent_ref *ref)
+{
+    const struct gateway *gateway = dict_get(inputs->gateways, ref->key);
+    if (route_plan_owns(plan, inputs, ref)) {
+        return;
+    } else if (ref->is_service) {
+        explanation_step(explanation, "parent", false,
+                         "Service/%s: its Namespace lacks the label " ROUTES_LABEL "=true",
+                         ref->key);
+        explanation_advise(explanation, "kubectl label namespace %s " ROUTES_LABEL "=true",
+                           ref->ns);
+    } else if (!gateway) {
+        explanation_step(explanation, "parent", false, "Gateway/%s does not exist", ref->key);
+        advise(explanation, "NoMatchingParent");
+    } else {
+        explanation_step(explanation, "parent", false, "Gateway/%s: its class %s is not meshlet's",
+                         ref->key, gateway->class_name);
+        explanation_advise(explanation, "Use a GatewayClass whose controllerName is %s.",
+                           GATEWAY_CONTROLLER);
+    }
+}
+
+static void
+conclude(json_object *explanation, size_t n_ours, size_t n_fine)
+{
+    if (!n_ours) {
+        explanation_conclude(explanation, false, "None of its parents is meshlet's.");
+    } else if (n_fine == n_ours) {
+        explanation_conclude(explanation, true, "Consul has all its rules.");
+    } else if (!n_fine) {
+        explanation_conclude(explanation, false, "It is not served as written.");
+    } else {
+        explanation_conclude(explanation, false,
+                             "It is served as written on only %zu of its %zu parents.", n_fine,
+                             n_ours);
+    }
+}
+
+json_object *
+show_explanation(struct term *term, const char *ns, const char *name)
+{
+    json_object *explanation = explanation_create("HTTPRoute", ns, name);
+    AUTO_FREE char *key = object_key(ns, name);
+    struct route_inputs inputs = term_inputs(term);
+    const struct httproute *route = dict_get(inputs.routes, key);
+    if (!route) {
+        const char *why = dict_get(informer_unreadable(term->watches[WATCH_ROUTES].informer), key);
+        explanation_step(explanation, "route", false, "%s", str_or(why, "it does not exist"));
+        explanation_conclude(explanation, false, "There is no such HTTPRoute that can be read.");
+        return explanation;
+    }
+
+    inputs.traced = key;
+    struct route_plan *plan = route_plan_compile(&inputs, term->plan);
+    struct survey survey = {.plan = plan, .mirror = term->mirror};
+    const struct route_verdict *verdict = dict_get(&plan->routes, key);
+    size_t n_ours = verdict ? verdict->count : 0, n_fine = 0;
+    for (size_t i = 0; i < n_ours; i++) {
+        explain_attachment(explanation, &survey, &verdict->attachments[i]);
+        n_fine += str_eq(state_of(&survey, &verdict->attachments[i]), "ok");
+    }
+    for (size_t i = 0; i < route->n_parents; i++) {
+        explain_disowned(explanation, &inputs, plan, &route->parents[i]);
+    }
+    if (!route->n_parents) {
+        explanation_step(explanation, "parent", false, "no parentRef is a Gateway or a Service");
+        explanation_advise(explanation,
+                           "A Service parent needs both group: \"\" and kind: Service.");
+    }
+    conclude(explanation, n_ours, n_fine);
+    survey_clear(&survey);
+    route_plan_destroy(plan);
+    return explanation;
+}
+
+static bool
+explain_parent_status(json_object *explanation, json_object *route, json_object *parent)
+{
+    json_object *conditions = js_array(parent, "conditions");
+    explanation_step(
+        explanation, "parent", true, "%s/%s/%s",
+        str_or(js_string(parent, "parentRef.kind"), "Gateway"),
+        str_or(js_string(parent, "parentRef.namespace"), js_string(route, "metadata.namespace")),
+        str_or(js_string(parent, "parentRef.name"), ""));
+    bool fine = js_int(js_at(conditions, 0), "observedGeneration", -1) ==
+                js_int(route, "metadata.generation", 0);
+    if (!fine) {
+        explanation_step(explanation, "status", false,
+                         "it is about an earlier version of the route");
+    }
+    JS_FOR_EACH (item, conditions) {
+        struct condition condition = {.type = str_or(js_string(item, "type"), ""),
+                                      .reason = str_or(js_string(item, "reason"), ""),
+                                      .message = str_or(js_string(item, "message"), "")};
+        bool ok = js_is(item, "status", "True") != js_is(item, "type", "PartiallyInvalid");
+        explain_condition(explanation, &condition, ok);
+        fine &= ok;
+    }
+    return fine;
+}
+
+void
+show_from_status(json_object *explanation, json_object *route)
+{
+    size_t n_ours = 0, n_fine = 0;
+    json_object *parents = js_array(route, "status.parents");
+    JS_FOR_EACH (parent, parents) {
+        if (js_is(parent, "controllerName", GATEWAY_CONTROLLER)) {
+            n_ours++;
+            n_fine += explain_parent_status(explanation, route, parent);
+        }
+    }
+    conclude(explanation, n_ours, n_fine);
+    if (!n_ours) {
+        explanation_conclude(explanation, false, "meshlet has given it no status.");
+    }
+}

@@ -1,0 +1,2 @@
+libagent_a_SOURCES += \
+	agent/consul/client.c agent/consul/client.h

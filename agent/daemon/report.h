@@ -1,0 +1,11 @@
+/* What the agent says of itself. */
+#pragma once
+
+#include "agent/daemon/agent.h"
+#include "k8s/util/text.h"
+
+/* Returns /v1/status, which the caller owns. */
+json_object *report_status(const struct agent *);
+
+/* Appends /metrics. */
+void report_metrics(const struct agent *, struct text *);

@@ -1,0 +1,35 @@
+/* Puts writes to the three profile kinds through the shared queue.  They go on in a dry run, or a
+ * profile that turned sync.dry_run on could never be undone. */
+#pragma once
+
+#include "agent/daemon/agent.h"
+#include "agent/kube/informer.h"
+#include "k8s/profiles/request.h"
+
+/* By enum profile_kind. */
+extern const struct kube_kind profile_kinds[];
+
+struct sender_spec {
+    size_t concurrency;
+    bool (*allowed)(void *aux, const char *key); /* May be NULL. */
+
+    /* Gives the request for a key, or returns false if there is none any more. */
+    bool (*begin)(void *aux, const char *key, struct profile_request *);
+
+    /* 'overtaken' means that the object has changed, by this write or by one that it lost to, so
+     * the watch is about to show it.  Otherwise the key is tried again. */
+    void (*end)(void *aux, const char *key, bool overtaken);
+
+    void (*error_changed)(void *aux);
+    void *aux;
+};
+
+struct sender *sender_create(struct agent *, const struct sender_spec *);
+void sender_destroy(struct sender *);
+void sender_submit(struct sender *, const char *key);
+
+/* What the server said to a write that is still failing, or NULL. */
+const char *sender_error(const struct sender *);
+
+/* Why a watch is failing, unless that is the Kubernetes component's news; or NULL.  Takes NULL. */
+const char *profile_watch_error(const struct informer *);

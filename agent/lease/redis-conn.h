@@ -1,0 +1,31 @@
+/* One connection to a Redis or a Sentinel, with one command under way at a time.  It adds to
+ * hiredis what that lacks: name lookup off the loop, trying each address, deadlines and limits. */
+#pragma once
+
+#include <ev.h>
+#include <json-c/json.h>
+
+#include "agent/lease/redis-tls.h"
+#include "agent/settings/redis-url.h"
+
+/* Gets Redis's error, or else its reply as strings, integers, arrays and nulls. */
+typedef void wire_reply_fn(void *aux, json_object *reply, const char *error);
+
+struct wire_spec {
+    const struct redis_address *address;
+    struct redis_tls *tls; /* Or NULL.  It must outlive the wire. */
+    int64_t timeout;       /* For connecting, and for each command. */
+
+    /* The connection is over, and a command under way gets no reply.  It must close the wire. */
+    void (*failed)(void *aux, const char *why);
+
+    /* After SUBSCRIBE, gets each message.  Alone of the callbacks, it may not close the wire. */
+    void (*heard)(void *aux, const char *message);
+    void *aux;
+};
+
+/* Connects at the first command.  Callbacks run from the loop, never at once. */
+struct wire *wire_create(struct ev_loop *, const struct wire_spec *);
+void wire_close(struct wire *);
+
+void wire_ask(struct wire *, const struct strlist *words, wire_reply_fn *);

@@ -1,0 +1,2 @@
+libagent_a_SOURCES += \
+	agent/node/profiles/applier.c agent/node/profiles/applier.h

@@ -1,0 +1,228 @@
+/* It reads the objects directly, so that any node can explain any Rollout. */
+#include <stdlib.h>
+
+#include "agent/kube/local-watches.h"
+#include "agent/lease/leases.h"
+#include "agent/node/rollouts/fetch.h"
+#include "agent/node/rollouts/kinds.h"
+#include "agent/node/rollouts/state.h"
+#include "k8s/report/explanation.h"
+#include "k8s/util/text.h"
+
+struct inquiry {
+    struct call call;
+    const struct rollouts *job;
+    struct calls calls;
+    struct readout readout;
+    enum routing_mode mode;
+    json_object *explanation;
+    explain_done_fn *done;
+    void *aux;
+};
+
+static void
+inquiry_destroy(struct call *call)
+{
+    struct inquiry *inquiry = CONTAINER_OF(call, struct inquiry, call);
+    calls_cancel(&inquiry->calls);
+    readout_clear(&inquiry->readout);
+    json_object_put(inquiry->explanation);
+    free(inquiry);
+}
+
+static void
+answer(struct inquiry *inquiry)
+{
+    call_leave(&inquiry->call);
+    inquiry->done(inquiry->aux, STEAL(inquiry->explanation));
+    inquiry_destroy(&inquiry->call);
+}
+
+static void
+explain_decision(json_object *out, const struct rollout *rollout, const struct routing *routing)
+{
+    const struct decision *decision = &routing->decision;
+    if (decision->rule != RULE_NONE) {
+        explanation_step(out, "pods", !decision->hold,
+                         "%lld wanted; stable %s has %lld available, canary %s has %lld",
+                         (long long) rollout->replicas, decision->stable_hash,
+                         (long long) decision->stable_available, str_or(decision->canary_hash, "-"),
+                         (long long) decision->canary_available);
+        explanation_step(out, "rule", true, "%s, at step %zu of %zu: %s; the canary's weight is %d",
+                         rule_name(decision->rule), rollout_step_index(rollout),
+                         js_length(rollout_steps(rollout)), rule_description(decision->rule),
+                         decision->weight);
+    }
+    if (decision->hold) {
+        explanation_step(out, "hold", false, "%s: %s", decision->hold->reason,
+                         decision->hold->detail);
+    }
+    for (size_t i = 0; i < routing->problems.count; i++) {
+        const struct problem *problem = &routing->problems.items[i];
+        explanation_step(out, "problem", false, "%s: %s", problem->reason, problem->message);
+    }
+    AUTO_STRLIST struct strlist changes = {0};
+    routing_changes(routing, &changes);
+    for (size_t i = 0; i < changes.count; i++) {
+        explanation_step(out, "due", false, "%s", changes.items[i]);
+    }
+}
+
+static void
+conclude_drift(const struct inquiry *inquiry, const struct routing *routing)
+{
+    json_object *out = inquiry->explanation;
+    const struct rollout *rollout = inquiry->readout.rollout;
+    const struct tracker *tracker = dict_get(&inquiry->job->trackers, rollout->meta.key);
+    if (inquiry->mode == MODE_OBSERVE) {
+        explanation_conclude(out, false, "The routing differs, and is only observed.");
+        explanation_advise(out, "To have it written, choose the mode guard or drive.");
+    } else if (inquiry->mode == MODE_GUARD && guard_awaits_argo(rollout, &routing->decision)) {
+        explanation_conclude(out, false,
+                             "The routing differs, but Argo's status does not yet have this "
+                             "weight and these hashes (AwaitingArgo).");
+        explanation_advise(out, "If that lasts, check that Argo's controller is running.");
+    } else if (tracker && tracker->role >= ROLE_LEADER && !str_empty(tracker->outlook.reason)) {
+        explanation_conclude(out, false, "The routing differs (%s): %s.", tracker->outlook.reason,
+                             tracker->outlook.detail);
+    } else {
+        explanation_conclude(out, false, "The routing differs, and is the leader's to write.");
+        explanation_advise(out, "If that lasts, ask meshlet on the leader's node.");
+    }
+}
+
+static void
+conclude(const struct inquiry *inquiry, const struct routing *routing)
+{
+    json_object *out = inquiry->explanation;
+    const struct hold *hold = routing->decision.hold;
+    if (routing->problems.count) {
+        explanation_conclude(out, false, "Nothing is written while it has a problem.");
+        explanation_advise(out, "Correct what the problem names; it then clears itself.");
+    } else if (hold) {
+        explanation_conclude(out, false, "The routing stays as it is, because %s.", hold->detail);
+    } else if (routing->n_writes) {
+        conclude_drift(inquiry, routing);
+    } else {
+        explanation_conclude(out, true, "The routing is as it should be: %d%% to the canary.",
+                             routing->decision.weight);
+    }
+}
+
+static void
+on_readout(void *aux)
+{
+    struct inquiry *inquiry = aux;
+    json_object *out = inquiry->explanation;
+    if (inquiry->readout.error) {
+        explanation_step(out, "objects", false, "%s: %s", inquiry->readout.failed,
+                         inquiry->readout.error);
+        explanation_conclude(out, false, "Not all of its objects can be read.");
+        explanation_advise(out, "Check that Istio's CRDs are installed, and meshlet's RBAC rules.");
+    } else {
+        struct routing_inputs inputs = readout_inputs(&inquiry->readout);
+        AUTO_ROUTING struct routing routing = routing_plan(&inputs);
+        explain_decision(out, inputs.rollout, &routing);
+        conclude(inquiry, &routing);
+    }
+    answer(inquiry);
+}
+
+static void
+explain_role(const struct inquiry *inquiry, const struct rollout *rollout)
+{
+    json_object *out = inquiry->explanation;
+    const struct tracker *tracker = dict_get(&inquiry->job->trackers, rollout->meta.key);
+    if (!rollouts_are_on(inquiry->job)) {
+        explanation_step(out, "node", false, "redis.url is not set, so this node does not route");
+        explanation_advise(out, "Set redis.url.");
+    } else if (!tracker) {
+        explanation_step(out, "node", true, "none of its pods is here, so other nodes route it");
+    } else if (tracker->lease) {
+        const char *holder = lease_holder(tracker->lease);
+        explanation_step(out, "lease", holder != NULL, "%s holds it; this node's role is %s",
+                         str_or(holder, "nobody"), role_name(tracker->role));
+    }
+    if (tracker && !tracker->has_pod) {
+        explanation_step(
+            out, "node", true,
+            "none of its pods is left here; this node leads until the routing has settled");
+    }
+}
+
+/* Returns false, after concluding, if the Rollout is not routed at all. */
+static bool
+explain_mode(struct inquiry *inquiry, const struct rollout *rollout)
+{
+    json_object *out = inquiry->explanation;
+    struct rollout_options options = rollouts_options_in_force(inquiry->job);
+    struct index_entry entry =
+        index_lookup(rollout, local_cluster(inquiry->job->agent->local), &options);
+    if (entry.ignored) {
+        explanation_step(out, "index", false, "%s", entry.ignored);
+        explanation_conclude(out, false, "It is ignored, because %s.", entry.ignored);
+        return false;
+    }
+    explanation_step(out, "index", true, "identity %s, environment %s",
+                     str_or(entry.identity, "(none)"), entry.env);
+
+    inquiry->mode = rollout_mode(rollout, options.mode);
+    if (inquiry->mode == MODE_NONE) {
+        explanation_step(out, "mode", false, "%s",
+                         rollout->blue_green ? "it is blue-green" : "it names no Istio objects");
+        explanation_conclude(out, false, "It is indexed, but not routed.");
+        explanation_advise(out, "To route a canary, give it trafficRouting.istio, or the "
+                                "annotation " ROLLOUT_ROUTER_ANNOTATION ".");
+        return false;
+    }
+    const char *source = options.mode == inquiry->mode && options.mode <= MODE_OBSERVE
+                             ? "this node's rollouts.mode or sync.dry_run"
+                         : rollout->form == FORM_ANNOTATION ? ROLLOUT_ROUTER_ANNOTATION
+                         : rollout->own_mode != MODE_NONE   ? ROLLOUT_MODE_ANNOTATION
+                                                            : "rollouts.mode";
+    explanation_step(out, "mode", inquiry->mode != MODE_OFF, "%s, from %s",
+                     routing_mode_name(inquiry->mode), source);
+    if (inquiry->mode == MODE_OFF) {
+        explanation_conclude(out, false, "Its routing mode is off.");
+    }
+    return inquiry->mode != MODE_OFF;
+}
+
+static void
+on_rollout(void *aux, const struct kube_reply *reply)
+{
+    struct inquiry *inquiry = aux;
+    if (reply->error) {
+        explanation_step(inquiry->explanation, "rollout", false, "%s", reply->error);
+        explanation_conclude(inquiry->explanation, false, "%s",
+                             reply->absent          ? "There is no such Rollout."
+                             : reply->status == 404 ? "The CRDs of Argo Rollouts are not installed."
+                                                    : "The Rollout cannot be read.");
+        answer(inquiry);
+        return;
+    }
+    struct rollout *rollout = rollout_parse(reply->body);
+    if (explain_mode(inquiry, rollout)) {
+        explain_role(inquiry, rollout);
+        readout_start(&inquiry->readout, inquiry->job->agent->kube, rollout, on_readout, inquiry);
+    } else {
+        answer(inquiry);
+    }
+    rollout_release(rollout);
+}
+
+void
+rollouts_explain(void *job, const char *ns, const char *name, struct calls *calls,
+                 explain_done_fn *done, void *aux)
+{
+    struct inquiry *inquiry = xmalloc(sizeof *inquiry);
+    *inquiry = (struct inquiry){
+        .job = job,
+        .explanation = explanation_create("Rollout", ns, name),
+        .done = done,
+        .aux = aux,
+    };
+    call_join(&inquiry->call, calls, inquiry_destroy);
+    kube_get(inquiry->job->agent->kube, &inquiry->calls, &kube_rollouts, ns, name, on_rollout,
+             inquiry);
+}

@@ -1,0 +1,28 @@
+#include "agent/node/rollouts/kinds.h"
+
+#include "k8s/argo/rollout.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
+
+#define ISTIO_API_VERSION "networking.istio.io/v1beta1"
+
+const struct kube_kind kube_rollouts = {ROLLOUT_API_VERSION, "Rollout", "rollouts"};
+const struct kube_kind kube_replica_sets = {"apps/v1", "ReplicaSet", "replicasets"};
+
+const struct kube_kind *
+target_kind(const struct target *target)
+{
+    static const struct kube_kind services = {ISTIO_API_VERSION, KIND_VIRTUAL_SERVICE,
+                                              "virtualservices"};
+    static const struct kube_kind rules = {ISTIO_API_VERSION, KIND_DESTINATION_RULE,
+                                           "destinationrules"};
+    return str_eq(target->kind, KIND_VIRTUAL_SERVICE) ? &services : &rules;
+}
+
+bool
+version_is_later(const char *a, const char *b)
+{
+    int64_t number_a, number_b;
+    return scalar_int(a, 0, INT64_MAX, &number_a) && scalar_int(b, 0, INT64_MAX, &number_b) &&
+           number_a > number_b;
+}

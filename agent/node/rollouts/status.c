@@ -1,0 +1,222 @@
+#include <stdlib.h>
+
+#include "agent/kube/local-watches.h"
+#include "agent/lease/leases.h"
+#include "agent/node/rollouts/state.h"
+#include "agent/runtime/problem-set.h"
+#include "k8s/util/text.h"
+
+const char *
+role_name(enum role role)
+{
+    static const char *const names[] = {
+        [ROLE_IDLE] = "none",     [ROLE_OBSERVER] = "observer", [ROLE_STANDBY] = "standby",
+        [ROLE_LEADER] = "leader", [ROLE_RESCUER] = "emergency", [ROLE_CLEANER] = "leader",
+    };
+    return names[role];
+}
+
+void
+outlook_clear(struct outlook *outlook)
+{
+    free(outlook->reason);
+    free(outlook->detail);
+    strlist_clear(&outlook->changes);
+    *outlook = (struct outlook){.weight = -1, .live_weight = -1};
+}
+
+static void
+say(struct outlook *outlook, const char *reason, const char *detail)
+{
+    xreplace(&outlook->reason, xstrdup(reason));
+    xreplace(&outlook->detail, xstrdup(detail));
+}
+
+void
+outlook_note_failure(struct outlook *outlook, const char *cause)
+{
+    say(outlook, "WriteFailed", cause);
+}
+
+static void
+file(struct tracker *tracker, const struct problems *problems)
+{
+    if (problems && problems->count) {
+        say(&tracker->outlook, problems->items[0].reason, problems->items[0].message);
+    }
+    board_set(tracker->job->agent->board, ROLLOUTS_JOB, tracker->key, problems);
+    rollouts_note_change(tracker->job);
+}
+
+static void
+say_why_idle(struct outlook *outlook, const struct rollout *rollout)
+{
+    if (rollout->form != FORM_NONE) {
+        say(outlook, "ModeOff", "its routing mode is off");
+    } else if (rollout->blue_green) {
+        say(outlook, "BlueGreen", "a blue-green Rollout is indexed, but not routed");
+    } else {
+        say(outlook, "NotRouted",
+            "it has neither trafficRouting.istio nor the annotation " ROLLOUT_ROUTER_ANNOTATION);
+    }
+}
+
+void
+outlook_from_rollout(struct tracker *tracker)
+{
+    struct outlook *outlook = &tracker->outlook;
+    const struct rollout *rollout = tracker->rollout;
+    outlook_clear(outlook);
+    if (!rollout || tracker->mode < MODE_OBSERVE) {
+        if (rollout) {
+            say_why_idle(outlook, rollout);
+        }
+        file(tracker, NULL);
+        return;
+    }
+
+    const struct hold *hold = decision_early_hold(rollout);
+    outlook->weight = rollout_recorded_weight(rollout);
+    if (hold) {
+        say(outlook, hold->reason, hold->detail);
+    } else if (tracker->role == ROLE_STANDBY) {
+        say(outlook, "", "this node is standing by; the leader knows the routing");
+    }
+    file(tracker, &rollout->problems);
+}
+
+void
+outlook_from_readiness(struct tracker *tracker, struct readiness readiness)
+{
+    struct outlook *outlook = &tracker->outlook;
+    AUTO_FREE char *cause =
+        xasprintf("%s: %s", str_or(readiness.what, ""), str_or(readiness.error, ""));
+    AUTO_PROBLEMS struct problems problems = {0};
+    problems_extend(&problems, &tracker->rollout->problems);
+    outlook_clear(outlook);
+    if (readiness.state == SOURCES_FORBIDDEN) {
+        problems_add(&problems, rollout_ref(tracker->rollout), "Forbidden", "%s", cause);
+    } else if (readiness.state == SOURCES_UNREADABLE) {
+        say(outlook, "Unreadable", cause);
+    } else if (readiness.state == SOURCES_NO_ISTIO) {
+        say(outlook, "IstioNotInstalled", "the cluster does not serve networking.istio.io/v1beta1");
+        outlook->no_istio = outlook->settled = true;
+    } else {
+        say(outlook, "Loading", "its ReplicaSets and Istio objects are being read");
+    }
+    file(tracker, &problems);
+}
+
+static void
+say_verdict(struct tracker *tracker, const struct routing *routing, struct verdict verdict,
+            struct problems *problems)
+{
+    struct outlook *outlook = &tracker->outlook;
+    if (verdict.kind == VERDICT_AWAIT_ARGO) {
+        say(outlook, "AwaitingArgo",
+            "Argo's status does not yet have this weight and these hashes");
+    } else if (verdict.kind == VERDICT_DELAY) {
+        say(outlook, "GuardDelay", "the routing is wrong, but not yet for rollouts.guard_delay");
+    } else if (verdict.kind == VERDICT_BACK_OFF) {
+        problems_add(problems, rollout_ref(tracker->rollout), "WriteReverted",
+                     "another writer has reverted %s %d times running, so meshlet now writes it "
+                     "only every few minutes; have the other leave weights, subset labels and "
+                     "managed routes alone",
+                     routing->writes[0].target->key, GUARD_REVERTS);
+    } else if (verdict.kind == VERDICT_REST && routing->n_writes) {
+        bool observing = tracker->role == ROLE_OBSERVER;
+        say(outlook, observing ? "ObserveOnly" : "NoLease",
+            observing ? "the routing differs, and this node only observes"
+                      : "without Redis, traffic is only ever taken off the canary");
+    } else {
+        say(outlook, "", rule_description(routing->decision.rule));
+    }
+}
+
+/* A hold means that routing is still to come, unless there are no pods to route to.  The end of a
+ * deletion is worth waiting for only if there will be something to clean up. */
+static bool
+is_settled(const struct tracker *tracker, const struct routing *routing)
+{
+    const struct rollout *rollout = tracker->rollout;
+    if (rollout->meta.deleting) {
+        return !tracker->former;
+    }
+    return !routing->problems.count && !routing->n_writes &&
+           (!routing->decision.hold || !rollout->replicas);
+}
+
+void
+outlook_from_plan(struct tracker *tracker, const struct routing *routing, struct verdict verdict)
+{
+    struct outlook *outlook = &tracker->outlook;
+    const struct decision *decision = &routing->decision;
+    outlook_clear(outlook);
+    outlook->rule = decision->rule;
+    outlook->live_weight = routing->live_weight;
+    outlook->weight =
+        decision->hold || routing->problems.count ? routing->live_weight : decision->weight;
+    outlook->settled = is_settled(tracker, routing);
+    routing_changes(routing, &outlook->changes);
+
+    AUTO_PROBLEMS struct problems problems = {0};
+    problems_extend(&problems, &routing->problems);
+    problems_extend(&problems, &tracker->refusal);
+    if (decision->hold) {
+        say(outlook, decision->hold->reason, decision->hold->detail);
+    } else {
+        say_verdict(tracker, routing, verdict, &problems);
+    }
+    file(tracker, &problems);
+}
+
+static void
+set_weight(json_object *row, const char *name, int weight)
+{
+    js_set(row, name, weight < 0 ? NULL : json_object_new_int(weight));
+}
+
+static void
+add_routing(json_object *row, const struct tracker *tracker)
+{
+    const struct outlook *outlook = &tracker->outlook;
+    js_set_string(row, "mode", routing_mode_name(tracker->mode));
+    set_weight(row, "weight", outlook->weight);
+    set_weight(row, "live_weight", outlook->live_weight);
+    js_set_string(row, "reason", str_or(outlook->reason, ""));
+    js_set_string(row, "detail", str_or(outlook->detail, ""));
+    js_set_string(row, "rule", rule_name(outlook->rule));
+    js_set(row, "changes", js_from_strlist(&outlook->changes));
+    js_set_string(row, "role", role_name(tracker->role));
+    js_set_string(row, "leader", tracker->lease ? str_or(lease_holder(tracker->lease), "") : "");
+}
+
+json_object *
+outlook_to_json(const struct tracker *tracker)
+{
+    const struct rollout *rollout = tracker->rollout;
+    const struct cluster *cluster = local_cluster(tracker->job->agent->local);
+    struct rollout_options options = rollouts_options_in_force(tracker->job);
+    if (!rollout) {
+        return NULL;
+    }
+    struct index_entry entry = index_lookup(rollout, cluster, &options);
+    if (entry.ignored) {
+        return NULL;
+    }
+    AUTO_STRLIST struct strlist services = {0};
+    index_services(rollout, cluster, &services);
+
+    json_object *row = json_object_new_object();
+    js_set_string(row, "namespace", tracker->ns);
+    js_set_string(row, "name", tracker->name);
+    js_set_string(row, "identity", str_or(entry.identity, ""));
+    js_set_string(row, "env", entry.env);
+    js_set(row, "services", js_from_strlist(&services));
+    js_set_int(row, "step", (int64_t) rollout_step_index(rollout));
+    js_set_int(row, "steps", (int64_t) js_length(rollout_steps(rollout)));
+    js_set_string(row, "stable_hash", str_or(js_string(rollout->status, "stableRS"), ""));
+    js_set_string(row, "canary_hash", str_or(js_string(rollout->status, "currentPodHash"), ""));
+    add_routing(row, tracker);
+    return row;
+}

@@ -1,0 +1,184 @@
+/* A Lease lapses by nothing happening, and a broken watch looks just the same.  So we stop yielding
+ * only after a live read has agreed, and never during or right after an outage, when its holder
+ * could not have renewed it either. */
+#include "agent/node/services/yield.h"
+
+#include <stdlib.h>
+
+#include "agent/kube/informer.h"
+#include "agent/runtime/clock.h"
+#include "agent/runtime/timer.h"
+#include "consul/sync/consul-k8s-lease.h"
+#include "k8s/util/text.h"
+
+/* The wall clock may be stepped while a timer runs. */
+#define LONGEST_WAIT SECONDS(60)
+
+static const struct kube_kind kube_leases = {"coordination.k8s.io/v1", "Lease", "leases"};
+
+struct yield {
+    struct kube *kube;
+    char *name;
+    struct informer *informer; /* NULL if we yield to none. */
+    struct timer timer;
+
+    enum yield_state state;
+    char *reason;
+    void (*changed)(void *aux);
+    void *aux;
+
+    char *rival_ns; /* Of the Lease that we yield to, until it is seen to have lapsed. */
+    bool interrupted;
+    int64_t not_before;
+    struct calls confirmation;
+};
+
+/* Takes 'reason' over. */
+static void
+set_state(struct yield *yield, enum yield_state state, char *reason)
+{
+    bool differs = state != yield->state || !str_eq(reason, yield->reason);
+    yield->state = state;
+    xreplace(&yield->reason, reason);
+    if (differs) {
+        yield->changed(yield->aux);
+    }
+}
+
+static void
+on_confirmation(void *aux, const struct kube_reply *reply)
+{
+    struct yield *yield = aux;
+    int64_t left = rival_lapses(reply->body) - clock_wall();
+    if (reply->error && !reply->absent && reply->status != 403) {
+        yield->not_before = clock_now() + RIVAL_GRACE;
+    } else if (left > 0) {
+        yield->not_before = clock_now() + MIN(left, RIVAL_GRACE);
+    } else {
+        xreplace(&yield->rival_ns, NULL);
+    }
+    timer_set(&yield->timer, 0);
+}
+
+static void
+confirm_lapse(struct yield *yield)
+{
+    int64_t now = clock_now();
+    if (yield->interrupted) {
+        yield->interrupted = false;
+        yield->not_before = now + RIVAL_GRACE;
+    }
+    if (now < yield->not_before) {
+        timer_set(&yield->timer, yield->not_before - now);
+    } else if (!calls_busy(&yield->confirmation)) {
+        kube_get(yield->kube, &yield->confirmation, &kube_leases, yield->rival_ns, yield->name,
+                 on_confirmation, yield);
+    }
+}
+
+static void
+evaluate(void *aux)
+{
+    struct yield *yield = aux;
+    const struct informer *informer = yield->informer;
+    const char *error = informer_error(informer);
+    bool forbidden = informer_error_status(informer) == 403;
+    if (error && (!informer_listed(informer) || forbidden)) {
+        set_state(yield, YIELD_BLIND,
+                  xasprintf("mesh sync writes nothing until it can tell whether consul-k8s is "
+                            "running; %s: %s",
+                            forbidden ? "let meshlet read Leases, or empty sync.yield_to_lease"
+                                      : "Leases cannot be read",
+                            error));
+        return;
+    }
+    if (!informer_listed(informer)) {
+        return;
+    }
+
+    int64_t wall = clock_wall();
+    const struct rival_lease *lease = rival_find(informer_objects(informer), wall);
+    if (lease) {
+        calls_cancel(&yield->confirmation);
+        xreplace(&yield->rival_ns, xstrdup(lease->meta.ns));
+        yield->interrupted = error != NULL;
+        timer_set(&yield->timer, MIN(lease->lapses - wall, LONGEST_WAIT));
+    } else if (!yield->rival_ns) {
+        set_state(yield, YIELD_NO, NULL);
+        return;
+    } else if (error) {
+        yield->interrupted = true;
+    } else {
+        confirm_lapse(yield);
+    }
+    set_state(yield, YIELD_YES,
+              xasprintf("mesh sync yields to consul-k8s while the Lease %s/%s is being renewed",
+                        yield->rival_ns, yield->name));
+}
+
+static void
+on_state(void *aux)
+{
+    struct yield *yield = aux;
+    timer_set(&yield->timer, 0);
+}
+
+static void
+on_lease(void *aux, const char *key UNUSED, const void *old UNUSED, const void *now UNUSED)
+{
+    on_state(aux);
+}
+
+struct yield *
+yield_create(struct agent *agent, void (*changed)(void *aux), void *aux)
+{
+    const char *name = agent->settings->yield_to_lease;
+    struct yield *yield = xmalloc(sizeof *yield);
+    *yield = (struct yield){
+        .kube = agent->kube,
+        .name = xstrdup(name),
+        .state = str_empty(name) ? YIELD_NO : YIELD_UNKNOWN,
+        .changed = changed,
+        .aux = aux,
+    };
+    timer_init(&yield->timer, agent->loop, evaluate, yield);
+    if (!str_empty(name)) {
+        struct informer_spec spec = {
+            .kind = &kube_leases,
+            .name = yield->name,
+            .view = &rival_lease_view,
+            .quiet = true,
+            .changed = on_lease,
+            .state_changed = on_state,
+            .aux = yield,
+        };
+        yield->informer = informer_create(agent->kube, &spec);
+    }
+    return yield;
+}
+
+void
+yield_destroy(struct yield *yield)
+{
+    if (yield) {
+        calls_cancel(&yield->confirmation);
+        informer_destroy(yield->informer);
+        timer_stop(&yield->timer);
+        free(yield->rival_ns);
+        free(yield->reason);
+        free(yield->name);
+        free(yield);
+    }
+}
+
+enum yield_state
+yield_state(const struct yield *yield)
+{
+    return yield->state;
+}
+
+const char *
+yield_reason(const struct yield *yield)
+{
+    return yield->reason;
+}

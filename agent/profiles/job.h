@@ -1,6 +1,0 @@
-/* The profiles job: every node follows its own summaries, and one node plans for all. */
-#pragma once
-
-#include "agent/core/agent.h"
-
-extern const struct job_class profiles_job;

@@ -1,6 +1,0 @@
-/* The routes job: Gateway API HTTPRoutes become Consul config entries, on one node at a time. */
-#pragma once
-
-#include "agent/core/agent.h"
-
-extern const struct job_class routes_job;

@@ -1,0 +1,410 @@
+#include "consul/api/conn.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
+
+#define RETRY_FIRST 100
+#define RETRY_UNREACHABLE SECONDS(1)
+#define RETRY_REFUSED SECONDS(5)
+#define RETRY_LOGIN SECONDS(30) /* Each login leaves a token behind. */
+#define CHECK_GAP SECONDS(1)    /* Between the checks that failing calls bring about. */
+#define FILE_INTERVAL SECONDS(2)
+#define STEADY SECONDS(10) /* A token or connection that lasted this long is not flapping. */
+
+/* A write that is still wanted is tried again within 30 s. */
+#define DENIAL_MEMORY SECONDS(40)
+
+/* Something to ask Consul now and then. */
+struct task {
+    int64_t due;
+    int64_t ended;
+    struct backoff backoff;
+    char *fault;
+};
+
+struct session {
+    enum token_source source;
+    struct rng rng;
+    enum session_step running; /* SESSION_WAIT if no request is out. */
+    bool news;
+
+    char *token;
+    char *mark;
+    bool authorized;  /* 'token' is good as far as we know, or none is needed. */
+    char *candidate;  /* To be identified: a new token, or the one in use if it is in doubt. */
+    struct task auth; /* Identifies 'candidate' if there is one, else logs in. */
+    int64_t logged_in, renew_at;
+    struct backoff relogin;
+
+    int64_t file_due;
+    char *file_fault;
+
+    struct task probe;
+    bool reachable;
+    bool hung_up;
+    struct backoff hangups;
+    struct consul_version version, fallback;
+    bool detected;
+
+    char *denial; /* The last write that got a 403. */
+    uint64_t denied_write;
+    int64_t denial_ends;
+};
+
+struct session *
+session_create(enum token_source source, const char *token, struct consul_version fallback,
+               struct rng rng)
+{
+    struct session *s = xmalloc(sizeof *s);
+    bool fixed = source == TOKEN_FIXED && !str_empty(token);
+    *s = (struct session){
+        .source = source,
+        .rng = rng,
+        .authorized = source == TOKEN_FIXED && !fixed,
+        .candidate = fixed ? xstrdup(token) : NULL,
+        .auth.due = fixed || source == TOKEN_LOGIN ? 0 : NEVER,
+        .renew_at = NEVER,
+        .file_due = source == TOKEN_FILE ? 0 : NEVER,
+        .version = fallback,
+        .fallback = fallback,
+    };
+    return s;
+}
+
+void
+session_destroy(struct session *s)
+{
+    if (s) {
+        free(s->token);
+        free(s->mark);
+        free(s->candidate);
+        free(s->auth.fault);
+        free(s->file_fault);
+        free(s->probe.fault);
+        free(s->denial);
+        free(s);
+    }
+}
+
+static void
+task_succeed(struct task *task, int64_t next)
+{
+    task->due = next;
+    backoff_reset(&task->backoff);
+    xreplace(&task->fault, NULL);
+}
+
+static void
+task_fail(struct session *s, struct task *task, const char *fault, int64_t most, int64_t now)
+{
+    task->due = now + backoff_next(&task->backoff, &s->rng, RETRY_FIRST, most);
+    xreplace(&task->fault, xstrdup(fault));
+}
+
+static void
+task_hasten(struct task *task, int64_t now)
+{
+    task->due = MIN(task->due, MAX(now, task->ended + CHECK_GAP));
+}
+
+enum session_step
+session_next(struct session *s, int64_t now)
+{
+    if (s->denial && now >= s->denial_ends) {
+        xreplace(&s->denial, NULL);
+    }
+    if (s->running != SESSION_WAIT) {
+        return SESSION_WAIT;
+    }
+    if (now >= s->file_due) {
+        return SESSION_READ_TOKEN;
+    }
+    if (now >= s->auth.due) {
+        s->running = s->candidate ? SESSION_IDENTIFY : SESSION_LOGIN;
+    } else if (s->authorized && now >= s->probe.due) {
+        s->running = SESSION_PROBE;
+    }
+    return s->running;
+}
+
+int64_t
+session_deadline(const struct session *s)
+{
+    int64_t deadline = s->denial ? s->denial_ends : NEVER;
+    if (s->running == SESSION_WAIT) {
+        deadline = MIN(deadline, MIN(s->file_due, s->auth.due));
+        deadline = MIN(deadline, s->authorized ? s->probe.due : NEVER);
+    }
+    return deadline;
+}
+
+void
+session_token_read(struct session *s, const char *token, const char *error, int64_t now)
+{
+    s->file_due = now + (s->authorized ? FILE_INTERVAL : RETRY_UNREACHABLE);
+    xreplace(&s->file_fault, xstrdup_or_null(error));
+    if (token && !str_eq(token, s->candidate ? s->candidate : s->token)) {
+        xreplace(&s->candidate, xstrdup(token));
+        s->auth.due = now;
+        backoff_reset(&s->auth.backoff);
+    }
+}
+
+static void
+set_reachable(struct session *s, bool reachable)
+{
+    bool was_ready = session_ready(s);
+    s->reachable = reachable;
+    s->news |= was_ready != session_ready(s);
+}
+
+/* Consul has no status code of its own for this. */
+static bool
+token_is_unknown(const struct session_reply *reply)
+{
+    return (reply->status == 403 || reply->status == 500) && strstr(reply->body, "ACL not found");
+}
+
+/* An agent also says "ACL not found" of a token that its server has yet to hear of, so a token is
+ * given up only after the leader has been asked. */
+static void
+doubt_token(struct session *s, int64_t now)
+{
+    if (s->authorized && s->token && !s->candidate) {
+        s->candidate = xstrdup(s->token);
+        task_hasten(&s->auth, now);
+    }
+}
+
+static void
+use_token(struct session *s, const char *token, const char *accessor, int64_t now)
+{
+    char *mark = str_empty(accessor)
+                     ? NULL
+                     : xasprintf("%012" PRIx64, hash_string(HASH_BASIS, accessor) >> 16);
+    if (!s->authorized || !str_eq(token, s->token) || !str_eq(mark, s->mark)) {
+        s->news |= session_ready(s);
+        s->probe.due = now; /* This token may be allowed to read the version. */
+        xreplace(&s->denial, NULL);
+    }
+    xreplace(&s->token, xstrdup(token));
+    xreplace(&s->mark, mark);
+    xreplace(&s->candidate, NULL);
+    s->authorized = true;
+    task_succeed(&s->auth, s->renew_at);
+}
+
+static void
+logged_in(struct session *s, json_object *token, int64_t now)
+{
+    /* Both times are the server's, so our own clock may be wrong. */
+    int64_t created, expires;
+    s->renew_at = NEVER;
+    if (scalar_time(js_string(token, "CreateTime"), &created) &&
+        scalar_time(js_string(token, "ExpirationTime"), &expires) && expires > created) {
+        int64_t life = expires - created;
+        int64_t delay = rng_between(&s->rng, life / 2, life / 3 * 2);
+        s->renew_at = now + MAX(delay, CHECK_GAP);
+    }
+    s->logged_in = now;
+    use_token(s, js_string(token, "SecretID"), js_string(token, "AccessorID"), now);
+}
+
+static void
+candidate_is_unknown(struct session *s, const char *error, int64_t now)
+{
+    if (str_eq(s->candidate, s->token)) {
+        set_reachable(s, false);
+        s->authorized = false;
+        xreplace(&s->probe.fault, NULL);
+    }
+    if (s->source != TOKEN_LOGIN) {
+        task_fail(s, &s->auth, error, RETRY_REFUSED, now);
+        return;
+    }
+    if (now - s->logged_in >= STEADY) {
+        backoff_reset(&s->relogin);
+    }
+    xreplace(&s->candidate, NULL);
+    xreplace(&s->auth.fault, s->relogin.failures > 2 ? xstrdup(error) : NULL);
+    s->auth.due = now + backoff_next(&s->relogin, &s->rng, RETRY_FIRST, RETRY_LOGIN);
+}
+
+/* A token goes into a header. */
+static bool
+is_token(const char *string)
+{
+    const char *p = str_or(string, " ");
+    while (*p > ' ' && *p < 0x7f) {
+        p++;
+    }
+    return !*p;
+}
+
+static void
+auth_replied(struct session *s, bool login, const struct session_reply *reply, int64_t now)
+{
+    AUTO_JSON json_object *token = reply->error ? NULL : js_parse(reply->body, reply->length, NULL);
+    bool acls_off = reply->status == 401 || reply->status == 404;
+    if (login && is_token(js_string(token, "SecretID")) && js_string(token, "AccessorID")) {
+        logged_in(s, token, now);
+    } else if (!login && (acls_off || js_object(token, ""))) {
+        use_token(s, s->candidate, js_string(token, "AccessorID"), now);
+    } else if (!login && token_is_unknown(reply)) {
+        candidate_is_unknown(s, reply->error, now);
+    } else if (!reply->status) {
+        task_fail(s, &s->auth, reply->error, RETRY_UNREACHABLE, now);
+        task_hasten(&s->probe, now);
+    } else if (reply->error) {
+        task_fail(s, &s->auth, reply->error, RETRY_REFUSED, now);
+    } else {
+        task_fail(s, &s->auth, "Consul's reply about our ACL token is malformed",
+                  login ? RETRY_LOGIN : RETRY_REFUSED, now);
+    }
+}
+
+static void
+probe_replied(struct session *s, const struct session_reply *reply, int64_t now)
+{
+    AUTO_JSON json_object *self = reply->error ? NULL : js_parse(reply->body, reply->length, NULL);
+    bool may_not_read = reply->status == 403 && !token_is_unknown(reply);
+    if (!js_object(self, "Config") && !may_not_read) {
+        task_fail(s, &s->probe,
+                  str_or(reply->error, "the reply to /v1/agent/self is not a Consul agent's"),
+                  RETRY_UNREACHABLE, now);
+        set_reachable(s, false);
+        backoff_reset(&s->hangups);
+        if (token_is_unknown(reply)) {
+            doubt_token(s, now);
+        }
+        return;
+    }
+
+    if (!s->mark && (s->hung_up || s->probe.fault)) {
+        doubt_token(s, now); /* It may have come back with ACLs on. */
+    }
+    struct consul_version version = s->fallback;
+    s->detected = consul_version_parse(js_string(self, "Config.Version"), &version);
+    s->news |= s->hung_up || memcmp(&version, &s->version, sizeof version);
+    s->version = version;
+    s->hung_up = false;
+    task_succeed(&s->probe, NEVER);
+    set_reachable(s, true);
+}
+
+void
+session_reply(struct session *s, const struct session_reply *reply, int64_t now)
+{
+    enum session_step step = s->running;
+    s->running = SESSION_WAIT;
+    if (step == SESSION_PROBE) {
+        s->probe.ended = now;
+        probe_replied(s, reply, now);
+    } else {
+        s->auth.ended = now;
+        auth_replied(s, step == SESSION_LOGIN, reply, now);
+    }
+}
+
+void
+session_observe(struct session *s, const struct session_reply *reply, uint64_t write, int64_t now)
+{
+    if (reply->status == 403 && s->source == TOKEN_FILE) {
+        s->file_due = now;
+    }
+    if (token_is_unknown(reply)) {
+        /* While a login is being asked for there is nothing to doubt. */
+        if (s->running != SESSION_LOGIN) {
+            doubt_token(s, now);
+        }
+        task_hasten(&s->probe, now + CHECK_GAP);
+    } else if (!reply->status || reply->status >= 500) {
+        task_hasten(&s->probe, now);
+    } else if (write && reply->status == 403) {
+        xreplace(&s->denial, xasprintf("the ACL token may not write: %s", reply->error));
+        s->denied_write = write;
+        s->denial_ends = now + DENIAL_MEMORY;
+    } else if (write == s->denied_write && !reply->error) {
+        xreplace(&s->denial, NULL);
+    }
+}
+
+void
+session_silence(struct session *s, int64_t now)
+{
+    task_hasten(&s->probe, now);
+}
+
+void
+session_hangup(struct session *s, int64_t now)
+{
+    /* A proxy that hangs up after every reply must not set us spinning. */
+    if (now - s->probe.ended >= CHECK_GAP) {
+        backoff_reset(&s->hangups);
+    }
+    bool flapping = s->hangups.failures > 0;
+    int64_t delay = backoff_next(&s->hangups, &s->rng, RETRY_FIRST, STEADY);
+    s->probe.due = MIN(s->probe.due, now + (flapping ? delay : 0));
+    s->hung_up = true;
+}
+
+bool
+session_ready(const struct session *s)
+{
+    return s->authorized && s->reachable;
+}
+
+const char *
+session_fault(const struct session *s)
+{
+    const char *faults[] = {s->probe.fault, s->file_fault, s->auth.fault, s->denial};
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
+        if (faults[i]) {
+            return faults[i];
+        }
+    }
+    return NULL;
+}
+
+bool
+session_take_news(struct session *s)
+{
+    bool news = s->news;
+    s->news = false;
+    return news;
+}
+
+const char *
+session_token(const struct session *s)
+{
+    return s->token;
+}
+
+const char *
+session_candidate(const struct session *s)
+{
+    return s->candidate;
+}
+
+const char *
+session_mark(const struct session *s)
+{
+    return s->mark;
+}
+
+struct consul_version
+session_version(const struct session *s)
+{
+    return s->version;
+}
+
+bool
+session_version_detected(const struct session *s)
+{
+    return s->detected;
+}

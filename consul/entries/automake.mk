@@ -1,0 +1,4 @@
+libconsul_a_SOURCES += \
+	consul/entries/cache.c consul/entries/cache.h \
+	consul/entries/entry.c consul/entries/entry.h \
+	consul/entries/owner.c consul/entries/owner.h

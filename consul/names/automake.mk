@@ -1,0 +1,2 @@
+libconsul_a_SOURCES += \
+	consul/names/names.c consul/names/names.h

@@ -1,0 +1,23 @@
+/* consul-k8s's own controller, as seen through the Leases of its leader election. */
+#pragma once
+
+#include "k8s/objects/view.h"
+#include "k8s/util/dict.h"
+#include "k8s/util/scalar.h"
+
+/* How long a Lease still counts after it has run out: time for another replica to take over. */
+#define RIVAL_GRACE SECONDS(10)
+
+struct rival_lease {
+    struct meta meta;
+    int64_t lapses; /* In ms since 1970, grace included; 0 if it was never held. */
+};
+
+extern const struct view_class rival_lease_view;
+
+/* The 'lapses' of a whole Lease object. */
+int64_t rival_lapses(json_object *lease);
+
+/* Of these views, the first by key that has not lapsed, or NULL.  The choice does not depend on
+ * which was renewed last, so the status stays still. */
+const struct rival_lease *rival_find(const struct dict *leases, int64_t wall);

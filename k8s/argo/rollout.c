@@ -1,0 +1,271 @@
+#include "k8s/argo/rollout.h"
+
+#include <stdlib.h>
+
+#include "k8s/objects/view-parts.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
+
+#define WORKLOAD_GENERATION "rollout.argoproj.io/workload-generation"
+
+const char *
+routing_mode_name(enum routing_mode mode)
+{
+    static const char *const names[] = {"none", "off", "observe", "guard", "drive"};
+    return names[mode];
+}
+
+struct object_ref
+rollout_ref(const struct rollout *rollout)
+{
+    return meta_ref(&rollout->meta, ROLLOUT_API_VERSION, "Rollout");
+}
+
+static void
+parse_status(struct rollout *rollout, json_object *object)
+{
+    static const char *const kept[] = {"currentPodHash", "stableRS",    "currentStepIndex",
+                                       "abort",          "promoteFull", "canary"};
+    json_object *status = js_object(object, "status");
+    rollout->status = json_object_new_object();
+    for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
+        js_set(rollout->status, kept[i], json_object_get(js_field(status, kept[i])));
+    }
+
+    int64_t observed;
+    rollout->observed =
+        scalar_int(js_string(status, "observedGeneration"), 0, INT64_MAX, &observed) &&
+        observed == js_int(object, "metadata.generation", -1);
+    rollout->workload_observed =
+        !rollout->workload_ref ||
+        str_eq(js_string(status, "workloadObservedGeneration"),
+               strmap_get(&rollout->meta.annotations, WORKLOAD_GENERATION));
+    JS_FOR_EACH (condition, js_array(status, "conditions")) {
+        rollout->invalid_spec |=
+            js_is(condition, "type", "InvalidSpec") && js_is(condition, "status", "True");
+    }
+}
+
+static void
+parse_services(struct rollout *rollout)
+{
+    rollout->stable_service = js_string(rollout->canary, "stableService");
+    rollout->canary_service = js_string(rollout->canary, "canaryService");
+    if (str_empty(rollout->stable_service) && str_empty(rollout->canary_service)) {
+        const char *ping = js_string(rollout->canary, "pingPong.pingService");
+        const char *pong = js_string(rollout->canary, "pingPong.pongService");
+        bool ping_is_stable = js_is(rollout->status, "canary.stablePingPong", "ping");
+        rollout->stable_service = ping_is_stable ? ping : pong;
+        rollout->canary_service = ping_is_stable ? pong : ping;
+    }
+}
+
+static void
+parse_mode(struct rollout *rollout)
+{
+    const char *text = strmap_get(&rollout->meta.annotations, ROLLOUT_MODE_ANNOTATION);
+    for (enum routing_mode mode = MODE_OFF; mode <= MODE_DRIVE; mode++) {
+        if (str_eq(text, routing_mode_name(mode))) {
+            rollout->own_mode = mode;
+        }
+    }
+    if (text && rollout->own_mode == MODE_NONE) {
+        AUTO_FREE char *quoted = str_quote(text);
+        problems_add(&rollout->problems, rollout_ref(rollout), "InvalidRoutingMode",
+                     ROLLOUT_MODE_ANNOTATION " is %s; want guard, drive, observe or off", quoted);
+    }
+}
+
+/* The name of a router that Argo would run for this trafficRouting, or NULL. */
+static const char *
+argo_router(json_object *routing)
+{
+    JS_FOR_EACH_FIELD (field, routing) {
+        if (js_object(field.value, "")) {
+            return field.name;
+        }
+    }
+    return NULL;
+}
+
+/* Refuses the annotation wherever Argo would take pods away from under our weights. */
+static void
+check_annotation_form(struct rollout *rollout, json_object *routing)
+{
+    struct object_ref ref = rollout_ref(rollout);
+    if (!routing) {
+        problems_add(&rollout->problems, ref, "ConflictingRouting",
+                     ROLLOUT_ROUTER_ANNOTATION " needs a canary with \"trafficRouting: {}\", or "
+                                               "Argo scales the stable pods down as it goes");
+    } else if (argo_router(routing)) {
+        AUTO_FREE char *quoted = str_quote(argo_router(routing));
+        problems_add(&rollout->problems, ref, "ConflictingRouting",
+                     "it has both " ROLLOUT_ROUTER_ANNOTATION " and the router %s in "
+                     "trafficRouting; keep one",
+                     quoted);
+    } else if (js_bool(rollout->canary, "dynamicStableScale", false)) {
+        problems_add(&rollout->problems, ref, "ConflictingRouting",
+                     ROLLOUT_ROUTER_ANNOTATION " cannot go with dynamicStableScale: Argo would "
+                                               "remove stable pods that still have traffic");
+    }
+}
+
+static void
+check_split(struct rollout *rollout, json_object *routing)
+{
+    int64_t total = js_int(routing, "maxTrafficWeight", 100);
+    if (total != 100) {
+        problems_add(&rollout->problems, rollout_ref(rollout), "UnsupportedWeight",
+                     "maxTrafficWeight is %lld; want 100", (long long) total);
+    }
+    if (rollout->router.n_targets && !rollout->router.rule &&
+        (str_empty(rollout->stable_service) || str_empty(rollout->canary_service) ||
+         str_eq(rollout->stable_service, rollout->canary_service))) {
+        problems_add(&rollout->problems, rollout_ref(rollout), "InvalidRouting",
+                     "nothing tells stable from canary; want a destinationRule, a stableService "
+                     "and a different canaryService, or pingPong");
+    }
+}
+
+static bool
+check_length(struct rollout *rollout, json_object *holder, const char *path)
+{
+    bool fits = js_length(js_array(holder, path)) <= ROUTING_MAX_ITEMS;
+    if (!fits) {
+        problems_add(&rollout->problems, rollout_ref(rollout), "InvalidRouting",
+                     "%s has more than %d entries", path, ROUTING_MAX_ITEMS);
+    }
+    return fits;
+}
+
+static void
+parse_routing(struct rollout *rollout)
+{
+    json_object *routing = js_object(rollout->canary, "trafficRouting");
+    json_object *istio = js_object(routing, "istio");
+    const char *annotation = strmap_get(&rollout->meta.annotations, ROLLOUT_ROUTER_ANNOTATION);
+    if (!istio && !annotation) {
+        return;
+    }
+    rollout->form = istio ? FORM_ISTIO : FORM_ANNOTATION;
+    if (annotation) {
+        check_annotation_form(rollout, routing);
+    } else {
+        parse_mode(rollout);
+    }
+
+    const char *ns = rollout->meta.ns;
+    AUTO_FREE char *error = istio ? router_from_spec(&rollout->router, istio, ns)
+                                  : router_from_annotation(&rollout->router, annotation, ns);
+    if (error) {
+        problems_add(&rollout->problems, rollout_ref(rollout),
+                     istio ? "InvalidRouting" : "InvalidAnnotation", "%s: %s",
+                     istio ? "trafficRouting.istio" : ROLLOUT_ROUTER_ANNOTATION, error);
+    }
+    if (check_length(rollout, routing, "managedRoutes")) {
+        JS_FOR_EACH (route, js_array(routing, "managedRoutes")) {
+            if (!str_empty(js_string(route, "name"))) {
+                strlist_add_new(&rollout->managed_routes, js_string(route, "name"));
+            }
+        }
+    }
+    check_length(rollout, rollout->status, "canary.weights.additional");
+    parse_services(rollout);
+    check_split(rollout, routing);
+}
+
+struct rollout *
+rollout_parse(json_object *object)
+{
+    struct rollout *rollout = xcalloc(1, sizeof *rollout);
+    rollout->refs = 1;
+    meta_parse(&rollout->meta, object, NULL, view_keeps_annotation);
+
+    json_object *spec = js_object(object, "spec");
+    strmap_from_json(&rollout->match_labels, js_object(spec, "selector.matchLabels"), NULL);
+    strmap_from_json(&rollout->template_labels, js_object(spec, "template.metadata.labels"), NULL);
+    strmap_from_json(&rollout->template_annotations,
+                     js_object(spec, "template.metadata.annotations"), view_keeps_annotation);
+    rollout->workload_ref = js_object(spec, "workloadRef") != NULL;
+    rollout->blue_green = js_object(spec, "strategy.blueGreen") != NULL;
+    rollout->replicas = MAX(0, MIN(js_int(spec, "replicas", 1), INT32_MAX));
+    rollout->canary = json_object_get(js_object(spec, "strategy.canary"));
+
+    parse_status(rollout, object);
+    parse_routing(rollout);
+    return rollout;
+}
+
+struct rollout *
+rollout_retain(const struct rollout *view)
+{
+    struct rollout *rollout = (struct rollout *) view;
+    if (rollout) {
+        rollout->refs++;
+    }
+    return rollout;
+}
+
+void
+rollout_release(struct rollout *rollout)
+{
+    if (!rollout || --rollout->refs) {
+        return;
+    }
+    meta_clear(&rollout->meta);
+    strmap_clear(&rollout->match_labels);
+    strmap_clear(&rollout->template_labels);
+    strmap_clear(&rollout->template_annotations);
+    json_object_put(rollout->canary);
+    json_object_put(rollout->status);
+    router_clear(&rollout->router);
+    strlist_clear(&rollout->managed_routes);
+    problems_clear(&rollout->problems);
+    free(rollout);
+}
+
+static void *
+parse_view(json_object *object)
+{
+    return rollout_parse(object);
+}
+
+static void
+destroy_view(void *view)
+{
+    rollout_release(view);
+}
+
+const struct view_class rollout_view = {parse_view, destroy_view};
+
+enum routing_mode
+rollout_mode(const struct rollout *rollout, enum routing_mode node_mode)
+{
+    if (rollout->form == FORM_NONE) {
+        return MODE_NONE;
+    }
+    enum routing_mode mode = rollout->form == FORM_ANNOTATION ? MODE_DRIVE
+                             : rollout->own_mode != MODE_NONE ? rollout->own_mode
+                                                              : node_mode;
+    return node_mode <= MODE_OBSERVE ? MIN(mode, node_mode) : mode;
+}
+
+json_object *
+rollout_steps(const struct rollout *rollout)
+{
+    return js_array(rollout->canary, "steps");
+}
+
+size_t
+rollout_step_index(const struct rollout *rollout)
+{
+    int64_t index = js_int(rollout->status, "currentStepIndex", 0);
+    return (size_t) MAX(0, MIN(index, (int64_t) js_length(rollout_steps(rollout))));
+}
+
+int
+rollout_recorded_weight(const struct rollout *rollout)
+{
+    json_object *canary = js_object(rollout->status, "canary.weights.canary");
+    return canary ? (int) MAX(0, MIN(js_int(canary, "weight", 0), 100)) : -1;
+}

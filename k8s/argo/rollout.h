@@ -1,0 +1,75 @@
+/* A view of an Argo Rollout: what routing and the index need of it, and who may write for it. */
+#pragma once
+
+#include "k8s/argo/router.h"
+#include "k8s/objects/view.h"
+
+#define ROLLOUT_API_VERSION "argoproj.io/v1alpha1"
+#define ROLLOUT_ROUTER_ANNOTATION "meshlet.io/istio"
+#define ROLLOUT_MODE_ANNOTATION "meshlet.io/routing-mode"
+
+/* Each problem is an Event, so a plan stops counting here. */
+#define ROLLOUT_MAX_PROBLEMS 10
+
+/* In rising order of how much they write. */
+enum routing_mode {
+    MODE_NONE, /* The Rollout does not route through Istio. */
+    MODE_OFF,
+    MODE_OBSERVE,
+    MODE_GUARD,
+    MODE_DRIVE,
+};
+
+enum rollout_form {
+    FORM_NONE,
+    FORM_ISTIO,      /* trafficRouting.istio: Argo may be writing too. */
+    FORM_ANNOTATION, /* We are the only writer. */
+};
+
+struct rollout {
+    struct meta meta;
+    unsigned refs;
+
+    struct strmap match_labels;
+    struct strmap template_labels, template_annotations;
+    bool workload_ref;
+    bool blue_green;
+    int64_t replicas;
+
+    /* These two are small, and are read by path. */
+    json_object *canary; /* spec.strategy.canary */
+    json_object *status; /* Less its conditions. */
+
+    bool observed;          /* The status describes this generation of the spec. */
+    bool workload_observed; /* And of the workload, if there is one. */
+    bool invalid_spec;
+
+    enum rollout_form form;
+    enum routing_mode own_mode; /* MODE_NONE unless the annotation sets one. */
+    struct router router;
+    struct strlist managed_routes;
+    const char *stable_service, *canary_service;
+
+    struct problems problems; /* Those that the Rollout has all by itself. */
+};
+
+extern const struct view_class rollout_view;
+
+/* Views are immutable and counted; parsing never fails.  The last two take NULL. */
+struct rollout *rollout_parse(json_object *);
+struct rollout *rollout_retain(const struct rollout *);
+void rollout_release(struct rollout *);
+
+struct object_ref rollout_ref(const struct rollout *);
+
+/* The mode in force on a node whose rollouts.mode is 'node_mode'. */
+enum routing_mode rollout_mode(const struct rollout *, enum routing_mode node_mode);
+const char *routing_mode_name(enum routing_mode);
+
+json_object *rollout_steps(const struct rollout *);
+
+/* The current step, from 0 to the number of steps. */
+size_t rollout_step_index(const struct rollout *);
+
+/* The canary weight that Argo recorded, or -1. */
+int rollout_recorded_weight(const struct rollout *);

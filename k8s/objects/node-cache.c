@@ -1,0 +1,347 @@
+/* A Service is filed under one pair of its selector, the one that is rarest when it arrives.  A pod
+ * can match it only if it has that label, so finding a pod's Services takes one lookup per label.
+ */
+#include "k8s/objects/node-cache.h"
+
+#include <stdlib.h>
+
+#include "k8s/json/js.h"
+#include "k8s/util/text.h"
+
+/* A chain of the Services filed under one pair.  Nearly all have one link. */
+struct selecting {
+    const struct service *service;
+    struct selecting *next;
+};
+
+/* What is known in one namespace. */
+struct space {
+    struct dict pods;      /* name -> struct pod */
+    struct dict services;  /* name -> struct service */
+    struct dict selecting; /* "key=value" -> struct selecting */
+    struct dict naming;    /* pod name -> struct dict of slices */
+};
+
+struct loaded {
+    const struct view_class *view_class;
+    void *view;
+};
+
+struct cluster {
+    struct dict pods;       /* key -> struct pod */
+    struct dict namespaces; /* name -> struct namespace_info */
+    struct dict spaces;     /* name -> struct space */
+    struct dict loaded;     /* "Kind key" -> struct loaded */
+};
+
+static const struct space empty_space;
+
+static const struct space *
+find_space(const struct cluster *cluster, const char *ns)
+{
+    const struct space *space = dict_get(&cluster->spaces, ns);
+    return space ? space : &empty_space;
+}
+
+static struct space *
+open_space(struct cluster *cluster, const char *ns)
+{
+    struct space *space = dict_get(&cluster->spaces, ns);
+    if (!space) {
+        space = xcalloc(1, sizeof *space);
+        dict_put(&cluster->spaces, ns, space);
+    }
+    return space;
+}
+
+static void
+close_space(struct cluster *cluster, const char *ns)
+{
+    const struct space *space = find_space(cluster, ns);
+    if (!dict_count(&space->pods) && !dict_count(&space->services) && !dict_count(&space->naming)) {
+        free(dict_remove(&cluster->spaces, ns));
+    }
+}
+
+static void
+destroy_chain(void *chain)
+{
+    for (struct selecting *link = chain, *next; link; link = next) {
+        next = link->next;
+        free(link);
+    }
+}
+
+static void
+destroy_slices(void *slices)
+{
+    dict_clear(slices, NULL);
+    free(slices);
+}
+
+static void
+destroy_space(void *value)
+{
+    struct space *space = value;
+    dict_clear(&space->pods, NULL);
+    dict_clear(&space->services, NULL);
+    dict_clear(&space->selecting, destroy_chain);
+    dict_clear(&space->naming, destroy_slices);
+    free(space);
+}
+
+static void
+destroy_loaded(void *value)
+{
+    struct loaded *loaded = value;
+    if (loaded) {
+        loaded->view_class->destroy(loaded->view);
+        free(loaded);
+    }
+}
+
+struct cluster *
+cluster_create(void)
+{
+    return xcalloc(1, sizeof(struct cluster));
+}
+
+void
+cluster_destroy(struct cluster *cluster)
+{
+    if (cluster) {
+        dict_clear(&cluster->pods, NULL);
+        dict_clear(&cluster->namespaces, NULL);
+        dict_clear(&cluster->spaces, destroy_space);
+        dict_clear(&cluster->loaded, destroy_loaded);
+        free(cluster);
+    }
+}
+
+void
+cluster_set_pod(struct cluster *cluster, const struct pod *old, const struct pod *now)
+{
+    if (now) {
+        dict_put(&cluster->pods, now->meta.key, (void *) now);
+        dict_put(&open_space(cluster, now->meta.ns)->pods, now->meta.name, (void *) now);
+    } else if (old) {
+        dict_remove(&cluster->pods, old->meta.key);
+        dict_remove(&open_space(cluster, old->meta.ns)->pods, old->meta.name);
+        close_space(cluster, old->meta.ns);
+    }
+}
+
+void
+cluster_set_namespace(struct cluster *cluster, const struct namespace_info *old,
+                      const struct namespace_info *now)
+{
+    if (now) {
+        dict_put(&cluster->namespaces, now->meta.name, (void *) now);
+    } else if (old) {
+        dict_remove(&cluster->namespaces, old->meta.name);
+    }
+}
+
+static char *
+pair_key(const struct strpair *pair)
+{
+    return xasprintf("%s=%s", pair->key, pair->value);
+}
+
+static void
+file_service(struct space *space, const struct service *service)
+{
+    AUTO_FREE char *rarest = NULL;
+    size_t fewest = SIZE_MAX;
+    for (size_t i = 0; fewest && i < service->selector.count; i++) {
+        AUTO_FREE char *key = pair_key(&service->selector.pairs[i]);
+        size_t count = 0;
+        for (const struct selecting *link = dict_get(&space->selecting, key);
+             link && count < fewest; link = link->next) {
+            count++;
+        }
+        if (count < fewest) {
+            fewest = count;
+            xreplace(&rarest, STEAL(key));
+        }
+    }
+    if (rarest) {
+        struct selecting *link = xmalloc(sizeof *link);
+        link->service = service;
+        link->next = dict_put(&space->selecting, rarest, link);
+    }
+}
+
+static void
+unfile_service(struct space *space, const struct service *service)
+{
+    for (size_t i = 0; i < service->selector.count; i++) {
+        AUTO_FREE char *key = pair_key(&service->selector.pairs[i]);
+        struct selecting *chain = dict_remove(&space->selecting, key);
+        for (struct selecting **link = &chain; *link; link = &(*link)->next) {
+            if ((*link)->service == service) {
+                struct selecting *found = *link;
+                *link = found->next;
+                free(found);
+                break;
+            }
+        }
+        if (chain) {
+            dict_put(&space->selecting, key, chain);
+        }
+    }
+}
+
+void
+cluster_set_service(struct cluster *cluster, const struct service *old, const struct service *now)
+{
+    if (old) {
+        struct space *space = open_space(cluster, old->meta.ns);
+        unfile_service(space, old);
+        dict_remove(&space->services, old->meta.name);
+        close_space(cluster, old->meta.ns);
+    }
+    if (now) {
+        struct space *space = open_space(cluster, now->meta.ns);
+        file_service(space, now);
+        dict_put(&space->services, now->meta.name, (void *) now);
+    }
+}
+
+static void
+unfile_slice(struct cluster *cluster, const struct slice *slice)
+{
+    struct space *space = open_space(cluster, slice->meta.ns);
+    for (size_t i = 0; i < slice->n_entries; i++) {
+        struct dict *slices = dict_get(&space->naming, slice->entries[i].pod);
+        if (slices && dict_remove(slices, slice->meta.key) && !dict_count(slices)) {
+            free(dict_remove(&space->naming, slice->entries[i].pod));
+        }
+    }
+    close_space(cluster, slice->meta.ns);
+}
+
+void
+cluster_set_slice(struct cluster *cluster, const struct slice *old, const struct slice *now)
+{
+    if (old) {
+        unfile_slice(cluster, old);
+    }
+    for (size_t i = 0; now && !now->derived && now->service && i < now->n_entries; i++) {
+        struct space *space = open_space(cluster, now->meta.ns);
+        struct dict *slices = dict_get(&space->naming, now->entries[i].pod);
+        if (!slices) {
+            slices = xcalloc(1, sizeof *slices);
+            dict_put(&space->naming, now->entries[i].pod, slices);
+        }
+        dict_put(slices, now->meta.key, (void *) now);
+    }
+}
+
+bool
+cluster_load(struct cluster *cluster, json_object *object)
+{
+    const char *kind = js_string(object, "kind");
+    const struct view_class *view_class = str_eq(kind, "Pod")             ? &pod_view
+                                          : str_eq(kind, "Service")       ? &service_view
+                                          : str_eq(kind, "EndpointSlice") ? &slice_view
+                                          : str_eq(kind, "Namespace")     ? &namespace_view
+                                                                          : NULL;
+    if (!view_class) {
+        return false;
+    }
+
+    struct loaded *loaded = xmalloc(sizeof *loaded);
+    *loaded = (struct loaded){view_class, view_class->parse(object)};
+    AUTO_FREE char *key = xasprintf("%s %s", kind, ((const struct meta *) loaded->view)->key);
+    struct loaded *replaced = dict_put(&cluster->loaded, key, loaded);
+    const void *old = replaced ? replaced->view : NULL;
+    if (view_class == &pod_view) {
+        cluster_set_pod(cluster, old, loaded->view);
+    } else if (view_class == &service_view) {
+        cluster_set_service(cluster, old, loaded->view);
+    } else if (view_class == &slice_view) {
+        cluster_set_slice(cluster, old, loaded->view);
+    } else {
+        cluster_set_namespace(cluster, old, loaded->view);
+    }
+    destroy_loaded(replaced);
+    return true;
+}
+
+const struct pod *
+cluster_pod(const struct cluster *cluster, const char *key)
+{
+    return dict_get(&cluster->pods, key);
+}
+
+const struct service *
+cluster_service(const struct cluster *cluster, const char *ns, const char *name)
+{
+    return dict_get(cluster_services_in(cluster, ns), name);
+}
+
+const struct namespace_info *
+cluster_namespace(const struct cluster *cluster, const char *name)
+{
+    return dict_get(&cluster->namespaces, name);
+}
+
+const struct dict *
+cluster_pods(const struct cluster *cluster)
+{
+    return &cluster->pods;
+}
+
+static int
+compare_age(const void *a, const void *b)
+{
+    return meta_compare_age(*(const struct meta *const *) a, *(const struct meta *const *) b);
+}
+
+const struct pod **
+cluster_pods_by_age(const struct cluster *cluster)
+{
+    const struct pod **pods = xcalloc(dict_count(&cluster->pods) + 1, sizeof(void *));
+    size_t count = 0;
+    DICT_FOR_EACH (entry, &cluster->pods) {
+        pods[count++] = entry->value;
+    }
+    qsort(pods, count, sizeof(void *), compare_age);
+    return pods;
+}
+
+const struct dict *
+cluster_pods_in(const struct cluster *cluster, const char *ns)
+{
+    return &find_space(cluster, ns)->pods;
+}
+
+const struct dict *
+cluster_services_in(const struct cluster *cluster, const char *ns)
+{
+    return &find_space(cluster, ns)->services;
+}
+
+const struct dict *
+cluster_slices_naming(const struct cluster *cluster, const struct pod *pod)
+{
+    const struct dict *slices =
+        dict_get(&find_space(cluster, pod->meta.ns)->naming, pod->meta.name);
+    return slices ? slices : &empty_space.naming;
+}
+
+void
+cluster_services_selecting(const struct cluster *cluster, const struct pod *pod, struct dict *found)
+{
+    const struct space *space = find_space(cluster, pod->meta.ns);
+    for (size_t i = 0; i < pod->meta.labels.count; i++) {
+        AUTO_FREE char *key = pair_key(&pod->meta.labels.pairs[i]);
+        for (const struct selecting *link = dict_get(&space->selecting, key); link;
+             link = link->next) {
+            if (strmap_contains(&pod->meta.labels, &link->service->selector)) {
+                dict_put(found, link->service->meta.name, (void *) link->service);
+            }
+        }
+    }
+}

@@ -1,0 +1,245 @@
+/* What all views share, and the small ones.  Pods are in view-pod.c. */
+#include "k8s/objects/view.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "k8s/json/js.h"
+#include "k8s/objects/view-parts.h"
+#include "k8s/util/scalar.h"
+#include "k8s/util/text.h"
+
+/* The identity and environment annotations may have any name, but are never long. */
+#define SHORT_ANNOTATION 256
+
+char *
+object_key(const char *ns, const char *name)
+{
+    return str_empty(ns) ? xstrdup(str_or(name, "")) : xasprintf("%s/%s", ns, str_or(name, ""));
+}
+
+void
+meta_parse(struct meta *meta, json_object *object, strmap_filter *labels,
+           strmap_filter *annotations)
+{
+    json_object *metadata = js_object(object, "metadata");
+    const char *ns = str_or(js_string(metadata, "namespace"), "");
+    const char *name = str_or(js_string(metadata, "name"), "");
+    const char *uid = str_or(js_string(metadata, "uid"), "");
+
+    /* One allocation holds all five strings. */
+    *meta = (struct meta){.deleting = js_string(metadata, "deletionTimestamp") != NULL};
+    meta->key = xasprintf("%s%s%s%c%s%c%s%c%s", ns, *ns ? "/" : "", name, 0, ns, 0, uid, 0,
+                          str_or(js_string(metadata, "resourceVersion"), ""));
+    meta->name = meta->key + strlen(ns) + (*ns != '\0');
+    meta->ns = meta->name + strlen(name) + 1;
+    meta->uid = meta->ns + strlen(ns) + 1;
+    meta->version = meta->uid + strlen(uid) + 1;
+
+    scalar_time(js_string(metadata, "creationTimestamp"), &meta->created);
+    strmap_from_json(&meta->labels, js_object(metadata, "labels"), labels);
+    strmap_from_json(&meta->annotations, js_object(metadata, "annotations"), annotations);
+}
+
+void
+meta_clear(struct meta *meta)
+{
+    free(meta->key);
+    strmap_clear(&meta->labels);
+    strmap_clear(&meta->annotations);
+}
+
+struct object_ref
+meta_ref(const struct meta *meta, const char *api_version, const char *kind)
+{
+    return (struct object_ref){api_version, kind, meta->ns, meta->name, meta->uid};
+}
+
+int
+meta_compare_age(const struct meta *a, const struct meta *b)
+{
+    return a->created != b->created ? (a->created < b->created ? -1 : 1) : strcmp(a->key, b->key);
+}
+
+static bool
+is_ours(const char *key, const char *value UNUSED)
+{
+    return str_starts(key, CONSUL_KEY("")) || str_starts(key, "meshlet.io/");
+}
+
+bool
+view_keeps_annotation(const char *key, const char *value)
+{
+    return !str_eq(key, ORIGINAL_POD) && (is_ours(key, value) || strlen(value) <= SHORT_ANNOTATION);
+}
+
+static int
+port_number(json_object *object, const char *path)
+{
+    int64_t number = js_int(object, path, 0);
+    return number > 0 && number <= 65535 ? (int) number : 0;
+}
+
+struct named_port
+view_named_port(json_object *port, const char *number_field)
+{
+    return (struct named_port){
+        .name = xstrdup(str_or(js_string(port, "name"), "")),
+        .number = port_number(port, number_field),
+        .protocol = *str_or(js_string(port, "protocol"), "TCP"),
+    };
+}
+
+struct named_port *
+view_named_ports(json_object *array, const char *number_field, size_t *count)
+{
+    *count = js_length(array);
+    struct named_port *ports = *count ? xcalloc(*count, sizeof *ports) : NULL;
+    for (size_t i = 0; i < *count; i++) {
+        ports[i] = view_named_port(js_at(array, i), number_field);
+    }
+    return ports;
+}
+
+void
+view_free_ports(struct named_port *ports, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(ports[i].name);
+    }
+    free(ports);
+}
+
+struct port_ref
+view_port_ref(json_object *value)
+{
+    struct port_ref ref = {.number = port_number(value, "")};
+    const char *string = js_string(value, "");
+    if (!str_empty(string) && !scalar_port(string, &ref.number)) {
+        ref.name = xstrdup(string);
+    }
+    return ref;
+}
+
+static void *
+json_parse(json_object *object)
+{
+    js_unset(js_object(object, "metadata"), "managedFields");
+    return json_object_get(object);
+}
+
+const struct view_class json_view = {json_parse, js_destroy};
+
+static void *
+service_parse(json_object *object)
+{
+    struct service *service = xcalloc(1, sizeof *service);
+    meta_parse(&service->meta, object, is_ours, is_ours);
+
+    json_object *spec = js_object(object, "spec");
+    strmap_from_json(&service->selector, js_object(spec, "selector"), NULL);
+    const char *ip = js_string(spec, "clusterIP");
+    service->cluster_ip = str_empty(ip) || str_eq(ip, "None") ? NULL : xstrdup(ip);
+    service->external_name = js_is(spec, "type", "ExternalName");
+    service->publish_not_ready = js_bool(spec, "publishNotReadyAddresses", false);
+
+    json_object *ports = js_array(spec, "ports");
+    service->n_ports = js_length(ports);
+    service->ports = service->n_ports ? xcalloc(service->n_ports, sizeof *service->ports) : NULL;
+    for (size_t i = 0; i < service->n_ports; i++) {
+        struct service_port *port = &service->ports[i];
+        port->port = view_named_port(js_at(ports, i), "port");
+        port->target = view_port_ref(js_get(js_at(ports, i), "targetPort"));
+        if (!port->target.name && !port->target.number) {
+            port->target.number = port->port.number;
+        }
+    }
+    return service;
+}
+
+static void
+service_destroy(void *view)
+{
+    struct service *service = view;
+    if (service) {
+        meta_clear(&service->meta);
+        strmap_clear(&service->selector);
+        free(service->cluster_ip);
+        for (size_t i = 0; i < service->n_ports; i++) {
+            free(service->ports[i].port.name);
+            free(service->ports[i].target.name);
+        }
+        free(service->ports);
+        free(service);
+    }
+}
+
+const struct view_class service_view = {service_parse, service_destroy};
+
+struct object_ref
+service_ref(const struct service *service)
+{
+    return meta_ref(&service->meta, "v1", "Service");
+}
+
+static void *
+namespace_parse(json_object *object)
+{
+    struct namespace_info *info = xcalloc(1, sizeof *info);
+    meta_parse(&info->meta, object, NULL, view_keeps_annotation);
+    return info;
+}
+
+static void
+namespace_destroy(void *view)
+{
+    if (view) {
+        meta_clear(view);
+        free(view);
+    }
+}
+
+const struct view_class namespace_view = {namespace_parse, namespace_destroy};
+
+static void *
+slice_parse(json_object *object)
+{
+    struct slice *slice = xcalloc(1, sizeof *slice);
+    meta_parse(&slice->meta, object, NULL, is_ours);
+    slice->service = strmap_get(&slice->meta.labels, SLICE_SERVICE_LABEL);
+    slice->derived = str_eq(strmap_get(&slice->meta.labels, SLICE_MANAGER_LABEL), SLICE_CONTROLLER);
+    slice->ports = view_named_ports(js_array(object, "ports"), "port", &slice->n_ports);
+
+    json_object *endpoints = js_array(object, "endpoints");
+    JS_FOR_EACH (endpoint, endpoints) {
+        json_object *target = js_object(endpoint, "targetRef");
+        if (js_is(target, "kind", "Pod") && js_string(target, "name") &&
+            str_eq(str_or(js_string(target, "namespace"), slice->meta.ns), slice->meta.ns)) {
+            slice->entries = xgrow(slice->entries, slice->n_entries, sizeof *slice->entries);
+            slice->entries[slice->n_entries++] = (struct slice_entry){
+                .pod = xstrdup(js_string(target, "name")),
+                .uid = xstrdup_or_null(str_or(js_string(target, "uid"), NULL)),
+                .ready = js_bool(endpoint, "conditions.ready", true),
+            };
+        }
+    }
+    return slice;
+}
+
+static void
+slice_destroy(void *view)
+{
+    struct slice *slice = view;
+    if (slice) {
+        meta_clear(&slice->meta);
+        view_free_ports(slice->ports, slice->n_ports);
+        for (size_t i = 0; i < slice->n_entries; i++) {
+            free(slice->entries[i].pod);
+            free(slice->entries[i].uid);
+        }
+        free(slice->entries);
+        free(slice);
+    }
+}
+
+const struct view_class slice_view = {slice_parse, slice_destroy};

@@ -1,0 +1,110 @@
+#include "k8s/util/mem.h"
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void
+mem_exhausted(void)
+{
+    fputs("meshlet: out of memory\n", stderr);
+    abort();
+}
+
+static void *
+checked(void *memory)
+{
+    if (!memory) {
+        mem_exhausted();
+    }
+    return memory;
+}
+
+void *
+xmalloc(size_t size)
+{
+    return checked(malloc(size ? size : 1));
+}
+
+void *
+xcalloc(size_t count, size_t size)
+{
+    return checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *
+xrealloc(void *old, size_t size)
+{
+    return checked(realloc(old, size ? size : 1));
+}
+
+void *
+xgrow(void *array, size_t count, size_t item_size)
+{
+    /* The capacity is implied: the next power of two. */
+    if (!(count & (count - 1))) {
+        if (count > SIZE_MAX / 2 / item_size) {
+            mem_exhausted();
+        }
+        array = xrealloc(array, (count ? 2 * count : 1) * item_size);
+    }
+    memset((char *) array + count * item_size, 0, item_size);
+    return array;
+}
+
+char *
+xstrdup(const char *s)
+{
+    return xmemdup0(s, strlen(s));
+}
+
+char *
+xstrdup_or_null(const char *s)
+{
+    return s ? xstrdup(s) : NULL;
+}
+
+char *
+xmemdup0(const void *bytes, size_t length)
+{
+    char *copy = xmalloc(length + 1);
+    if (length) {
+        memcpy(copy, bytes, length);
+    }
+    copy[length] = '\0';
+    return copy;
+}
+
+char *
+xvasprintf(const char *format, va_list args)
+{
+    char *s;
+    if (vasprintf(&s, format, args) < 0) {
+        mem_exhausted();
+    }
+    return s;
+}
+
+char *
+xasprintf(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *s = xvasprintf(format, args);
+    va_end(args);
+    return s;
+}
+
+void
+xreplace(char **slot, char *value)
+{
+    free(*slot);
+    *slot = value;
+}
+
+void
+mem_cleanup(void *variable)
+{
+    free(*(void **) variable);
+}

@@ -1,0 +1,38 @@
+/* The views that one watch has gathered.  A list takes effect only once it is whole. */
+#pragma once
+
+#include "k8s/objects/view.h"
+#include "k8s/util/dict.h"
+
+/* In 'unreadable': an object whose very name could not be read, so it might be any of them. */
+#define STORE_UNNAMED ""
+
+struct store {
+    const struct view_class *view;
+    void (*changed)(void *aux, const char *key, const void *old, const void *now);
+    bool (*keep)(void *aux, json_object *); /* If set, all else counts as absent. */
+    void *aux;
+
+    struct dict objects;     /* key -> view */
+    struct dict unreadable;  /* key -> why; 'objects' keeps the last view of each */
+    bool unreadable_changed; /* For the owner to notice and reset. */
+
+    struct dict staged, staged_unreadable;
+};
+
+/* True if an object of this key may exist although a store's 'objects' lack it. */
+bool store_is_unknown(const struct dict *unreadable, const char *key);
+
+/* For a watch's events. */
+void store_put(struct store *, json_object *);
+void store_remove(struct store *, const char *key);
+void store_put_unreadable(struct store *, const char *key, const char *why);
+
+/* For a list's items.  store_commit() makes them the whole content. */
+void store_stage(struct store *, json_object *);
+void store_stage_unreadable(struct store *, const char *key, const char *why);
+void store_commit(struct store *);
+void store_abandon(struct store *);
+
+/* Frees everything, without calling 'changed'. */
+void store_clear(struct store *);
