@@ -48,7 +48,7 @@ describe(const struct rollout *rollout, enum routing_mode mode, const struct rou
 }
 
 static const char *
-why_skipped(const struct rollout *rollout, const struct cluster *cluster,
+why_skipped(const struct rollout *rollout, const struct node_cache *cache,
             const struct rollout_options *options, const char *node)
 {
     enum routing_mode mode = rollout_mode(rollout, options->mode);
@@ -56,10 +56,10 @@ why_skipped(const struct rollout *rollout, const struct cluster *cluster,
         return mode == MODE_OFF ? "its routing mode is off"
                                 : "it is no canary that names Istio objects";
     }
-    if (!str_empty(node) && !index_pod(cluster, rollout->meta.ns, rollout->meta.name, node)) {
+    if (!str_empty(node) && !index_pod(cache, rollout->meta.ns, rollout->meta.name, node)) {
         return "it has no pod on this node";
     }
-    return index_lookup(rollout, cluster, options).ignored;
+    return index_lookup(rollout, cache, options).ignored;
 }
 
 static void
@@ -80,7 +80,7 @@ route(struct world *world, const struct rollout *rollout, enum routing_mode mode
 }
 
 void
-preview_rollouts(json_object *manifests, const struct cluster *cluster,
+preview_rollouts(json_object *manifests, const struct node_cache *cache,
                  const struct rollout_options *options, const char *node, json_object *objects,
                  struct strlist *notes, struct problems *problems)
 {
@@ -90,7 +90,7 @@ preview_rollouts(json_object *manifests, const struct cluster *cluster,
     }
     DICT_FOR_EACH (entry, &world.rollouts) {
         const struct rollout *rollout = entry->value;
-        const char *skipped = why_skipped(rollout, cluster, options, node);
+        const char *skipped = why_skipped(rollout, cache, options, node);
         if (skipped) {
             strlist_take(notes,
                          xasprintf("Rollout/%s is not routed: %s.", rollout->meta.key, skipped));

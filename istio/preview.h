@@ -7,6 +7,6 @@
  * to the array 'objects' each VirtualService and DestinationRule that would change, whole.  A
  * guarded Rollout is taken as driven.  Unless 'node' is empty, only Rollouts with a pod on it
  * count.  'notes' gets a sentence for each Rollout that has no problem. */
-void preview_rollouts(json_object *manifests, const struct cluster *,
+void preview_rollouts(json_object *manifests, const struct node_cache *,
                       const struct rollout_options *, const char *node, json_object *objects,
                       struct strlist *notes, struct problems *);

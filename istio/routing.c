@@ -15,7 +15,7 @@
 #include "istio/virtual-service.h"
 #include "k8s/util/text.h"
 
-struct planner {
+struct routing_planner {
     const struct routing_inputs *inputs;
     const struct router *router;
     struct routing *routing;
@@ -24,7 +24,7 @@ struct planner {
 
 /* The object as the writes so far leave it. */
 static json_object *
-latest(const struct planner *planner, const struct target *target)
+latest(const struct routing_planner *planner, const struct target *target)
 {
     for (size_t i = planner->routing->n_writes; i--;) {
         if (planner->routing->writes[i].target == target) {
@@ -35,7 +35,7 @@ latest(const struct planner *planner, const struct target *target)
 }
 
 static struct edit
-edit_of(const struct planner *planner, const struct target *target)
+edit_of(const struct routing_planner *planner, const struct target *target)
 {
     const struct target *rule = planner->router->rule;
     return (struct edit){
@@ -50,7 +50,8 @@ edit_of(const struct planner *planner, const struct target *target)
 }
 
 static void
-stage(struct planner *planner, const struct target *target, void (*editor)(const struct edit *))
+stage(struct routing_planner *planner, const struct target *target,
+      void (*editor)(const struct edit *))
 {
     if (!target || !latest(planner, target)) {
         return;
@@ -70,7 +71,7 @@ stage(struct planner *planner, const struct target *target, void (*editor)(const
 }
 
 static void
-stage_services(struct planner *planner, void (*editor)(const struct edit *))
+stage_services(struct routing_planner *planner, void (*editor)(const struct edit *))
 {
     for (size_t i = 0; i < planner->router->n_targets; i++) {
         if (&planner->router->targets[i] != planner->router->rule) {
@@ -80,7 +81,7 @@ stage_services(struct planner *planner, void (*editor)(const struct edit *))
 }
 
 static int
-live_weight(const struct planner *planner)
+live_weight(const struct routing_planner *planner)
 {
     int weight = -1;
     for (size_t i = 0; weight < 0 && i < planner->router->n_targets; i++) {
@@ -91,7 +92,7 @@ live_weight(const struct planner *planner)
 }
 
 static void
-check_objects(const struct planner *planner)
+check_objects(const struct routing_planner *planner)
 {
     for (size_t i = 0; i < planner->router->n_targets; i++) {
         struct edit edit = edit_of(planner, &planner->router->targets[i]);
@@ -106,7 +107,7 @@ check_objects(const struct planner *planner)
 }
 
 static bool
-canary_is_moving(const struct planner *planner)
+canary_is_moving(const struct routing_planner *planner)
 {
     const struct decision *decision = &planner->routing->decision;
     if (!planner->router->rule || !decision->canary_available) {
@@ -121,7 +122,7 @@ canary_is_moving(const struct planner *planner)
 }
 
 static void
-stage_all(struct planner *planner)
+stage_all(struct routing_planner *planner)
 {
     const struct target *rule = planner->router->rule;
     if (canary_is_moving(planner)) {
@@ -150,7 +151,7 @@ routing_plan(const struct routing_inputs *inputs)
 {
     const struct rollout *rollout = inputs->rollout;
     struct routing routing = {0};
-    struct planner planner = {inputs, &rollout->router, &routing, NULL};
+    struct routing_planner planner = {inputs, &rollout->router, &routing, NULL};
     routing.live_weight = live_weight(&planner);
     problems_extend(&routing.problems, &rollout->problems);
     if (routing.problems.count || rollout->form == FORM_NONE) {
@@ -181,7 +182,7 @@ struct routing
 routing_clean_up(const struct routing_inputs *inputs)
 {
     struct routing routing = {.live_weight = -1};
-    struct planner planner = {inputs, &inputs->rollout->router, &routing, NULL};
+    struct routing_planner planner = {inputs, &inputs->rollout->router, &routing, NULL};
     stage_services(&planner, virtual_service_clean_up);
     stage(&planner, planner.router->rule, destination_rule_clean_up);
     problems_clear(&routing.problems); /* What we may not touch, we cannot have written. */

@@ -17,24 +17,24 @@
 
 /* Each command makes one call at a time, and runs the loop until that has ended. */
 static void
-finish_calls(struct errand *errand, const struct calls *calls)
+finish_calls(struct oneshot *oneshot, const struct calls *calls)
 {
     while (calls_busy(calls)) {
-        ev_run(errand->loop, EVRUN_ONCE);
+        ev_run(oneshot->loop, EVRUN_ONCE);
     }
 }
 
 bool
-errand_begin(struct errand *errand, const struct arguments *arguments)
+oneshot_begin(struct oneshot *oneshot, const struct arguments *arguments)
 {
-    *errand = (struct errand){.arguments = arguments, .config = command_load_config(arguments)};
-    if (!errand->config) {
-        errand->status = EXIT_USAGE;
+    *oneshot = (struct oneshot){.arguments = arguments, .config = command_load_config(arguments)};
+    if (!oneshot->config) {
+        oneshot->status = EXIT_USAGE;
         return false;
     }
-    errand->settings = config_settings(errand->config);
-    errand->dry_run = arguments->dry_run || errand->settings->dry_run;
-    errand->items = json_object_new_array();
+    oneshot->settings = config_settings(oneshot->config);
+    oneshot->dry_run = arguments->dry_run || oneshot->settings->dry_run;
+    oneshot->items = json_object_new_array();
     return true;
 }
 
@@ -53,41 +53,41 @@ check_files(const struct consul_settings *consul)
 }
 
 bool
-errand_connect(struct errand *errand, bool kubernetes_too)
+oneshot_connect(struct oneshot *oneshot, bool kubernetes_too)
 {
-    const struct settings *settings = errand->settings;
-    errand->loop = ev_loop_new(EVFLAG_AUTO);
-    if (!errand->loop) {
-        errand_fail(errand, "cannot make an event loop");
+    const struct settings *settings = oneshot->settings;
+    oneshot->loop = ev_loop_new(EVFLAG_AUTO);
+    if (!oneshot->loop) {
+        oneshot_fail(oneshot, "cannot make an event loop");
         return false;
     }
 
     AUTO_FREE char *error = check_files(&settings->consul);
     if (!error && kubernetes_too) {
-        errand->kube = kube_create(errand->loop, &settings->kubernetes, NULL, NULL, &error);
+        oneshot->kube = kube_create(oneshot->loop, &settings->kubernetes, NULL, NULL, &error);
     }
     if (!error) {
-        errand->consul = consul_client_create(errand->loop, settings, NULL, NULL, &error);
+        oneshot->consul = consul_client_create(oneshot->loop, settings, NULL, NULL, &error);
     }
     if (error) {
         command_error("%s", error);
-        errand->status = EXIT_USAGE;
+        oneshot->status = EXIT_USAGE;
         return false;
     }
 
-    for (int64_t deadline = clock_now() + PATIENCE; !consul_client_ready(errand->consul);) {
-        if (consul_client_error(errand->consul) && clock_now() >= deadline) {
-            errand_fail(errand, "Consul at %s: %s", settings->consul.address,
-                        consul_client_error(errand->consul));
+    for (int64_t deadline = clock_now() + PATIENCE; !consul_client_ready(oneshot->consul);) {
+        if (consul_client_error(oneshot->consul) && clock_now() >= deadline) {
+            oneshot_fail(oneshot, "Consul at %s: %s", settings->consul.address,
+                         consul_client_error(oneshot->consul));
             return false;
         }
-        ev_run(errand->loop, EVRUN_ONCE);
+        ev_run(oneshot->loop, EVRUN_ONCE);
     }
     return true;
 }
 
 static void
-print_report(const struct errand *errand, const char *if_empty)
+print_report(const struct oneshot *oneshot, const char *if_empty)
 {
     static const struct column columns[] = {
         {.heading = "KIND", .path = "kind"},
@@ -95,86 +95,86 @@ print_report(const struct errand *errand, const char *if_empty)
         {.heading = "RESULT", .path = "result", .state = true},
         {.heading = "DETAIL", .path = "detail", .wrap = true},
     };
-    if (errand->arguments->json) {
+    if (oneshot->arguments->json) {
         AUTO_JSON json_object *report = json_object_new_object();
-        js_set_bool(report, "complete", errand->status == EXIT_FINE);
-        js_set_bool(report, "dry_run", errand->dry_run);
-        js_set(report, "items", json_object_get(errand->items));
+        js_set_bool(report, "complete", oneshot->status == EXIT_FINE);
+        js_set_bool(report, "dry_run", oneshot->dry_run);
+        js_set(report, "items", json_object_get(oneshot->items));
         command_print_json(report);
-    } else if (js_length(errand->items)) {
-        table_print(errand->items, columns, ARRAY_SIZE(columns), false);
-    } else if (errand->status == EXIT_FINE) {
+    } else if (js_length(oneshot->items)) {
+        table_print(oneshot->items, columns, ARRAY_SIZE(columns), false);
+    } else if (oneshot->status == EXIT_FINE) {
         puts(if_empty);
     }
 }
 
 enum exit_status
-errand_end(struct errand *errand, const char *if_empty)
+oneshot_end(struct oneshot *oneshot, const char *if_empty)
 {
-    if (errand->status != EXIT_USAGE) {
-        print_report(errand, if_empty);
+    if (oneshot->status != EXIT_USAGE) {
+        print_report(oneshot, if_empty);
     }
-    json_object_put(errand->items);
-    consul_client_destroy(errand->consul);
-    kube_destroy(errand->kube);
-    if (errand->loop) {
-        ev_loop_destroy(errand->loop);
+    json_object_put(oneshot->items);
+    consul_client_destroy(oneshot->consul);
+    kube_destroy(oneshot->kube);
+    if (oneshot->loop) {
+        ev_loop_destroy(oneshot->loop);
     }
-    config_destroy(errand->config);
-    return errand->status;
+    config_destroy(oneshot->config);
+    return oneshot->status;
 }
 
 void
-errand_fail(struct errand *errand, const char *format, ...)
+oneshot_fail(struct oneshot *oneshot, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
     command_error("%s", message);
-    errand->status = EXIT_TROUBLE;
+    oneshot->status = EXIT_TROUBLE;
 }
 
 void
-errand_record(struct errand *errand, const char *kind, const char *name, enum errand_result result,
-              const char *detail)
+oneshot_record(struct oneshot *oneshot, const char *kind, const char *name,
+               enum oneshot_result result, const char *detail)
 {
     const char *words[] = {
-        [ERRAND_REMOVED] = errand->dry_run ? "would-remove" : "removed",
-        [ERRAND_KEPT] = "kept",
-        [ERRAND_FAILED] = "failed",
+        [ONESHOT_REMOVED] = oneshot->dry_run ? "would-remove" : "removed",
+        [ONESHOT_KEPT] = "kept",
+        [ONESHOT_FAILED] = "failed",
     };
-    json_object *item = js_append_object(errand->items);
+    json_object *item = js_append_object(oneshot->items);
     js_set_string(item, "kind", kind);
     js_set_string(item, "name", name);
     js_set_string(item, "result", words[result]);
     js_set_string(item, "detail", str_or(detail, ""));
-    if (result == ERRAND_FAILED) {
-        errand->status = EXIT_TROUBLE;
+    if (result == ONESHOT_FAILED) {
+        oneshot->status = EXIT_TROUBLE;
     }
 }
 
 void
-errand_reply_clear(struct errand_reply *reply)
+oneshot_reply_clear(struct oneshot_reply *reply)
 {
     free(reply->error);
     json_object_put(reply->object);
-    *reply = (struct errand_reply){0};
+    *reply = (struct oneshot_reply){0};
 }
 
 static void
 on_consul_reply(void *aux, const struct http_reply *reply, const char *error)
 {
-    *(struct errand_reply *) aux =
-        (struct errand_reply){.status = reply->status, .error = xstrdup_or_null(error)};
+    *(struct oneshot_reply *) aux =
+        (struct oneshot_reply){.status = reply->status, .error = xstrdup_or_null(error)};
 }
 
-struct errand_reply
-errand_call(struct errand *errand, const char *method, const char *prefix, const char *name,
-            const char *ns, json_object *body)
+struct oneshot_reply
+oneshot_call(struct oneshot *oneshot, const char *method, const char *prefix, const char *name,
+             const char *ns, json_object *body)
 {
-    struct errand_reply reply = {.status = 200};
-    if (errand->dry_run && !str_eq(method, "GET")) {
+    struct oneshot_reply reply = {.status = 200};
+    if (oneshot->dry_run && !str_eq(method, "GET")) {
         return reply;
     }
     AUTO_TEXT struct text path = {0};
@@ -183,12 +183,12 @@ errand_call(struct errand *errand, const char *method, const char *prefix, const
 
     struct calls calls = {0};
     struct consul_request request = {.method = method, .path = path.data, .ns = ns, .body = body};
-    consul_send(errand->consul, &calls, &request, on_consul_reply, &reply);
-    finish_calls(errand, &calls);
+    consul_send(oneshot->consul, &calls, &request, on_consul_reply, &reply);
+    finish_calls(oneshot, &calls);
     return reply;
 }
 
-struct listing {
+struct oneshot_listing {
     bool (*wanted)(const void *aux, json_object *item);
     const void *aux;
     json_object *items;
@@ -196,9 +196,9 @@ struct listing {
 };
 
 static void
-on_item(void *aux, const struct split_item *text)
+on_item(void *aux, const struct json_stream_item *text)
 {
-    struct listing *listing = aux;
+    struct oneshot_listing *listing = aux;
     AUTO_JSON json_object *item = js_parse(text->text, text->length, NULL);
     if (!js_object(item, "")) {
         xreplace(&listing->error, xstrdup("an item of the reply is malformed or too large"));
@@ -210,28 +210,28 @@ on_item(void *aux, const struct split_item *text)
 static void
 on_list(void *aux, const struct http_reply *reply, const char *error)
 {
-    struct listing *listing = aux;
-    if (error || !split_all(reply->body, reply->length, on_item, listing)) {
+    struct oneshot_listing *listing = aux;
+    if (error || !json_stream_all(reply->body, reply->length, on_item, listing)) {
         xreplace(&listing->error, xstrdup(str_or(error, "the reply is malformed")));
     }
 }
 
 json_object *
-errand_list(struct errand *errand, const char *path,
-            bool (*wanted)(const void *aux, json_object *item), const void *aux)
+oneshot_list(struct oneshot *oneshot, const char *path,
+             bool (*wanted)(const void *aux, json_object *item), const void *aux)
 {
-    struct listing listing = {wanted, aux, json_object_new_array(), NULL};
+    struct oneshot_listing listing = {wanted, aux, json_object_new_array(), NULL};
     struct consul_request request = {
         .path = path,
-        .ns = errand->settings->sync.namespaces ? "*" : NULL,
+        .ns = oneshot->settings->sync.namespaces ? "*" : NULL,
         .timeout = LIST_TIMEOUT,
         .max_body = LIST_LIMIT,
     };
     struct calls calls = {0};
-    consul_send(errand->consul, &calls, &request, on_list, &listing);
-    finish_calls(errand, &calls);
+    consul_send(oneshot->consul, &calls, &request, on_list, &listing);
+    finish_calls(oneshot, &calls);
     if (listing.error) {
-        errand_fail(errand, "cannot list %s: %s", path, listing.error);
+        oneshot_fail(oneshot, "cannot list %s: %s", path, listing.error);
         free(listing.error);
         json_object_put(listing.items);
         return NULL;
@@ -240,15 +240,15 @@ errand_list(struct errand *errand, const char *path,
 }
 
 const char *
-errand_namespace_of(const struct errand *errand, json_object *item)
+oneshot_namespace_of(const struct oneshot *oneshot, json_object *item)
 {
-    return errand->settings->sync.namespaces ? js_string(item, "Namespace") : NULL;
+    return oneshot->settings->sync.namespaces ? js_string(item, "Namespace") : NULL;
 }
 
 static void
 on_kube_reply(void *aux, const struct kube_reply *reply)
 {
-    *(struct errand_reply *) aux = (struct errand_reply){
+    *(struct oneshot_reply *) aux = (struct oneshot_reply){
         .status = reply->status,
         .error = xstrdup_or_null(reply->error),
         .absent = reply->absent,
@@ -256,13 +256,13 @@ on_kube_reply(void *aux, const struct kube_reply *reply)
     };
 }
 
-struct errand_reply
-errand_kube_get(struct errand *errand, const struct kube_kind *kind, const char *ns,
-                const char *name)
+struct oneshot_reply
+oneshot_kube_get(struct oneshot *oneshot, const struct kube_kind *kind, const char *ns,
+                 const char *name)
 {
-    struct errand_reply reply = {0};
+    struct oneshot_reply reply = {0};
     struct calls calls = {0};
-    kube_get(errand->kube, &calls, kind, ns, name, on_kube_reply, &reply);
-    finish_calls(errand, &calls);
+    kube_get(oneshot->kube, &calls, kind, ns, name, on_kube_reply, &reply);
+    finish_calls(oneshot, &calls);
     return reply;
 }

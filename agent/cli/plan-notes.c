@@ -10,10 +10,10 @@ static const char *
 why_not_wanted(const struct plan *plan, const struct pod *pod)
 {
     const struct sync_options *options = &plan->settings->sync;
-    AUTO_ENDPOINTS struct endpoints endpoints = endpoints_of(plan->cluster, pod);
+    AUTO_ENDPOINTS struct endpoints endpoints = endpoints_of(plan->cache, pod);
     AUTO_PROBLEMS struct problems problems = {0};
-    struct registration_input input = {options, pod, cluster_namespace(plan->cluster, pod->meta.ns),
-                                       .endpoints = &endpoints};
+    struct registration_input input = {
+        options, pod, node_cache_namespace(plan->cache, pod->meta.ns), .endpoints = &endpoints};
     AUTO_REGISTRATIONS struct registrations wanted = registrations_build(&input, &problems);
     enum pod_role role = registration_role(pod);
     if (!endpoints.count) {
@@ -63,7 +63,7 @@ note_pods(struct plan *plan)
         dict_put(&registered, str_or(js_string(body, "Meta." META_POD_UID), ""), body);
     }
     size_t left_out = 0;
-    DICT_FOR_EACH (entry, cluster_pods(plan->cluster)) {
+    DICT_FOR_EACH (entry, node_cache_pods(plan->cache)) {
         const struct pod *pod = entry->value;
         if (!dict_has(&registered, pod->meta.uid) && ++left_out <= MAX_POD_NOTES) {
             strlist_take(&plan->notes, xasprintf("Pod/%s is not registered: %s.", pod->meta.key,
@@ -86,7 +86,7 @@ plan_add_notes(struct plan *plan)
         pods += js_is(object, "kind", "Pod");
         deployments += js_is(object, "kind", "Deployment");
     }
-    size_t elsewhere = pods - dict_count(cluster_pods(plan->cluster));
+    size_t elsewhere = pods - dict_count(node_cache_pods(plan->cache));
     if (elsewhere) {
         strlist_take(&plan->notes, xasprintf("Pods not on node %s (node.name): %zu.",
                                              plan->settings->node_name, elsewhere));

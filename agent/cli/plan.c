@@ -98,14 +98,14 @@ plan_create(const struct settings *settings, const struct manifests *manifests)
         .settings = settings,
         .manifests = manifests,
         .inputs = manifests_to_array(manifests),
-        .cluster = cluster_create(),
+        .cache = node_cache_create(),
         .services = json_object_new_array(),
         .config_entries = json_object_new_array(),
         .objects = json_object_new_array(),
     };
     JS_FOR_EACH (object, plan.inputs) {
         if (!js_is(object, "kind", "Pod") || plan_pod_is_local(&plan, object)) {
-            cluster_load(plan.cluster, object);
+            node_cache_load(plan.cache, object);
         }
     }
     return plan;
@@ -115,7 +115,7 @@ static void
 plan_destroy(struct plan *plan)
 {
     json_object_put(plan->inputs);
-    cluster_destroy(plan->cluster);
+    node_cache_destroy(plan->cache);
     json_object_put(plan->services);
     json_object_put(plan->config_entries);
     json_object_put(plan->objects);
@@ -145,11 +145,11 @@ plan_routes(struct plan *plan)
 static void
 run_previews(struct plan *plan)
 {
-    preview_services(plan->cluster, &plan->settings->sync, plan->services, &plan->problems);
+    preview_services(plan->cache, &plan->settings->sync, plan->services, &plan->problems);
 
     struct rollout_options options = rollouts_options(plan->settings);
-    preview_rollouts(plan->inputs, plan->cluster, &options, plan->settings->node_name,
-                     plan->objects, &plan->notes, &plan->problems);
+    preview_rollouts(plan->inputs, plan->cache, &options, plan->settings->node_name, plan->objects,
+                     &plan->notes, &plan->problems);
     plan_routes(plan);
 }
 

@@ -10,8 +10,8 @@ struct plan {
     /* What each job's preview reads, and may not change. */
     const struct settings *settings;
     const struct manifests *manifests;
-    json_object *inputs;     /* The array of all the objects. */
-    struct cluster *cluster; /* Of the pods, only the local ones. */
+    json_object *inputs;      /* The array of all the objects. */
+    struct node_cache *cache; /* Of the pods, only the local ones. */
 
     /* What they append to. */
     json_object *services;

@@ -23,64 +23,64 @@ is_candidate(const void *aux, json_object *token)
 
 /* A misspelled method would otherwise look like one with nothing to reap. */
 static bool
-method_exists(struct errand *errand, const char *method)
+method_exists(struct oneshot *oneshot, const char *method)
 {
-    const struct sync_options *sync = &errand->settings->sync;
+    const struct sync_options *sync = &oneshot->settings->sync;
     const char *ns =
         sync->namespaces && !sync->namespace_mirroring ? sync->destination_namespace : NULL;
-    AUTO_ERRAND_REPLY struct errand_reply reply =
-        errand_call(errand, "GET", "/v1/acl/auth-method/", method, ns, NULL);
+    AUTO_ONESHOT_REPLY struct oneshot_reply reply =
+        oneshot_call(oneshot, "GET", "/v1/acl/auth-method/", method, ns, NULL);
     AUTO_FREE char *quoted = str_quote(method);
     if (reply.status == 404) {
-        errand_fail(errand, "Consul has no auth method %s", quoted);
+        oneshot_fail(oneshot, "Consul has no auth method %s", quoted);
     } else if (reply.error) {
-        errand_fail(errand, "cannot read the auth method %s (this command needs acl:write): %s",
-                    quoted, reply.error);
+        oneshot_fail(oneshot, "cannot read the auth method %s (this command needs acl:write): %s",
+                     quoted, reply.error);
     }
     return !reply.error;
 }
 
 /* Returns false if a server has stopped answering. */
 static bool
-reap_token(struct errand *errand, json_object *token, const char *pod)
+reap_token(struct oneshot *oneshot, json_object *token, const char *pod)
 {
     const char *accessor = js_string(token, "AccessorID");
     AUTO_FREE char *ns = xmemdup0(pod, strcspn(pod, "/"));
-    AUTO_ERRAND_REPLY struct errand_reply found =
-        errand_kube_get(errand, &kube_pods, ns, pod + strlen(ns) + 1);
+    AUTO_ONESHOT_REPLY struct oneshot_reply found =
+        oneshot_kube_get(oneshot, &kube_pods, ns, pod + strlen(ns) + 1);
     if (!found.absent) {
         if (found.error) {
             AUTO_FREE char *detail = xasprintf("cannot look for pod %s: %s", pod, found.error);
-            errand_record(errand, "token", accessor, ERRAND_FAILED, detail);
+            oneshot_record(oneshot, "token", accessor, ONESHOT_FAILED, detail);
         }
         return found.status != 0;
     }
 
-    AUTO_ERRAND_REPLY struct errand_reply deleted = errand_call(
-        errand, "DELETE", "/v1/acl/token/", accessor, errand_namespace_of(errand, token), NULL);
+    AUTO_ONESHOT_REPLY struct oneshot_reply deleted = oneshot_call(
+        oneshot, "DELETE", "/v1/acl/token/", accessor, oneshot_namespace_of(oneshot, token), NULL);
     bool failed = deleted.error && deleted.status != 404;
     AUTO_FREE char *detail = xasprintf("pod %s is gone", pod);
-    errand_record(errand, "token", accessor, failed ? ERRAND_FAILED : ERRAND_REMOVED,
-                  failed ? deleted.error : detail);
+    oneshot_record(oneshot, "token", accessor, failed ? ONESHOT_FAILED : ONESHOT_REMOVED,
+                   failed ? deleted.error : detail);
     return deleted.status != 0;
 }
 
 static void
-reap_tokens(struct errand *errand, const char *method)
+reap_tokens(struct oneshot *oneshot, const char *method)
 {
     /* Across Consul namespaces the filter would need the method's own; is_candidate() suffices. */
     AUTO_TEXT struct text path = {0};
     text_puts(&path, "/v1/acl/tokens");
-    if (!errand->settings->sync.namespaces) {
+    if (!oneshot->settings->sync.namespaces) {
         text_puts(&path, "?authmethod=");
         text_put_url(&path, method);
     }
 
     struct criteria criteria = {method, clock_wall()};
-    AUTO_JSON json_object *tokens = errand_list(errand, path.data, is_candidate, &criteria);
+    AUTO_JSON json_object *tokens = oneshot_list(oneshot, path.data, is_candidate, &criteria);
     JS_FOR_EACH (token, tokens) {
         AUTO_FREE char *pod = reap_pod_of(token, method, criteria.wall);
-        if (!reap_token(errand, token, pod)) {
+        if (!reap_token(oneshot, token, pod)) {
             break;
         }
     }
@@ -88,15 +88,15 @@ reap_tokens(struct errand *errand, const char *method)
 
 /* Our token has registered nothing, and is too strong to leave behind at each run. */
 static void
-log_out(struct errand *errand)
+log_out(struct oneshot *oneshot)
 {
-    bool dry_run = errand->dry_run;
-    errand->dry_run = false;
-    AUTO_ERRAND_REPLY struct errand_reply reply =
-        errand_call(errand, "POST", "/v1/acl/logout", NULL, NULL, NULL);
-    errand->dry_run = dry_run;
+    bool dry_run = oneshot->dry_run;
+    oneshot->dry_run = false;
+    AUTO_ONESHOT_REPLY struct oneshot_reply reply =
+        oneshot_call(oneshot, "POST", "/v1/acl/logout", NULL, NULL, NULL);
+    oneshot->dry_run = dry_run;
     if (reply.error) {
-        errand_fail(errand, "cannot log out of Consul: %s", reply.error);
+        oneshot_fail(oneshot, "cannot log out of Consul: %s", reply.error);
     }
 }
 
@@ -110,16 +110,16 @@ run(const struct arguments *arguments)
         return EXIT_USAGE;
     }
 
-    struct errand errand;
-    if (errand_begin(&errand, arguments) && errand_connect(&errand, true)) {
-        if (method_exists(&errand, method)) {
-            reap_tokens(&errand, method);
+    struct oneshot oneshot;
+    if (oneshot_begin(&oneshot, arguments) && oneshot_connect(&oneshot, true)) {
+        if (method_exists(&oneshot, method)) {
+            reap_tokens(&oneshot, method);
         }
-        if (!str_empty(errand.settings->consul.auth_method)) {
-            log_out(&errand);
+        if (!str_empty(oneshot.settings->consul.auth_method)) {
+            log_out(&oneshot);
         }
     }
-    return errand_end(&errand, "No token is left over.");
+    return oneshot_end(&oneshot, "No token is left over.");
 }
 
 const struct command reap_tokens_command = {

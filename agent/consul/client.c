@@ -28,10 +28,10 @@ struct consul_client {
     struct http *ordinary, *blocking;
     struct http *control; /* One connection for the session's own calls; idle between them. */
     struct calls control_calls;
-    struct tripwire tripwire;
+    struct idle_close_watch idle_close;
 
-    struct session *session;
-    enum session_step step; /* The last that was sent. */
+    struct consul_conn *conn;
+    enum consul_conn_step step; /* The last that was sent. */
     struct timer timer;
     int64_t unready_since; /* NEVER while ready. */
     int64_t heard_at;      /* When an ordinary call was last answered. */
@@ -43,10 +43,10 @@ struct consul_client {
 };
 
 /* An ordinary call in flight. */
-struct exchange {
+struct consul_exchange {
     struct consul_client *client;
     char *token;
-    uint64_t write; /* As session_observe() wants it. */
+    uint64_t write; /* As consul_conn_observe() wants it. */
     struct timer overdue;
     consul_done_fn *done;
     void *aux;
@@ -108,14 +108,14 @@ send_with_token(struct http *http, struct calls *calls, struct http_request requ
 static void
 report(struct consul_client *client)
 {
-    const struct session *session = client->session;
-    if (session_fault(session)) {
+    const struct consul_conn *conn = client->conn;
+    if (consul_conn_fault(conn)) {
         component_set(client->component, COMPONENT_FAILING, "%s: %s", client->address,
-                      session_fault(session));
-    } else if (session_ready(session)) {
-        AUTO_FREE char *version = consul_version_format(session_version(session));
+                      consul_conn_fault(conn));
+    } else if (consul_conn_ready(conn)) {
+        AUTO_FREE char *version = consul_version_format(consul_conn_version(conn));
         component_set(client->component, COMPONENT_OK, "%s, version %s%s", client->address, version,
-                      session_version_detected(session) ? "" : " (Consul did not tell)");
+                      consul_conn_version_detected(conn) ? "" : " (Consul did not tell)");
     }
 }
 
@@ -123,34 +123,34 @@ static void
 on_control_reply(void *aux, const struct http_reply *reply)
 {
     struct consul_client *client = aux;
-    const char *secret = client->step == SESSION_LOGIN      ? client->bearer
-                         : client->step == SESSION_IDENTIFY ? session_candidate(client->session)
-                                                            : session_token(client->session);
+    const char *secret = client->step == CONN_LOGIN      ? client->bearer
+                         : client->step == CONN_IDENTIFY ? consul_conn_candidate(client->conn)
+                                                         : consul_conn_token(client->conn);
     AUTO_FREE char *error = describe_failure(reply, secret);
-    if (error && reply->status && client->step == SESSION_LOGIN) {
+    if (error && reply->status && client->step == CONN_LOGIN) {
         AUTO_FREE char *method = str_quote(client->auth_method);
         xreplace(&error, xasprintf("cannot log in with auth method %s: %s", method, error));
-    } else if (error && reply->status && client->step == SESSION_IDENTIFY) {
+    } else if (error && reply->status && client->step == CONN_IDENTIFY) {
         xreplace(&error, xasprintf("cannot look up our ACL token: %s", error));
     }
     xreplace(&client->bearer, NULL);
 
-    bool was_ready = session_ready(client->session);
-    struct session_reply answer = {reply->status, error, reply->body, reply->length};
-    session_reply(client->session, &answer, clock_now());
-    if (was_ready && !session_ready(client->session) && !reply->status) {
+    bool was_ready = consul_conn_ready(client->conn);
+    struct consul_conn_reply answer = {reply->status, error, reply->body, reply->length};
+    consul_conn_reply(client->conn, &answer, clock_now());
+    if (was_ready && !consul_conn_ready(client->conn) && !reply->status) {
         http_reset(client->ordinary, error);
         http_reset(client->blocking, error);
     }
-    tripwire_arm(&client->tripwire, reply->status ? reply->socket : -1);
+    idle_close_watch_arm(&client->idle_close, reply->status ? reply->socket : -1);
     timer_set(&client->timer, 0);
 }
 
 static void
 send_control(struct consul_client *client, struct http_request request, const char *token)
 {
-    if (tripwire_disarm(&client->tripwire)) {
-        session_hangup(client->session, clock_now());
+    if (idle_close_watch_disarm(&client->idle_close)) {
+        consul_conn_hangup(client->conn, clock_now());
     }
     request.done = on_control_reply;
     request.aux = client;
@@ -164,7 +164,7 @@ log_in(struct consul_client *client)
     AUTO_FREE char *error = credentials_account_token(client->kubernetes, &client->bearer);
     if (error) {
         xreplace(&error, xasprintf("cannot log in: %s", error));
-        session_reply(client->session, &(struct session_reply){-1, error, "", 0}, clock_now());
+        consul_conn_reply(client->conn, &(struct consul_conn_reply){-1, error, "", 0}, clock_now());
         return;
     }
 
@@ -181,27 +181,27 @@ log_in(struct consul_client *client)
 }
 
 static void
-take_step(struct consul_client *client, enum session_step step)
+take_step(struct consul_client *client, enum consul_conn_step step)
 {
-    struct session *session = client->session;
-    if (step == SESSION_READ_TOKEN) {
+    struct consul_conn *conn = client->conn;
+    if (step == CONN_READ_TOKEN) {
         AUTO_FREE char *token = NULL;
         AUTO_FREE char *error = file_read_secret(client->token_file, &token);
-        session_token_read(session, token, error, clock_now());
+        consul_conn_token_read(conn, token, error, clock_now());
         return;
     }
 
     client->step = step;
-    if (step == SESSION_LOGIN) {
+    if (step == CONN_LOGIN) {
         log_in(client);
-    } else if (step == SESSION_IDENTIFY) {
+    } else if (step == CONN_IDENTIFY) {
         send_control(client,
                      (struct http_request){.path = "/v1/acl/token/self", .timeout = PROBE_TIMEOUT},
-                     session_candidate(session));
+                     consul_conn_candidate(conn));
     } else {
         send_control(client,
                      (struct http_request){.path = "/v1/agent/self", .timeout = PROBE_TIMEOUT},
-                     session_token(session));
+                     consul_conn_token(conn));
     }
 }
 
@@ -209,12 +209,12 @@ static void
 advance(void *aux)
 {
     struct consul_client *client = aux;
-    for (enum session_step step; (step = session_next(client->session, clock_now()));) {
+    for (enum consul_conn_step step; (step = consul_conn_next(client->conn, clock_now()));) {
         take_step(client, step);
     }
 
     int64_t now = clock_now();
-    int64_t deadline = session_deadline(client->session);
+    int64_t deadline = consul_conn_deadline(client->conn);
     if (deadline != NEVER) {
         timer_set(&client->timer, MAX(deadline - now, 0));
     }
@@ -222,7 +222,7 @@ advance(void *aux)
     report(client);
 
     bool has_error = consul_client_error(client) != NULL;
-    bool news = session_take_news(client->session) || (has_error && !client->had_error);
+    bool news = consul_conn_take_news(client->conn) || (has_error && !client->had_error);
     client->had_error = has_error;
     if (news) {
         hooks_run(&client->hooks, NULL);
@@ -233,14 +233,14 @@ static void
 on_hangup(void *aux)
 {
     struct consul_client *client = aux;
-    session_hangup(client->session, clock_now());
+    consul_conn_hangup(client->conn, clock_now());
     advance(client);
 }
 
 static void
 on_reply(void *aux, const struct http_reply *reply)
 {
-    struct exchange *exchange = aux;
+    struct consul_exchange *exchange = aux;
     struct consul_client *client = exchange->client;
     AUTO_FREE char *error = describe_failure(reply, exchange->token);
     if (reply->status) {
@@ -250,8 +250,8 @@ on_reply(void *aux, const struct http_reply *reply)
         metrics_count_write(client->metrics, TARGET_CONSUL, error != NULL);
     }
 
-    struct session_reply answer = {reply->status, error, reply->body, reply->length};
-    session_observe(client->session, &answer, exchange->write, clock_now());
+    struct consul_conn_reply answer = {reply->status, error, reply->body, reply->length};
+    consul_conn_observe(client->conn, &answer, exchange->write, clock_now());
     if (error) {
         timer_set(&client->timer, 0);
     } else {
@@ -264,13 +264,13 @@ on_reply(void *aux, const struct http_reply *reply)
 static void
 on_overdue(void *aux)
 {
-    struct exchange *exchange = aux;
+    struct consul_exchange *exchange = aux;
     struct consul_client *client = exchange->client;
     int64_t left = client->heard_at + LONGEST_SILENCE - clock_now();
     if (left > 0) {
         timer_set(&exchange->overdue, left);
     } else {
-        session_silence(client->session, clock_now());
+        consul_conn_silence(client->conn, clock_now());
         timer_set(&client->timer, 0);
     }
 }
@@ -278,7 +278,7 @@ on_overdue(void *aux)
 static void
 exchange_destroy(void *aux)
 {
-    struct exchange *exchange = aux;
+    struct consul_exchange *exchange = aux;
     timer_stop(&exchange->overdue);
     free(exchange->token);
     free(exchange);
@@ -303,10 +303,10 @@ consul_send(struct consul_client *client, struct calls *calls, const struct cons
     add_parameter(&path, "partition", client->partition);
 
     bool reads = str_eq(str_or(request->method, "GET"), "GET");
-    struct exchange *exchange = xmalloc(sizeof *exchange);
-    *exchange = (struct exchange){
+    struct consul_exchange *exchange = xmalloc(sizeof *exchange);
+    *exchange = (struct consul_exchange){
         .client = client,
-        .token = xstrdup_or_null(session_token(client->session)),
+        .token = xstrdup_or_null(consul_conn_token(client->conn)),
         .write = reads ? 0 : identify_write(request->path, request->body),
         .done = done,
         .aux = aux,
@@ -381,14 +381,14 @@ consul_client_create(struct ev_loop *loop, const struct settings *settings, stru
         .token_file = xstrdup(consul->token_file),
         .auth_method = xstrdup(consul->auth_method),
         .kubernetes = &settings->kubernetes,
-        .session = session_create(source, consul->token, settings->sync.version, clock_rng()),
+        .conn = consul_conn_create(source, consul->token, settings->sync.version, clock_rng()),
         .unready_since = clock_now(),
         .component = health_add(health, "consul"),
         .metrics = metrics,
     };
     open_connections(client, loop, consul, &address);
     consul_address_clear(&address);
-    tripwire_init(&client->tripwire, loop, on_hangup, client);
+    idle_close_watch_init(&client->idle_close, loop, on_hangup, client);
     timer_init(&client->timer, loop, advance, client);
     timer_set(&client->timer, 0);
     return client;
@@ -402,11 +402,11 @@ consul_client_destroy(struct consul_client *client)
     }
     /* No logout: the agent goes on syncing our instances to the catalog with this token. */
     timer_stop(&client->timer);
-    tripwire_disarm(&client->tripwire);
+    idle_close_watch_disarm(&client->idle_close);
     http_destroy(client->control);
     http_destroy(client->ordinary);
     http_destroy(client->blocking);
-    session_destroy(client->session);
+    consul_conn_destroy(client->conn);
     free(client->address);
     free(client->partition);
     free(client->node);
@@ -419,13 +419,13 @@ consul_client_destroy(struct consul_client *client)
 bool
 consul_client_ready(const struct consul_client *client)
 {
-    return session_ready(client->session);
+    return consul_conn_ready(client->conn);
 }
 
 const char *
 consul_client_error(const struct consul_client *client)
 {
-    return consul_client_ready(client) ? NULL : session_fault(client->session);
+    return consul_client_ready(client) ? NULL : consul_conn_fault(client->conn);
 }
 
 int64_t
@@ -438,13 +438,13 @@ consul_client_outage(const struct consul_client *client)
 struct consul_version
 consul_client_version(const struct consul_client *client)
 {
-    return session_version(client->session);
+    return consul_conn_version(client->conn);
 }
 
 const char *
-consul_client_token_mark(const struct consul_client *client)
+consul_client_token_hash(const struct consul_client *client)
 {
-    return session_mark(client->session);
+    return consul_conn_token_hash(client->conn);
 }
 
 struct hooks *

@@ -28,7 +28,7 @@ int64_t consul_client_outage(const struct consul_client *);
 struct consul_version consul_client_version(const struct consul_client *);
 
 /* A short hash of our token's accessor, for the Meta synced-with; NULL without a token. */
-const char *consul_client_token_mark(const struct consul_client *);
+const char *consul_client_token_hash(const struct consul_client *);
 
 /* Run, with a NULL event, when readiness, the version or the token changes, and when Consul may
  * have restarted: time to list again.  Also run when the first try has failed. */

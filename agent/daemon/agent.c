@@ -31,7 +31,7 @@ create_clients(struct agent *agent, char **error)
     if (!agent->kube) {
         return false;
     }
-    kube_set_board(agent->kube, agent->board);
+    kube_set_problem_set(agent->kube, agent->problem_set);
     agent->events = events_create(agent);
     agent->local = local_create(agent->loop, agent->kube, settings->node_name);
 
@@ -62,10 +62,10 @@ agent_create(struct ev_loop *loop, struct config *config, char **error)
     agent->config = config;
     agent->settings = config_settings(config);
     agent->health = health_create();
-    agent->board = board_create();
+    agent->problem_set = problem_set_create();
     agent->metrics = metrics_create();
-    agent->queue = queue_create(loop, agent->metrics);
-    queue_set_dry_run(agent->queue, agent->settings->dry_run);
+    agent->queue = work_queue_create(loop, agent->metrics);
+    work_queue_set_dry_run(agent->queue, agent->settings->dry_run);
     if (!create_clients(agent, error)) {
         agent_destroy(agent);
         return NULL;
@@ -91,9 +91,9 @@ agent_destroy(struct agent *agent)
     }
     free(agent->jobs);
     destroy_clients(agent);
-    queue_destroy(agent->queue);
+    work_queue_destroy(agent->queue);
     metrics_destroy(agent->metrics);
-    board_destroy(agent->board);
+    problem_set_destroy(agent->problem_set);
     health_destroy(agent->health);
     free(agent);
 }
@@ -119,7 +119,7 @@ void
 agent_reconfigure(struct agent *agent)
 {
     log_configure(agent->settings->log.level, agent->settings->log.format);
-    queue_set_dry_run(agent->queue, agent->settings->dry_run);
+    work_queue_set_dry_run(agent->queue, agent->settings->dry_run);
     events_resume(agent->events);
     for (const struct job *job = agent->jobs; job < agent->jobs + agent->n_jobs; job++) {
         if (job->type->reconfigure) {

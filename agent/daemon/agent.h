@@ -13,12 +13,12 @@ struct agent {
     struct config *config; /* The layers behind 'settings'. */
 
     struct health *health;
-    struct board *board;
+    struct problem_set *problem_set;
     struct metrics *metrics;
-    struct queue *queue;
+    struct work_queue *queue;
 
     struct kube *kube;
-    struct local *local;
+    struct local_watches *local;
     struct events *events;
     struct consul_client *consul;
     struct leases *leases;

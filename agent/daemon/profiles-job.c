@@ -18,10 +18,10 @@ struct profiles {
     struct component *component;
     struct timer timer;
 
-    struct follower *follower; /* NULL if the job is off. */
-    struct informer *probe;    /* Tells whether NodeProfiles are served. */
+    struct profile_applier *applier; /* NULL if the job is off. */
+    struct informer *probe;          /* Tells whether NodeProfiles are served. */
     struct lease *lease;
-    struct leader *leader;
+    struct profiles_leader *leader;
 
     char *denial; /* Why we stand back, until a later attempt has listed everything. */
     int64_t denied_until;
@@ -37,7 +37,7 @@ update_soon(void *aux)
 static bool
 crds_missing(const struct profiles *job)
 {
-    return follower_missing(job->follower) || (job->probe && informer_missing(job->probe));
+    return profile_applier_missing(job->applier) || (job->probe && informer_missing(job->probe));
 }
 
 static void
@@ -58,10 +58,10 @@ static void
 set_leading(struct profiles *job, bool leading)
 {
     if (leading && !job->leader) {
-        job->leader = leader_create(job->agent, job->lease, update_soon, job);
+        job->leader = profiles_leader_create(job->agent, job->lease, update_soon, job);
         kube_probe_every(job->agent->kube, NAME, job->agent->settings->redis.lease_ttl / 3);
     } else if (!leading && job->leader) {
-        leader_destroy(STEAL(job->leader));
+        profiles_leader_destroy(STEAL(job->leader));
         kube_probe_every(job->agent->kube, NAME, 0);
     }
 }
@@ -70,10 +70,10 @@ set_leading(struct profiles *job, bool leading)
 static bool
 is_able(struct profiles *job)
 {
-    if (job->leader && leader_denied(job->leader)) {
-        xreplace(&job->denial, xstrdup_or_null(leader_error(job->leader)));
+    if (job->leader && profiles_leader_denied(job->leader)) {
+        xreplace(&job->denial, xstrdup_or_null(profiles_leader_error(job->leader)));
         job->denied_until = clock_now() + STAND_BACK;
-    } else if (job->leader ? leader_listed(job->leader)
+    } else if (job->leader ? profiles_leader_listed(job->leader)
                            : lease_holder(job->lease) && clock_now() >= job->denied_until) {
         xreplace(&job->denial, NULL);
     }
@@ -84,10 +84,10 @@ is_able(struct profiles *job)
 static void
 update_lease(struct profiles *job)
 {
-    if (!job->probe && follower_listed(job->follower)) {
+    if (!job->probe && profile_applier_listed(job->applier)) {
         start_probe(job);
     }
-    if (!job->probe || !informer_listed(job->probe) || !follower_listed(job->follower)) {
+    if (!job->probe || !informer_listed(job->probe) || !profile_applier_listed(job->applier)) {
         set_leading(job, false);
         lease_drop(STEAL(job->lease));
         xreplace(&job->denial, NULL);
@@ -111,9 +111,9 @@ static void
 report_state(const struct profiles *job)
 {
     struct component *component = job->component;
-    AUTO_FREE char *own_error = follower_error(job->follower);
+    AUTO_FREE char *own_error = profile_applier_error(job->applier);
     const char *error = own_error ? own_error : profile_watch_error(job->probe);
-    error = error || !job->leader ? error : leader_error(job->leader);
+    error = error || !job->leader ? error : profiles_leader_error(job->leader);
     error = error ? error : job->denial;
 
     if (error) {
@@ -122,7 +122,7 @@ report_state(const struct profiles *job)
         component_set(component, COMPONENT_OFF, "no redis.url, so it only applies");
     } else if (crds_missing(job)) {
         component_set(component, COMPONENT_IDLE, "the NodeProfile CRDs are missing");
-    } else if (job->leader && leader_listed(job->leader)) {
+    } else if (job->leader && profiles_leader_listed(job->leader)) {
         component_set(component, COMPONENT_OK, "planning for all nodes");
     } else if (job->leader || !job->lease) {
         component_set(component, COMPONENT_STARTING, "listing");
@@ -155,7 +155,7 @@ create(struct agent *agent)
         return job;
     }
     timer_init(&job->timer, agent->loop, update, job);
-    job->follower = follower_create(agent, update_soon, job);
+    job->applier = profile_applier_create(agent, update_soon, job);
     return job;
 }
 
@@ -167,7 +167,7 @@ destroy(void *state)
     set_leading(job, false);
     lease_drop(job->lease);
     informer_destroy(job->probe);
-    follower_destroy(job->follower);
+    profile_applier_destroy(job->applier);
     free(job->denial);
     free(job);
 }
@@ -176,8 +176,8 @@ static void
 reconfigure(void *state)
 {
     struct profiles *job = state;
-    if (job->follower) {
-        follower_reconfigure(job->follower);
+    if (job->applier) {
+        profile_applier_reconfigure(job->applier);
     }
 }
 
@@ -185,17 +185,17 @@ static bool
 synced(const void *state)
 {
     const struct profiles *job = state;
-    if (!job->follower) {
+    if (!job->applier) {
         return true;
     }
-    if (!follower_synced(job->follower)) {
+    if (!profile_applier_synced(job->applier)) {
         return false;
     }
     if (!leases_enabled(job->agent->leases) || crds_missing(job)) {
         return true;
     }
     if (job->leader) {
-        return leader_synced(job->leader);
+        return profiles_leader_synced(job->leader);
     }
     return leases_in_emergency(job->agent->leases) ||
            (job->lease && lease_decided(job->lease) && !lease_held(job->lease));
@@ -205,7 +205,7 @@ static json_object *
 list(void *state)
 {
     const struct profiles *job = state;
-    return job->follower ? follower_list(job->follower) : json_object_new_array();
+    return job->applier ? profile_applier_list(job->applier) : json_object_new_array();
 }
 
 static void

@@ -45,7 +45,7 @@ file_problems(struct agent *agent, const struct strlist *errors, const struct st
         problems_add(&problems, node_ref(agent), "RestartNeeded",
                      "%s has changed, which takes a restart of meshlet", awaiting->items[i]);
     }
-    board_set(agent->board, "settings", "files", &problems);
+    problem_set_set(agent->problem_set, "settings", "files", &problems);
 }
 
 static void

@@ -22,7 +22,7 @@ report_status(const struct agent *agent)
     js_set_bool(status, "synced", agent_synced(agent));
     js_set_bool(status, "ready", agent->ready);
     js_set_bool(status, "dry_run", agent->settings->dry_run);
-    js_set_int(status, "pending_writes", (int64_t) queue_pending(agent->queue));
+    js_set_int(status, "pending_writes", (int64_t) work_queue_pending(agent->queue));
     js_set(status, "components", health_to_json(agent->health));
 
     json_object *counts = js_ensure_object(status, "counts");
@@ -33,7 +33,7 @@ report_status(const struct agent *agent)
     }
 
     AUTO_PROBLEMS struct problems problems = {0};
-    board_collect(agent->board, &problems);
+    problem_set_collect(agent->problem_set, &problems);
     js_set(status, "problems", problems_to_json(&problems));
     return status;
 }

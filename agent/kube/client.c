@@ -10,7 +10,7 @@ const struct kube_kind kube_services = {"v1", "Service", "services"};
 const struct kube_kind kube_namespaces = {"v1", "Namespace", "namespaces"};
 const struct kube_kind kube_slices = {"discovery.k8s.io/v1", "EndpointSlice", "endpointslices"};
 
-struct exchange {
+struct kube_exchange {
     struct kube *kube;
     bool is_write;
     char *name;
@@ -21,7 +21,7 @@ struct exchange {
 static void
 exchange_destroy(void *aux)
 {
-    struct exchange *exchange = aux;
+    struct kube_exchange *exchange = aux;
     free(exchange->name);
     free(exchange);
 }
@@ -29,16 +29,16 @@ exchange_destroy(void *aux)
 static void
 on_reply(void *aux, const struct http_reply *http)
 {
-    struct exchange *exchange = aux;
+    struct kube_exchange *exchange = aux;
     struct kube *kube = exchange->kube;
-    session_replied(kube, http);
+    kube_conn_replied(kube, http);
 
     AUTO_FREE char *malformed = NULL;
     AUTO_JSON json_object *body = js_parse(http->body, http->length, &malformed);
     AUTO_FREE char *error = NULL;
     struct kube_reply reply = {.status = http->status, .retry_after = http->retry_after};
     if (http->status < 200 || http->status >= 300) {
-        error = session_describe(kube, http);
+        error = kube_conn_describe(kube, http);
         reply.absent = http->status == 404 && js_is(body, "reason", "NotFound") &&
                        js_is(body, "details.name", exchange->name);
     } else if (!js_object(body, "")) {
@@ -61,7 +61,7 @@ kube_send(struct kube *kube, struct calls *calls, const struct kube_request *req
           kube_done_fn *done, void *aux)
 {
     AUTO_TEXT struct text path = {0};
-    session_put_path(&path, request->kind, request->ns, request->name);
+    kube_conn_put_path(&path, request->kind, request->ns, request->name);
     if (request->subresource) {
         text_putc(&path, '/');
         text_put_url(&path, request->subresource);
@@ -70,25 +70,25 @@ kube_send(struct kube *kube, struct calls *calls, const struct kube_request *req
         text_format(&path, "?%s", request->query);
     }
 
-    struct exchange *exchange = xmalloc(sizeof *exchange);
-    *exchange = (struct exchange){
+    struct kube_exchange *exchange = xmalloc(sizeof *exchange);
+    *exchange = (struct kube_exchange){
         .kube = kube,
         .is_write = !str_eq(str_or(request->method, "GET"), "GET"),
         .name = xstrdup_or_null(request->name),
         .done = done,
         .aux = aux,
     };
-    session_send(kube, calls,
-                 (struct http_request){
-                     .method = request->method,
-                     .path = path.data,
-                     .body = request->body ? js_dump(request->body) : NULL,
-                     .content_type = request->content_type,
-                     .timeout = request->timeout,
-                     .done = on_reply,
-                     .release = exchange_destroy,
-                     .aux = exchange,
-                 });
+    kube_conn_send(kube, calls,
+                   (struct http_request){
+                       .method = request->method,
+                       .path = path.data,
+                       .body = request->body ? js_dump(request->body) : NULL,
+                       .content_type = request->content_type,
+                       .timeout = request->timeout,
+                       .done = on_reply,
+                       .release = exchange_destroy,
+                       .aux = exchange,
+                   });
 }
 
 void

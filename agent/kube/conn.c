@@ -72,7 +72,7 @@ send_on(struct kube *kube, struct http *lane, struct calls *calls, struct http_r
 }
 
 void
-session_send(struct kube *kube, struct calls *calls, struct http_request request)
+kube_conn_send(struct kube *kube, struct calls *calls, struct http_request request)
 {
     send_on(kube, lane_with_room(kube), calls, request);
 }
@@ -90,7 +90,7 @@ show_state(struct kube *kube)
 }
 
 void
-session_report(struct kube *kube, const char *id, const char *failure)
+kube_conn_report(struct kube *kube, const char *id, const char *failure)
 {
     if (failure || dict_has(&kube->failures, id) || !kube->noted_at) {
         free(failure ? dict_put(&kube->failures, id, xstrdup(failure))
@@ -100,7 +100,7 @@ session_report(struct kube *kube, const char *id, const char *failure)
 }
 
 void
-session_heard(struct kube *kube)
+kube_conn_heard(struct kube *kube)
 {
     kube->heard_at = clock_now();
     kube->failing_since = kube->probe_sent_at = 0;
@@ -124,14 +124,14 @@ on_probe_reply(void *aux, const struct http_reply *reply)
 {
     struct kube *kube = aux;
     if (reply->timed_out && kube->probe_sent_at) {
-        AUTO_FREE char *failure = session_describe(kube, reply);
+        AUTO_FREE char *failure = kube_conn_describe(kube, reply);
         kube->failing_since = kube->failing_since ? kube->failing_since : kube->probe_sent_at;
         for (size_t i = 0; i < kube->n_lanes; i++) {
             http_reset(kube->lanes[i], reply->error);
         }
         log_debug("%s; connecting afresh", failure);
     } else if (!reply->timed_out) {
-        session_replied(kube, reply);
+        kube_conn_replied(kube, reply);
     }
     kube->probe_sent_at = 0;
     timer_set(&kube->probe_timer, probe_interval(kube));
@@ -162,7 +162,7 @@ on_probe_timer(void *aux)
 }
 
 void
-session_replied(struct kube *kube, const struct http_reply *reply)
+kube_conn_replied(struct kube *kube, const struct http_reply *reply)
 {
     if (reply->status == 401) {
         kube->token_read_at = 0;
@@ -175,7 +175,7 @@ session_replied(struct kube *kube, const struct http_reply *reply)
         kube->failing_since = clock_now();
     }
     if (reply->status >= 200 && reply->status < 300) {
-        session_heard(kube);
+        kube_conn_heard(kube);
     } else if (reply->timed_out) {
         probe(kube);
     }
@@ -206,13 +206,14 @@ kube_probe_every(struct kube *kube, const char *job, int64_t interval)
 }
 
 void
-kube_set_board(struct kube *kube, struct board *board)
+kube_set_problem_set(struct kube *kube, struct problem_set *problem_set)
 {
-    kube->board = board;
+    kube->problem_set = problem_set;
 }
 
 void
-session_put_path(struct text *path, const struct kube_kind *kind, const char *ns, const char *name)
+kube_conn_put_path(struct text *path, const struct kube_kind *kind, const char *ns,
+                   const char *name)
 {
     text_format(path, "/%s/%s", strchr(kind->api_version, '/') ? "apis" : "api", kind->api_version);
     if (!str_empty(ns)) {
@@ -227,7 +228,7 @@ session_put_path(struct text *path, const struct kube_kind *kind, const char *ns
 }
 
 char *
-session_describe(const struct kube *kube, const struct http_reply *reply)
+kube_conn_describe(const struct kube *kube, const struct http_reply *reply)
 {
     if (!reply->status) {
         return xasprintf("API server %s: %s", kube->server, reply->error);

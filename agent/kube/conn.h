@@ -12,7 +12,7 @@ struct kube {
     struct http **lanes; /* Each is one HTTP/2 connection; most nodes need only the first. */
     size_t n_lanes;
     struct metrics *metrics;
-    struct board *board;
+    struct problem_set *problem_set;
     struct component *component;
     char *server;
 
@@ -33,17 +33,17 @@ struct kube {
 };
 
 /* Sends 'request' with our token. */
-void session_send(struct kube *, struct calls *, struct http_request request);
+void kube_conn_send(struct kube *, struct calls *, struct http_request request);
 
 /* Call one of these for each reply, and for each piece of a stream. */
-void session_replied(struct kube *, const struct http_reply *);
-void session_heard(struct kube *);
+void kube_conn_replied(struct kube *, const struct http_reply *);
+void kube_conn_heard(struct kube *);
 
 /* Records why the reporter 'id' is failing, or with NULL that it is not. */
-void session_report(struct kube *, const char *id, const char *failure);
+void kube_conn_report(struct kube *, const char *id, const char *failure);
 
 /* Appends the path of a collection, or with a 'name' of an object. */
-void session_put_path(struct text *, const struct kube_kind *, const char *ns, const char *name);
+void kube_conn_put_path(struct text *, const struct kube_kind *, const char *ns, const char *name);
 
 /* Why 'reply' is a failure, which the caller frees. */
-char *session_describe(const struct kube *, const struct http_reply *);
+char *kube_conn_describe(const struct kube *, const struct http_reply *);

@@ -221,7 +221,7 @@ advance(void *events_)
     }
     if (!event->warning) {
         create_current(events);
-    } else if (board_has(events->agent->board, event->about.items)) {
+    } else if (problem_set_has(events->agent->problem_set, event->about.items)) {
         kube_get(events->agent->kube, &events->calls, &kube_events, namespace_of(event),
                  event->name, on_looked_up, events);
     } else {
@@ -286,7 +286,7 @@ events_create(struct agent *agent)
     events->agent = agent;
     events->rng = clock_rng();
     timer_init(&events->timer, agent->loop, advance, events);
-    hook_add(&events->on_problem, board_hooks(agent->board), on_problem, events);
+    hook_add(&events->on_problem, problem_set_hooks(agent->problem_set), on_problem, events);
     return events;
 }
 

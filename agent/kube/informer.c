@@ -37,7 +37,7 @@ set_error(struct informer *informer, int status, char *error)
     informer->error_status = status;
     xreplace(&informer->error, error);
     if (!informer->spec.quiet) {
-        session_report(informer->kube, informer->id, error);
+        kube_conn_report(informer->kube, informer->id, error);
     }
 }
 
@@ -56,8 +56,8 @@ file_unreadable(struct informer *informer)
                      "in force",
                      (const char *) entry->value);
     }
-    if (informer->kube->board) {
-        board_set(informer->kube->board, "kubernetes", informer->id, &problems);
+    if (informer->kube->problem_set) {
+        problem_set_set(informer->kube->problem_set, "kubernetes", informer->id, &problems);
     }
 }
 
@@ -86,7 +86,7 @@ note_failure(struct informer *informer, const struct http_reply *reply, struct r
              bool was_list)
 {
     AUTO_FREE char *cause =
-        end.fault ? xstrdup(end.fault) : session_describe(informer->kube, reply);
+        end.fault ? xstrdup(end.fault) : kube_conn_describe(informer->kube, reply);
     const char *verb = was_list ? "list" : "watch";
     log_debug("%s of %s ended: %s", verb, informer->spec.kind->plural, cause);
 
@@ -141,7 +141,7 @@ static void
 on_discovery(void *aux, const struct http_reply *reply)
 {
     struct informer *informer = aux;
-    session_replied(informer->kube, reply);
+    kube_conn_replied(informer->kube, reply);
     AUTO_JSON json_object *body = js_parse(reply->body, reply->length, NULL);
     json_object *resources = reply->status == 200 ? js_array(body, "resources") : NULL;
     bool absent =
@@ -155,7 +155,7 @@ static void
 on_reply(void *aux, const struct http_reply *reply)
 {
     struct informer *informer = aux;
-    session_replied(informer->kube, reply);
+    kube_conn_replied(informer->kube, reply);
     if (reply->status != 403 || !informer->spec.optional || informer_listed(informer)) {
         finish(informer, reply);
         return;
@@ -166,15 +166,15 @@ on_reply(void *aux, const struct http_reply *reply)
     AUTO_FREE char *path = xasprintf("/apis/%s", informer->spec.kind->api_version);
     informer->refusal = xstrdup(reply->body);
     timer_stop(&informer->timer);
-    session_send(informer->kube, &informer->calls,
-                 (struct http_request){.path = path, .done = on_discovery, .aux = informer});
+    kube_conn_send(informer->kube, &informer->calls,
+                   (struct http_request){.path = path, .done = on_discovery, .aux = informer});
 }
 
 static void
 on_bytes(void *aux, const char *bytes, size_t length)
 {
     struct informer *informer = aux;
-    session_heard(informer->kube);
+    kube_conn_heard(informer->kube);
     timer_stop(&informer->timer);
 
     if (!reflector_feed(&informer->reflector, bytes, length)) {
@@ -202,12 +202,12 @@ on_timer(void *aux)
     AUTO_TEXT struct text path = {0};
     text_puts(&path, informer->path);
     int64_t timeout = reflector_request(&informer->reflector, clock_now(), &path);
-    session_send(informer->kube, &informer->calls,
-                 (struct http_request){.path = path.data,
-                                       .timeout = timeout,
-                                       .receive = on_bytes,
-                                       .done = on_reply,
-                                       .aux = informer});
+    kube_conn_send(informer->kube, &informer->calls,
+                   (struct http_request){.path = path.data,
+                                         .timeout = timeout,
+                                         .receive = on_bytes,
+                                         .done = on_reply,
+                                         .aux = informer});
     if (!informer->reflector.watch.listing) {
         timer_set(&informer->timer, HEADERS_TIMEOUT);
     }
@@ -250,7 +250,7 @@ build_path(const struct informer_spec *spec)
     }
 
     struct text path = {0};
-    session_put_path(&path, spec->kind, spec->ns, NULL);
+    kube_conn_put_path(&path, spec->kind, spec->ns, NULL);
     text_putc(&path, '?');
     put_parameter(&path, "fieldSelector", fields.data);
     put_parameter(&path, "labelSelector", spec->label_selector);
@@ -317,7 +317,7 @@ informer_listed(const struct informer *informer)
 bool
 informer_listing(const struct informer *informer)
 {
-    return informer->reflector.split != NULL;
+    return informer->reflector.stream != NULL;
 }
 
 bool

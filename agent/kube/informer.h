@@ -64,5 +64,5 @@ const struct dict *informer_objects(const struct informer *);
 const struct dict *informer_unreadable(const struct informer *);
 
 /* Where informers file those problems. */
-struct board;
-void kube_set_board(struct kube *, struct board *);
+struct problem_set;
+void kube_set_problem_set(struct kube *, struct problem_set *);

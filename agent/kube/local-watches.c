@@ -12,23 +12,23 @@
 #define LINGER SECONDS(3)
 
 struct service_watch {
-    struct local *local;
+    struct local_watches *local;
     char *ns;
     struct informer *informer;
     struct timer linger;
 };
 
-struct local {
+struct local_watches {
     struct ev_loop *loop;
     struct kube *kube;
-    struct cluster *cluster;
+    struct node_cache *cache;
     struct hooks hooks;
     struct informer *pods, *slices, *namespaces;
     struct dict services; /* namespace -> struct service_watch */
 };
 
 static void
-tell_change(struct local *local, const struct informer *informer, struct local_event event)
+tell_change(struct local_watches *local, const struct informer *informer, struct local_event event)
 {
     const struct meta *old = event.old, *now = event.now;
     if (old && now && str_eq(old->version, now->version) && str_eq(old->uid, now->uid)) {
@@ -41,7 +41,7 @@ tell_change(struct local *local, const struct informer *informer, struct local_e
 static void
 on_state(void *aux)
 {
-    struct local *local = aux;
+    struct local_watches *local = aux;
     hooks_run(&local->hooks, &(struct local_event){.type = LOCAL_STATE});
 }
 
@@ -49,7 +49,7 @@ static void
 on_service(void *aux, const char *key UNUSED, const void *old, const void *now)
 {
     struct service_watch *watch = aux;
-    cluster_set_service(watch->local->cluster, old, now);
+    node_cache_set_service(watch->local->cache, old, now);
     tell_change(watch->local, watch->informer,
                 (struct local_event){.type = LOCAL_SERVICE, .old = old, .now = now});
 }
@@ -66,7 +66,7 @@ service_watch_destroy(void *value)
 {
     struct service_watch *watch = value;
     DICT_FOR_EACH (entry, informer_objects(watch->informer)) {
-        cluster_set_service(watch->local->cluster, entry->value, NULL);
+        node_cache_set_service(watch->local->cache, entry->value, NULL);
     }
     informer_destroy(watch->informer);
     timer_stop(&watch->linger);
@@ -82,7 +82,7 @@ on_linger_over(void *aux)
 }
 
 static void
-follow_namespace(struct local *local, const char *ns)
+follow_namespace(struct local_watches *local, const char *ns)
 {
     struct service_watch *watch = dict_get(&local->services, ns);
     if (!watch) {
@@ -100,7 +100,7 @@ follow_namespace(struct local *local, const char *ns)
         timer_init(&watch->linger, local->loop, on_linger_over, watch);
         dict_put(&local->services, ns, watch);
     }
-    if (dict_count(cluster_pods_in(local->cluster, ns))) {
+    if (dict_count(node_cache_pods_in(local->cache, ns))) {
         timer_stop(&watch->linger);
     } else {
         timer_set(&watch->linger, LINGER);
@@ -110,9 +110,9 @@ follow_namespace(struct local *local, const char *ns)
 static void
 on_pod(void *aux, const char *key UNUSED, const void *old, const void *now)
 {
-    struct local *local = aux;
+    struct local_watches *local = aux;
     const struct pod *pod = now ? now : old;
-    cluster_set_pod(local->cluster, old, now);
+    node_cache_set_pod(local->cache, old, now);
     follow_namespace(local, pod->meta.ns);
     tell_change(local, local->pods,
                 (struct local_event){.type = LOCAL_POD, .old = old, .now = now});
@@ -121,8 +121,8 @@ on_pod(void *aux, const char *key UNUSED, const void *old, const void *now)
 static void
 on_slice(void *aux, const char *key UNUSED, const void *old, const void *now)
 {
-    struct local *local = aux;
-    cluster_set_slice(local->cluster, old, now);
+    struct local_watches *local = aux;
+    node_cache_set_slice(local->cache, old, now);
     tell_change(local, local->slices,
                 (struct local_event){.type = LOCAL_SLICE, .old = old, .now = now});
 }
@@ -130,27 +130,27 @@ on_slice(void *aux, const char *key UNUSED, const void *old, const void *now)
 static void
 on_namespace(void *aux, const char *key UNUSED, const void *old, const void *now)
 {
-    struct local *local = aux;
-    cluster_set_namespace(local->cluster, old, now);
+    struct local_watches *local = aux;
+    node_cache_set_namespace(local->cache, old, now);
     tell_change(local, local->namespaces,
                 (struct local_event){.type = LOCAL_NAMESPACE, .old = old, .now = now});
 }
 
 static struct informer *
-watch_kind(struct local *local, struct informer_spec spec)
+watch_kind(struct local_watches *local, struct informer_spec spec)
 {
     spec.state_changed = on_state;
     spec.aux = local;
     return informer_create(local->kube, &spec);
 }
 
-struct local *
+struct local_watches *
 local_create(struct ev_loop *loop, struct kube *kube, const char *node)
 {
-    struct local *local = xcalloc(1, sizeof *local);
+    struct local_watches *local = xcalloc(1, sizeof *local);
     local->loop = loop;
     local->kube = kube;
-    local->cluster = cluster_create();
+    local->cache = node_cache_create();
 
     AUTO_TEXT struct text on_node = {0};
     informer_put_field(&on_node, "spec.nodeName", node);
@@ -169,11 +169,11 @@ local_create(struct ev_loop *loop, struct kube *kube, const char *node)
 }
 
 void
-local_destroy(struct local *local)
+local_destroy(struct local_watches *local)
 {
     if (local) {
         dict_clear(&local->services, service_watch_destroy);
-        cluster_destroy(local->cluster);
+        node_cache_destroy(local->cache);
         informer_destroy(local->pods);
         informer_destroy(local->slices);
         informer_destroy(local->namespaces);
@@ -181,14 +181,14 @@ local_destroy(struct local *local)
     }
 }
 
-const struct cluster *
-local_cluster(const struct local *local)
+const struct node_cache *
+local_cache(const struct local_watches *local)
 {
-    return local->cluster;
+    return local->cache;
 }
 
 struct hooks *
-local_hooks(struct local *local)
+local_hooks(struct local_watches *local)
 {
     return &local->hooks;
 }
@@ -200,7 +200,7 @@ is_settled(const struct informer *informer)
 }
 
 static bool
-all_needed(const struct local *local, bool (*test)(const struct informer *))
+all_needed(const struct local_watches *local, bool (*test)(const struct informer *))
 {
     DICT_FOR_EACH (entry, &local->services) {
         const struct service_watch *watch = entry->value;
@@ -212,26 +212,26 @@ all_needed(const struct local *local, bool (*test)(const struct informer *))
 }
 
 bool
-local_listed(const struct local *local)
+local_listed(const struct local_watches *local)
 {
     return informer_listed(local->pods) && informer_listed(local->slices) &&
            informer_listed(local->namespaces);
 }
 
 bool
-local_synced(const struct local *local)
+local_synced(const struct local_watches *local)
 {
     return all_needed(local, informer_listed);
 }
 
 bool
-local_settled(const struct local *local)
+local_settled(const struct local_watches *local)
 {
     return all_needed(local, is_settled);
 }
 
 static const struct informer *
-informer_for(const struct local *local, const struct kube_kind *kind, const char *ns)
+informer_for(const struct local_watches *local, const struct kube_kind *kind, const char *ns)
 {
     if (kind == &kube_services) {
         const struct service_watch *watch = dict_get(&local->services, ns);
@@ -243,20 +243,20 @@ informer_for(const struct local *local, const struct kube_kind *kind, const char
 }
 
 bool
-local_has_listed(const struct local *local, const struct kube_kind *kind)
+local_has_listed(const struct local_watches *local, const struct kube_kind *kind)
 {
     return informer_listed(informer_for(local, kind, NULL));
 }
 
 bool
-local_services_listed(const struct local *local, const char *ns)
+local_services_listed(const struct local_watches *local, const char *ns)
 {
     const struct informer *informer = informer_for(local, &kube_services, ns);
     return informer && informer_listed(informer);
 }
 
 bool
-local_unreadable(const struct local *local, const struct kube_kind *kind, const char *ns,
+local_unreadable(const struct local_watches *local, const struct kube_kind *kind, const char *ns,
                  const char *name)
 {
     const struct informer *informer = informer_for(local, kind, ns);
@@ -274,7 +274,7 @@ local_unreadable(const struct local *local, const struct kube_kind *kind, const 
 }
 
 const char *
-local_version(const struct local *local, const struct kube_kind *kind, const char *ns,
+local_version(const struct local_watches *local, const struct kube_kind *kind, const char *ns,
               const char *name)
 {
     const struct informer *informer = informer_for(local, kind, ns);

@@ -6,29 +6,29 @@
 #include "agent/runtime/hook.h"
 #include "k8s/objects/node-cache.h"
 
-struct local *local_create(struct ev_loop *, struct kube *, const char *node);
-void local_destroy(struct local *);
+struct local_watches *local_create(struct ev_loop *, struct kube *, const char *node);
+void local_destroy(struct local_watches *);
 
-const struct cluster *local_cluster(const struct local *);
+const struct node_cache *local_cache(const struct local_watches *);
 
 /* Pods, slices and Namespaces have each been listed; or just one of these kinds. */
-bool local_listed(const struct local *);
-bool local_has_listed(const struct local *, const struct kube_kind *);
+bool local_listed(const struct local_watches *);
+bool local_has_listed(const struct local_watches *, const struct kube_kind *);
 
 /* That, and the Services of every namespace with a local pod too. */
-bool local_synced(const struct local *);
+bool local_synced(const struct local_watches *);
 
 /* Each of those lists has either arrived or failed at least once. */
-bool local_settled(const struct local *);
+bool local_settled(const struct local_watches *);
 
-bool local_services_listed(const struct local *, const char *ns);
+bool local_services_listed(const struct local_watches *, const char *ns);
 
 /* True if the object is past the size limits.  With a NULL 'name', if any in the namespace is. */
-bool local_unreadable(const struct local *, const struct kube_kind *, const char *ns,
+bool local_unreadable(const struct local_watches *, const struct kube_kind *, const char *ns,
                       const char *name);
 
 /* The resourceVersion of an object as cached, or NULL. */
-const char *local_version(const struct local *, const struct kube_kind *, const char *ns,
+const char *local_version(const struct local_watches *, const struct kube_kind *, const char *ns,
                           const char *name);
 
 struct local_event {
@@ -46,4 +46,4 @@ struct local_event {
 };
 
 /* Run with a struct local_event, after the cluster has taken the change in. */
-struct hooks *local_hooks(struct local *);
+struct hooks *local_hooks(struct local_watches *);

@@ -13,68 +13,68 @@ const struct kube_kind profile_kinds[] = {
     [KIND_CONFIGURATION] = {PROFILE_API, "NodeConfiguration", "nodeconfigurations"},
 };
 
-struct sender {
-    struct sender_spec spec;
+struct profile_writer {
+    struct profile_writer_spec spec;
     struct kube *kube;
-    struct writer *writer;
+    struct worker *worker;
     struct dict errors; /* By key. */
 };
 
 /* Takes over 'error', which may be NULL. */
 static void
-set_error(struct sender *sender, const char *key, char *error)
+set_error(struct profile_writer *writer, const char *key, char *error)
 {
     AUTO_FREE char *old =
-        error ? dict_put(&sender->errors, key, error) : dict_remove(&sender->errors, key);
+        error ? dict_put(&writer->errors, key, error) : dict_remove(&writer->errors, key);
     if (!str_eq(old, error)) {
-        sender->spec.error_changed(sender->spec.aux);
+        writer->spec.error_changed(writer->spec.aux);
     }
 }
 
 static void
 on_reply(void *aux, const struct kube_reply *reply)
 {
-    struct write *write = aux;
-    struct sender *sender = write->aux;
+    struct work_item *item = aux;
+    struct profile_writer *writer = item->aux;
     bool overtaken = !reply->error || reply->status == 409 || reply->absent;
-    sender->spec.end(sender->spec.aux, write->key, overtaken);
+    writer->spec.end(writer->spec.aux, item->key, overtaken);
 
     /* An unreachable or busy server is the Kubernetes component's news, and a CRD that has just
      * gone is the watch's. */
     int status = reply->status;
     bool ours = !overtaken && status >= 400 && status != 401 && status != 404 && status != 429;
-    set_error(sender, write->key,
-              ours ? xasprintf("cannot write %s: %s", (char *) write->data, reply->error) : NULL);
+    set_error(writer, item->key,
+              ours ? xasprintf("cannot write %s: %s", (char *) item->data, reply->error) : NULL);
 
     if (!reply->error) {
-        write_accepted(write);
+        work_accepted(item);
     }
     if (overtaken) {
-        write_finish(write, WRITE_DONE);
+        work_finish(item, WORK_DONE);
     } else if (ours && status < 500) {
-        write_finish(write, WRITE_REFUSED);
+        work_finish(item, WORK_REFUSED);
     } else {
-        write_retry_after(write, reply->retry_after);
+        work_retry_after(item, reply->retry_after);
     }
 }
 
 static void
-run(struct write *write)
+run(struct work_item *item)
 {
-    struct sender *sender = write->aux;
-    if (!write_allowed(write)) {
-        write_finish(write, WRITE_FAILED); /* If the lease is really lost, the sender goes. */
+    struct profile_writer *writer = item->aux;
+    if (!work_allowed(item)) {
+        work_finish(item, WORK_FAILED); /* If the lease is really lost, the sender goes. */
         return;
     }
     AUTO_PROFILE_REQUEST struct profile_request request = {0};
-    if (!sender->spec.begin(sender->spec.aux, write->key, &request)) {
-        set_error(sender, write->key, NULL);
-        write_finish(write, WRITE_DONE);
+    if (!writer->spec.begin(writer->spec.aux, item->key, &request)) {
+        set_error(writer, item->key, NULL);
+        work_finish(item, WORK_DONE);
         return;
     }
 
-    write->data = xasprintf("%s %s", profile_kind_name(request.kind), request.name);
-    write->release = free;
+    item->data = xasprintf("%s %s", profile_kind_name(request.kind), request.name);
+    item->release = free;
     struct kube_request call = {
         .method = request.method,
         .kind = &profile_kinds[request.kind],
@@ -83,53 +83,53 @@ run(struct write *write)
         .body = request.body,
         .content_type = str_eq(request.method, "PATCH") ? "application/json-patch+json" : NULL,
     };
-    kube_send(sender->kube, &write->calls, &call, on_reply, write);
+    kube_send(writer->kube, &item->calls, &call, on_reply, item);
 }
 
 static bool
 allowed(void *aux, const char *key)
 {
-    const struct sender *sender = aux;
-    return !sender->spec.allowed || sender->spec.allowed(sender->spec.aux, key);
+    const struct profile_writer *writer = aux;
+    return !writer->spec.allowed || writer->spec.allowed(writer->spec.aux, key);
 }
 
-struct sender *
-sender_create(struct agent *agent, const struct sender_spec *spec)
+struct profile_writer *
+profile_writer_create(struct agent *agent, const struct profile_writer_spec *spec)
 {
-    struct sender *sender = xmalloc(sizeof *sender);
-    *sender = (struct sender){.spec = *spec, .kube = agent->kube};
-    struct writer_spec writer = {
+    struct profile_writer *writer = xmalloc(sizeof *writer);
+    *writer = (struct profile_writer){.spec = *spec, .kube = agent->kube};
+    struct worker_spec worker = {
         .job = "profiles",
         .concurrency = spec->concurrency,
         .despite_dry_run = true,
         .run = run,
         .allowed = allowed,
-        .aux = sender,
+        .aux = writer,
     };
-    sender->writer = writer_create(agent->queue, &writer);
-    return sender;
+    writer->worker = worker_create(agent->queue, &worker);
+    return writer;
 }
 
 void
-sender_destroy(struct sender *sender)
+profile_writer_destroy(struct profile_writer *writer)
 {
-    if (sender) {
-        writer_destroy(sender->writer);
-        dict_clear(&sender->errors, free);
-        free(sender);
+    if (writer) {
+        worker_destroy(writer->worker);
+        dict_clear(&writer->errors, free);
+        free(writer);
     }
 }
 
 void
-sender_submit(struct sender *sender, const char *key)
+profile_writer_submit(struct profile_writer *writer, const char *key)
 {
-    writer_submit(sender->writer, key);
+    worker_submit(writer->worker, key);
 }
 
 const char *
-sender_error(const struct sender *sender)
+profile_writer_error(const struct profile_writer *writer)
 {
-    const struct dict_entry *first = dict_first(&sender->errors);
+    const struct dict_entry *first = dict_first(&writer->errors);
     return first ? first->value : NULL;
 }
 

@@ -9,7 +9,7 @@
 /* By enum profile_kind. */
 extern const struct kube_kind profile_kinds[];
 
-struct sender_spec {
+struct profile_writer_spec {
     size_t concurrency;
     bool (*allowed)(void *aux, const char *key); /* May be NULL. */
 
@@ -24,12 +24,12 @@ struct sender_spec {
     void *aux;
 };
 
-struct sender *sender_create(struct agent *, const struct sender_spec *);
-void sender_destroy(struct sender *);
-void sender_submit(struct sender *, const char *key);
+struct profile_writer *profile_writer_create(struct agent *, const struct profile_writer_spec *);
+void profile_writer_destroy(struct profile_writer *);
+void profile_writer_submit(struct profile_writer *, const char *key);
 
 /* What the server said to a write that is still failing, or NULL. */
-const char *sender_error(const struct sender *);
+const char *profile_writer_error(const struct profile_writer *);
 
 /* Why a watch is failing, unless that is the Kubernetes component's news; or NULL.  Takes NULL. */
 const char *profile_watch_error(const struct informer *);

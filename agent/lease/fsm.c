@@ -14,44 +14,44 @@
 #define STANDBY_JITTER 50
 
 void
-machine_init(struct machine *machine, const char *node, int64_t ttl, struct rng rng)
+lease_fsm_init(struct lease_fsm *fsm, const char *node, int64_t ttl, struct rng rng)
 {
-    *machine = (struct machine){.ttl = ttl, .rng = rng, .sent = NEVER, .unusable_since = NEVER};
-    machine->value = xasprintf("%s/%016" PRIx64, node, rng_next(&machine->rng));
+    *fsm = (struct lease_fsm){.ttl = ttl, .rng = rng, .sent = NEVER, .unusable_since = NEVER};
+    fsm->value = xasprintf("%s/%016" PRIx64, node, rng_next(&fsm->rng));
 }
 
 static void
 claim_destroy(void *claim_)
 {
-    struct claim *claim = claim_;
+    struct lease_claim *claim = claim_;
     free(claim->name);
     free(claim->holder);
     free(claim);
 }
 
 void
-machine_destroy(struct machine *machine)
+lease_fsm_destroy(struct lease_fsm *fsm)
 {
-    dict_clear(&machine->claims, claim_destroy);
-    free(machine->value);
+    dict_clear(&fsm->claims, claim_destroy);
+    free(fsm->value);
 }
 
 bool
-claim_held(const struct claim *claim, int64_t now)
+lease_claim_held(const struct lease_claim *claim, int64_t now)
 {
     return now < claim->held_until;
 }
 
 /* Takes 'holder' over. */
 static void
-set_holder(struct claim *claim, char *holder)
+set_holder(struct lease_claim *claim, char *holder)
 {
     claim->version += !str_eq(claim->holder, holder);
     xreplace(&claim->holder, holder);
 }
 
 static void
-let_go(struct claim *claim)
+let_go(struct lease_claim *claim)
 {
     if (claim->held_until) {
         claim->held_until = 0;
@@ -60,119 +60,119 @@ let_go(struct claim *claim)
     }
 }
 
-struct claim *
-machine_want(struct machine *machine, const char *name)
+struct lease_claim *
+lease_fsm_want(struct lease_fsm *fsm, const char *name)
 {
-    struct claim *claim = dict_get(&machine->claims, name);
+    struct lease_claim *claim = dict_get(&fsm->claims, name);
     if (!claim) {
         claim = xcalloc(1, sizeof *claim);
         claim->name = xstrdup(name);
-        dict_put(&machine->claims, name, claim);
+        dict_put(&fsm->claims, name, claim);
     }
     if (!claim->wanted++) {
         claim->decided = claim->stuck = false;
         claim->eternal_since = NEVER;
     }
-    machine_set_able(machine, claim, true);
+    lease_fsm_set_able(fsm, claim, true);
     return claim;
 }
 
 void
-machine_set_able(struct machine *machine, struct claim *claim, bool able)
+lease_fsm_set_able(struct lease_fsm *fsm, struct lease_claim *claim, bool able)
 {
     claim->able += able ? 1 : -1;
     if (!claim->able) {
         let_go(claim);
     }
     if (able || claim->ours_until) {
-        machine->due = AT_ONCE;
+        fsm->due = AT_ONCE;
     }
 }
 
 void
-machine_drop(struct machine *machine, struct claim *claim, bool was_able)
+lease_fsm_drop(struct lease_fsm *fsm, struct lease_claim *claim, bool was_able)
 {
     claim->wanted--;
     if (was_able) {
-        machine_set_able(machine, claim, false);
+        lease_fsm_set_able(fsm, claim, false);
     }
 }
 
 void
-machine_stop(struct machine *machine)
+lease_fsm_stop(struct lease_fsm *fsm)
 {
-    machine->stopping = true;
-    machine->due = AT_ONCE;
-    DICT_FOR_EACH (entry, &machine->claims) {
+    fsm->stopping = true;
+    fsm->due = AT_ONCE;
+    DICT_FOR_EACH (entry, &fsm->claims) {
         let_go(entry->value);
     }
 }
 
 bool
-machine_stopped(const struct machine *machine, int64_t now)
+lease_fsm_stopped(const struct lease_fsm *fsm, int64_t now)
 {
-    DICT_FOR_EACH (entry, &machine->claims) {
-        const struct claim *claim = entry->value;
+    DICT_FOR_EACH (entry, &fsm->claims) {
+        const struct lease_claim *claim = entry->value;
         if (now < claim->ours_until) {
             return false;
         }
     }
-    return machine->stopping;
+    return fsm->stopping;
 }
 
 void
-machine_advance(struct machine *machine, int64_t now)
+lease_fsm_advance(struct lease_fsm *fsm, int64_t now)
 {
-    DICT_FOR_EACH (entry, &machine->claims) {
-        struct claim *claim = entry->value;
-        if (!claim_held(claim, now)) {
+    DICT_FOR_EACH (entry, &fsm->claims) {
+        struct lease_claim *claim = entry->value;
+        if (!lease_claim_held(claim, now)) {
             let_go(claim);
         }
-        if (!claim->stuck && claim->eternal_since <= now - machine->ttl) {
+        if (!claim->stuck && claim->eternal_since <= now - fsm->ttl) {
             claim->stuck = true;
             claim->version++;
         }
         if (!claim->wanted && claim->step == CLAIM_REST && now >= claim->ours_until) {
-            claim_destroy(dict_remove(&machine->claims, claim->name));
+            claim_destroy(dict_remove(&fsm->claims, claim->name));
         }
     }
 }
 
 static bool
-stands(const struct machine *machine, const struct claim *claim)
+stands(const struct lease_fsm *fsm, const struct lease_claim *claim)
 {
-    return claim->able && !machine->stopping;
+    return claim->able && !fsm->stopping;
 }
 
 bool
-machine_tick(struct machine *machine, int64_t now)
+lease_fsm_tick(struct lease_fsm *fsm, int64_t now)
 {
-    if (machine->sent != NEVER || now < machine->due) {
+    if (fsm->sent != NEVER || now < fsm->due) {
         return false;
     }
-    machine_advance(machine, now);
-    DICT_FOR_EACH (entry, &machine->claims) {
-        struct claim *claim = entry->value;
-        if (stands(machine, claim)) {
+    lease_fsm_advance(fsm, now);
+    DICT_FOR_EACH (entry, &fsm->claims) {
+        struct lease_claim *claim = entry->value;
+        if (stands(fsm, claim)) {
             claim->step = CLAIM_TAKE;
             /* The second TTL allows for the request's time on its way. */
-            claim->ours_until = now + 2 * machine->ttl;
+            claim->ours_until = now + 2 * fsm->ttl;
         } else {
             claim->step = now < claim->ours_until ? CLAIM_RELEASE : CLAIM_LOOK;
         }
     }
-    machine->sent = now;
+    fsm->sent = now;
     /* Even with no lease there is a tick each TTL, which shows that Redis still works. */
-    machine->due = now + machine->ttl;
+    fsm->due = now + fsm->ttl;
     return true;
 }
 
 static bool
-answer_fits(const struct machine *machine, json_object *answer)
+answer_fits(const struct lease_fsm *fsm, json_object *answer)
 {
     size_t index = 0;
-    DICT_FOR_EACH (entry, &machine->claims) {
-        const struct claim *claim = entry->value;
+    DICT_FOR_EACH (entry, &fsm->claims) {
+        const struct lease_claim *claim = entry->value;
         if (claim->step != CLAIM_REST) {
             if (!js_string(js_at(answer, index), "") ||
                 js_int(js_at(answer, index + 1), "", INT64_MIN) == INT64_MIN) {
@@ -193,14 +193,15 @@ node_of(const char *value)
 
 /* Returns when this claim next needs a tick. */
 static int64_t
-learn(struct machine *machine, struct claim *claim, const char *value, int64_t pttl, int64_t now)
+learn(struct lease_fsm *fsm, struct lease_claim *claim, const char *value, int64_t pttl,
+      int64_t now)
 {
-    bool ours = str_eq(value, machine->value);
+    bool ours = str_eq(value, fsm->value);
     claim->version += !claim->decided;
     claim->decided = true;
     if (!ours && pttl == PTTL_NO_EXPIRY) {
         /* An outage just before counts too, so that emergency writes do not pause. */
-        int64_t since = MIN(machine->unusable_since, now);
+        int64_t since = MIN(fsm->unusable_since, now);
         claim->eternal_since = MIN(claim->eternal_since, since);
     } else {
         claim->version += claim->stuck;
@@ -212,102 +213,102 @@ learn(struct machine *machine, struct claim *claim, const char *value, int64_t p
         claim->ours_until = 0;
         let_go(claim);
         set_holder(claim, node_of(value));
-        if (pttl < 0 || !stands(machine, claim)) {
+        if (pttl < 0 || !stands(fsm, claim)) {
             return NEVER;
         }
-        return now + MIN(pttl, machine->ttl) + rng_between(&machine->rng, 1, STANDBY_JITTER);
+        return now + MIN(pttl, fsm->ttl) + rng_between(&fsm->rng, 1, STANDBY_JITTER);
     }
 
     /* The margin covers clocks that run apart, and the way from a check to its write. */
-    int64_t until = machine->sent + machine->ttl - machine->ttl / 10;
-    if (claim->step != CLAIM_TAKE || !stands(machine, claim) || now >= until) {
-        claim->ours_until = now + machine->ttl;
+    int64_t until = fsm->sent + fsm->ttl - fsm->ttl / 10;
+    if (claim->step != CLAIM_TAKE || !stands(fsm, claim) || now >= until) {
+        claim->ours_until = now + fsm->ttl;
         return AT_ONCE;
     }
     claim->version += !claim->held_until;
     claim->held_until = until;
     set_holder(claim, node_of(value));
-    return machine->sent + machine->ttl / 3;
+    return fsm->sent + fsm->ttl / 3;
 }
 
 bool
-machine_answer(struct machine *machine, json_object *answer, int64_t now)
+lease_fsm_answer(struct lease_fsm *fsm, json_object *answer, int64_t now)
 {
-    if (machine->sent == NEVER || !answer_fits(machine, answer)) {
+    if (fsm->sent == NEVER || !answer_fits(fsm, answer)) {
         return false;
     }
-    machine_advance(machine, now);
+    lease_fsm_advance(fsm, now);
 
     size_t index = 0;
-    DICT_FOR_EACH (entry, &machine->claims) {
-        struct claim *claim = entry->value;
+    DICT_FOR_EACH (entry, &fsm->claims) {
+        struct lease_claim *claim = entry->value;
         if (claim->step != CLAIM_REST) {
-            int64_t due = learn(machine, claim, js_string(js_at(answer, index), ""),
+            int64_t due = learn(fsm, claim, js_string(js_at(answer, index), ""),
                                 js_int(js_at(answer, index + 1), "", 0), now);
-            machine->due = MIN(machine->due, due);
+            fsm->due = MIN(fsm->due, due);
             claim->step = CLAIM_REST;
             index += 2;
         }
     }
-    machine->sent = machine->unusable_since = NEVER;
-    machine_advance(machine, now);
+    fsm->sent = fsm->unusable_since = NEVER;
+    lease_fsm_advance(fsm, now);
     return true;
 }
 
 void
-machine_fail(struct machine *machine, int64_t now)
+lease_fsm_fail(struct lease_fsm *fsm, int64_t now)
 {
-    machine->sent = NEVER;
-    machine->due = AT_ONCE;
-    machine->unusable_since = MIN(machine->unusable_since, now);
-    DICT_FOR_EACH (entry, &machine->claims) {
-        struct claim *claim = entry->value;
+    fsm->sent = NEVER;
+    fsm->due = AT_ONCE;
+    fsm->unusable_since = MIN(fsm->unusable_since, now);
+    DICT_FOR_EACH (entry, &fsm->claims) {
+        struct lease_claim *claim = entry->value;
         claim->step = CLAIM_REST;
-        if (machine_in_emergency(machine, now)) {
+        if (lease_fsm_in_emergency(fsm, now)) {
             set_holder(claim, NULL); /* Whoever it was has not renewed where we could see it. */
         }
     }
 }
 
 void
-machine_notice(struct machine *machine, const char *name)
+lease_fsm_notice(struct lease_fsm *fsm, const char *name)
 {
-    const struct claim *claim = dict_get(&machine->claims, name);
-    if (claim && stands(machine, claim)) {
-        machine->due = AT_ONCE;
+    const struct lease_claim *claim = dict_get(&fsm->claims, name);
+    if (claim && stands(fsm, claim)) {
+        fsm->due = AT_ONCE;
     }
 }
 
 int64_t
-machine_wake(const struct machine *machine, bool connected, int64_t now)
+lease_fsm_wake(const struct lease_fsm *fsm, bool connected, int64_t now)
 {
-    int64_t wake = connected && machine->sent == NEVER ? machine->due : NEVER;
-    if (machine->unusable_since != NEVER && !machine_in_emergency(machine, now)) {
-        wake = MIN(wake, machine->unusable_since + machine->ttl);
+    int64_t wake = connected && fsm->sent == NEVER ? fsm->due : NEVER;
+    if (fsm->unusable_since != NEVER && !lease_fsm_in_emergency(fsm, now)) {
+        wake = MIN(wake, fsm->unusable_since + fsm->ttl);
     }
-    DICT_FOR_EACH (entry, &machine->claims) {
-        const struct claim *claim = entry->value;
+    DICT_FOR_EACH (entry, &fsm->claims) {
+        const struct lease_claim *claim = entry->value;
         if (claim->held_until) {
             wake = MIN(wake, claim->held_until);
         }
         if (claim->eternal_since != NEVER && !claim->stuck) {
-            wake = MIN(wake, claim->eternal_since + machine->ttl);
+            wake = MIN(wake, claim->eternal_since + fsm->ttl);
         }
     }
     return MAX(wake, now);
 }
 
 bool
-machine_in_emergency(const struct machine *machine, int64_t now)
+lease_fsm_in_emergency(const struct lease_fsm *fsm, int64_t now)
 {
-    return machine->unusable_since <= now - machine->ttl;
+    return fsm->unusable_since <= now - fsm->ttl;
 }
 
-const struct claim *
-machine_eternal(const struct machine *machine)
+const struct lease_claim *
+lease_fsm_eternal(const struct lease_fsm *fsm)
 {
-    DICT_FOR_EACH (entry, &machine->claims) {
-        const struct claim *claim = entry->value;
+    DICT_FOR_EACH (entry, &fsm->claims) {
+        const struct lease_claim *claim = entry->value;
         if (claim->eternal_since != NEVER && claim->wanted) {
             return claim;
         }

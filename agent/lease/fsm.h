@@ -20,7 +20,7 @@ enum claim_step {
 };
 
 /* Our standing in one lease.  Only the machine changes it. */
-struct claim {
+struct lease_claim {
     char *name;
     char *holder;     /* A node's name, or NULL. */
     bool decided;     /* Redis has answered about it. */
@@ -37,7 +37,7 @@ struct claim {
     enum claim_step step; /* In the tick under way. */
 };
 
-struct machine {
+struct lease_fsm {
     char *value; /* What we store in keys: NODE/RANDOM. */
     int64_t ttl;
     struct rng rng;
@@ -49,43 +49,43 @@ struct machine {
     bool stopping;
 };
 
-void machine_init(struct machine *, const char *node, int64_t ttl, struct rng);
-void machine_destroy(struct machine *);
+void lease_fsm_init(struct lease_fsm *, const char *node, int64_t ttl, struct rng);
+void lease_fsm_destroy(struct lease_fsm *);
 
-/* Adds a user, who starts able.  The claim is valid until that user's machine_drop(). */
-struct claim *machine_want(struct machine *, const char *name);
+/* Adds a user, who starts able.  The claim is valid until that user's lease_fsm_drop(). */
+struct lease_claim *lease_fsm_want(struct lease_fsm *, const char *name);
 
 /* Call only when a user's ability changes. */
-void machine_set_able(struct machine *, struct claim *, bool able);
-void machine_drop(struct machine *, struct claim *, bool was_able);
+void lease_fsm_set_able(struct lease_fsm *, struct lease_claim *, bool able);
+void lease_fsm_drop(struct lease_fsm *, struct lease_claim *, bool was_able);
 
 /* Gives up every lease for good.  It has stopped once no key can have our value. */
-void machine_stop(struct machine *);
-bool machine_stopped(const struct machine *, int64_t now);
+void lease_fsm_stop(struct lease_fsm *);
+bool lease_fsm_stopped(const struct lease_fsm *, int64_t now);
 
 /* Ends what has run out by 'now'. */
-void machine_advance(struct machine *, int64_t now);
+void lease_fsm_advance(struct lease_fsm *, int64_t now);
 
 /* If a tick is due, starts it: sets each claim's step, and returns true. */
-bool machine_tick(struct machine *, int64_t now);
+bool lease_fsm_tick(struct lease_fsm *, int64_t now);
 
 /* Ends the tick with Redis's answer: for each claim that took part, in order, the key's value (""
  * if there is no key) and its PTTL.  Returns false, having changed nothing, for any other shape. */
-bool machine_answer(struct machine *, json_object *answer, int64_t now);
+bool lease_fsm_answer(struct lease_fsm *, json_object *answer, int64_t now);
 
 /* Redis cannot be used, and any tick under way is lost.  Leases stand until they run out. */
-void machine_fail(struct machine *, int64_t now);
+void lease_fsm_fail(struct lease_fsm *, int64_t now);
 
 /* Someone has published the release of this lease. */
-void machine_notice(struct machine *, const char *name);
+void lease_fsm_notice(struct lease_fsm *, const char *name);
 
 /* When something next happens by time alone, or NEVER. */
-int64_t machine_wake(const struct machine *, bool connected, int64_t now);
+int64_t lease_fsm_wake(const struct lease_fsm *, bool connected, int64_t now);
 
 /* True once Redis has failed for a whole TTL. */
-bool machine_in_emergency(const struct machine *, int64_t now);
+bool lease_fsm_in_emergency(const struct lease_fsm *, int64_t now);
 
 /* A wanted lease whose key has no expiry, or NULL. */
-const struct claim *machine_eternal(const struct machine *);
+const struct lease_claim *lease_fsm_eternal(const struct lease_fsm *);
 
-bool claim_held(const struct claim *, int64_t now);
+bool lease_claim_held(const struct lease_claim *, int64_t now);

@@ -19,7 +19,7 @@
 struct lease {
     struct lease *prev, *next;
     struct leases *leases;
-    struct claim *claim;
+    struct lease_claim *claim;
     bool able;
     unsigned told_version;
     bool told_held;
@@ -30,8 +30,8 @@ struct lease {
 struct leases {
     const struct redis_settings *settings;
     struct component *component;
-    struct link *link; /* NULL if redis.url is empty. */
-    struct machine machine;
+    struct redis_client *client; /* NULL if redis.url is empty. */
+    struct lease_fsm fsm;
     struct timer turn;
 
     struct lease *users;
@@ -72,7 +72,7 @@ tell_users(struct leases *leases, int64_t now)
             tell(lease);
         }
     }
-    if (leases->emergency != machine_in_emergency(&leases->machine, now)) {
+    if (leases->emergency != lease_fsm_in_emergency(&leases->fsm, now)) {
         leases->emergency = !leases->emergency;
         hooks_run(&leases->hooks, NULL);
     }
@@ -82,25 +82,25 @@ static void
 run(void *leases_)
 {
     struct leases *leases = leases_;
-    struct machine *machine = &leases->machine;
+    struct lease_fsm *fsm = &leases->fsm;
     int64_t now = clock_now();
 
-    if (leases->stopped && (machine_stopped(machine, now) || now >= leases->stop_by)) {
+    if (leases->stopped && (lease_fsm_stopped(fsm, now) || now >= leases->stop_by)) {
         void (*stopped)(void *) = leases->stopped;
         leases->stopped = NULL;
         stopped(leases->stopped_aux);
         return;
     }
 
-    machine_advance(machine, now);
-    bool connected = leases->link && link_is_up(leases->link);
-    if (connected && machine_tick(machine, now)) {
+    lease_fsm_advance(fsm, now);
+    bool connected = leases->client && redis_client_is_up(leases->client);
+    if (connected && lease_fsm_tick(fsm, now)) {
         AUTO_STRLIST struct strlist words = {0};
-        script_command(machine, leases->settings->prefix, &words);
-        link_ask(leases->link, &words);
+        lease_script_command(fsm, leases->settings->prefix, &words);
+        redis_client_ask(leases->client, &words);
     }
 
-    int64_t wake = machine_wake(machine, connected, now);
+    int64_t wake = lease_fsm_wake(fsm, connected, now);
     if (leases->stopped) {
         wake = MIN(wake, leases->stop_by);
     }
@@ -114,7 +114,7 @@ static void
 on_down(void *leases_, const char *why)
 {
     struct leases *leases = leases_;
-    machine_fail(&leases->machine, clock_now());
+    lease_fsm_fail(&leases->fsm, clock_now());
     component_set(leases->component, COMPONENT_FAILING, "%s", why);
     run_soon(leases);
 }
@@ -123,7 +123,7 @@ static void
 on_heard(void *leases_, const char *name)
 {
     struct leases *leases = leases_;
-    machine_notice(&leases->machine, name);
+    lease_fsm_notice(&leases->fsm, name);
     run_soon(leases);
 }
 
@@ -131,18 +131,18 @@ static bool
 on_answered(void *leases_, json_object *reply)
 {
     struct leases *leases = leases_;
-    if (!machine_answer(&leases->machine, reply, clock_now())) {
+    if (!lease_fsm_answer(&leases->fsm, reply, clock_now())) {
         return false;
     }
 
-    const struct claim *eternal = machine_eternal(&leases->machine);
+    const struct lease_claim *eternal = lease_fsm_eternal(&leases->fsm);
     if (eternal) {
-        AUTO_FREE char *key = script_key(leases->settings->prefix, eternal->name);
+        AUTO_FREE char *key = lease_script_key(leases->settings->prefix, eternal->name);
         component_set(leases->component, COMPONENT_FAILING,
                       "the key %s has no expiry, so nobody can gain that lease; delete the key",
                       key);
     } else {
-        component_set(leases->component, COMPONENT_OK, "%s", link_peer(leases->link));
+        component_set(leases->component, COMPONENT_OK, "%s", redis_client_peer(leases->client));
     }
     run_soon(leases);
     return true;
@@ -153,12 +153,12 @@ leases_create(struct agent *agent, char **error)
 {
     struct leases *leases = xcalloc(1, sizeof *leases);
     const struct redis_settings *settings = leases->settings = &agent->settings->redis;
-    machine_init(&leases->machine, agent->settings->node_name, settings->lease_ttl, clock_rng());
+    lease_fsm_init(&leases->fsm, agent->settings->node_name, settings->lease_ttl, clock_rng());
     timer_init(&leases->turn, agent->loop, run, leases);
 
     if (*settings->url) {
-        AUTO_FREE char *channel = script_channel(settings->prefix);
-        struct link_spec spec = {
+        AUTO_FREE char *channel = lease_script_channel(settings->prefix);
+        struct redis_client_spec spec = {
             .channel = channel,
             .up = run_soon,
             .down = on_down,
@@ -166,15 +166,15 @@ leases_create(struct agent *agent, char **error)
             .answered = on_answered,
             .aux = leases,
         };
-        leases->link = link_create(agent->loop, settings, &spec, error);
-        if (!leases->link) {
+        leases->client = redis_client_create(agent->loop, settings, &spec, error);
+        if (!leases->client) {
             leases_destroy(leases);
             return NULL;
         }
     }
 
     leases->component = health_add(agent->health, "redis");
-    if (!leases->link) {
+    if (!leases->client) {
         component_set(leases->component, COMPONENT_OFF, "no redis.url, so leased jobs are off");
     }
     return leases;
@@ -184,9 +184,9 @@ void
 leases_destroy(struct leases *leases)
 {
     if (leases) {
-        link_destroy(leases->link);
+        redis_client_destroy(leases->client);
         timer_stop(&leases->turn);
-        machine_destroy(&leases->machine);
+        lease_fsm_destroy(&leases->fsm);
         free(leases);
     }
 }
@@ -194,7 +194,7 @@ leases_destroy(struct leases *leases)
 bool
 leases_enabled(const struct leases *leases)
 {
-    return leases->link != NULL;
+    return leases->client != NULL;
 }
 
 bool
@@ -215,7 +215,7 @@ leases_shut_down(struct leases *leases, void (*done)(void *aux), void *aux)
     leases->stopped = done;
     leases->stopped_aux = aux;
     leases->stop_by = clock_now() + SHUTDOWN_DEADLINE;
-    machine_stop(&leases->machine);
+    lease_fsm_stop(&leases->fsm);
     run_soon(leases);
 }
 
@@ -223,16 +223,16 @@ json_object *
 leases_to_json(const struct leases *leases)
 {
     AUTO_STRLIST struct strlist names = {0};
-    dict_keys(&leases->machine.claims, &names);
+    dict_keys(&leases->fsm.claims, &names);
 
     json_object *array = json_object_new_array();
     for (size_t i = 0; i < names.count; i++) {
-        const struct claim *claim = dict_get(&leases->machine.claims, names.items[i]);
+        const struct lease_claim *claim = dict_get(&leases->fsm.claims, names.items[i]);
         if (claim->wanted) {
             json_object *item = js_append_object(array);
             js_set_string(item, "name", claim->name);
             js_set_string(item, "holder", str_or(claim->holder, ""));
-            js_set_bool(item, "held", claim_held(claim, clock_now()));
+            js_set_bool(item, "held", lease_claim_held(claim, clock_now()));
             js_set_bool(item, "candidate", claim->able);
         }
     }
@@ -244,7 +244,7 @@ lease_want(struct leases *leases, const char *name, void (*changed)(void *aux), 
 {
     struct lease *lease = xmalloc(sizeof *lease);
     *lease = (struct lease){.leases = leases, .able = true, .changed = changed, .aux = aux};
-    lease->claim = machine_want(&leases->machine, name);
+    lease->claim = lease_fsm_want(&leases->fsm, name);
     DL_APPEND(leases->users, lease);
     run_soon(leases);
     return lease;
@@ -264,7 +264,7 @@ lease_drop(struct lease *lease)
         leases->next_to_tell = lease->next;
     }
     DL_DELETE(leases->users, lease);
-    machine_drop(&leases->machine, lease->claim, lease->able);
+    lease_fsm_drop(&leases->fsm, lease->claim, lease->able);
     run_soon(leases);
     free(lease);
 }
@@ -274,7 +274,7 @@ lease_set_able(struct lease *lease, bool able)
 {
     if (lease->able != able) {
         lease->able = able;
-        machine_set_able(&lease->leases->machine, lease->claim, able);
+        lease_fsm_set_able(&lease->leases->fsm, lease->claim, able);
         run_soon(lease->leases);
     }
 }
@@ -282,7 +282,7 @@ lease_set_able(struct lease *lease, bool able)
 bool
 lease_held(const struct lease *lease)
 {
-    return lease && lease->able && claim_held(lease->claim, clock_now());
+    return lease && lease->able && lease_claim_held(lease->claim, clock_now());
 }
 
 bool

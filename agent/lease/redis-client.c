@@ -19,10 +19,10 @@
 
 #define FIRST_RETRY 100
 
-struct link {
+struct redis_client {
     struct ev_loop *loop;
     const struct redis_settings *settings;
-    struct link_spec spec;
+    struct redis_client_spec spec;
     char *channel;
     struct redis_url url;
     struct redis_tls *tls;
@@ -36,59 +36,59 @@ struct link {
 
     char *password;
     struct redis_address master;
-    char *peer;            /* Whom we are talking to, for messages. */
-    struct wire *commands; /* To a Sentinel first, then to the master. */
-    struct wire *listener;
+    char *peer;                  /* Whom we are talking to, for messages. */
+    struct redis_conn *commands; /* To a Sentinel first, then to the master. */
+    struct redis_conn *listener;
     bool asking_sentinel;
     bool logged_in;
-    void (*after_login)(struct link *);
+    void (*after_login)(struct redis_client *);
     bool up;
 };
 
-static void ask_sentinel(struct link *);
-static void ask_for_master(struct link *);
+static void ask_sentinel(struct redis_client *);
+static void ask_for_master(struct redis_client *);
 
 static void
-hang_up(struct link *link)
+hang_up(struct redis_client *client)
 {
-    wire_close(STEAL(link->commands));
-    wire_close(STEAL(link->listener));
-    link->up = link->logged_in = false;
+    redis_conn_close(STEAL(client->commands));
+    redis_conn_close(STEAL(client->listener));
+    client->up = client->logged_in = false;
 }
 
 static void
-retry_later(struct link *link, const char *why)
+retry_later(struct redis_client *client, const char *why)
 {
     /* Back within a TTL, so that a short outage costs no more than its length. */
-    int64_t most = MIN(MAX(link->settings->lease_ttl / 2, 500), SECONDS(5));
-    timer_set(&link->retry, backoff_next(&link->backoff, &link->rng, FIRST_RETRY, most));
-    link->spec.down(link->spec.aux, why);
+    int64_t most = MIN(MAX(client->settings->lease_ttl / 2, 500), SECONDS(5));
+    timer_set(&client->retry, backoff_next(&client->backoff, &client->rng, FIRST_RETRY, most));
+    client->spec.down(client->spec.aux, why);
 }
 
 static void
 fail(void *link_, const char *cause)
 {
-    struct link *link = link_;
+    struct redis_client *client = link_;
     AUTO_TEXT struct text why = {0};
-    text_format(&why, "%s at %s: ", link->asking_sentinel ? "Sentinel" : "Redis", link->peer);
+    text_format(&why, "%s at %s: ", client->asking_sentinel ? "Sentinel" : "Redis", client->peer);
     AUTO_FREE char *shortened = xasprintf("%.200s", cause);
     text_put_printable(&why, shortened);
 
     /* A Sentinel that sent us to a useless master may be the one that is behind. */
-    if (link->url.n_sentinels && !link->up) {
-        link->sentinel = (link->sentinel + 1) % link->url.n_sentinels;
+    if (client->url.n_sentinels && !client->up) {
+        client->sentinel = (client->sentinel + 1) % client->url.n_sentinels;
     }
-    hang_up(link);
-    if (link->asking_sentinel && ++link->n_failed < link->url.n_sentinels) {
-        ask_sentinel(link);
+    hang_up(client);
+    if (client->asking_sentinel && ++client->n_failed < client->url.n_sentinels) {
+        ask_sentinel(client);
     } else {
-        retry_later(link, text_cstr(&why));
+        retry_later(client, text_cstr(&why));
     }
 }
 
 /* Fails the attempt if there is an 'error', in words that say what to do. */
 static bool
-refused(struct link *link, const char *error)
+refused(struct redis_client *client, const char *error)
 {
     if (!error) {
         return false;
@@ -100,225 +100,225 @@ refused(struct link *link, const char *error)
     } else if (str_starts(error, "LOADING")) {
         error = "it is still loading its data (LOADING)";
     }
-    fail(link, error);
+    fail(client, error);
     return true;
 }
 
 /* 'words' ends with NULL. */
 static void
-ask(struct wire *wire, wire_reply_fn *done, const char *const *words)
+ask(struct redis_conn *conn, redis_conn_reply_fn *done, const char *const *words)
 {
     AUTO_STRLIST struct strlist list = {0};
     for (; *words; words++) {
         strlist_add(&list, *words);
     }
-    wire_ask(wire, &list, done);
+    redis_conn_ask(conn, &list, done);
 }
 
-#define ASK(wire, done, ...) ask(wire, done, (const char *const[]){__VA_ARGS__, NULL})
+#define ASK(conn, done, ...) ask(conn, done, (const char *const[]){__VA_ARGS__, NULL})
 
 static void
 on_heard(void *link_, const char *message)
 {
-    struct link *link = link_;
-    link->spec.heard(link->spec.aux, message);
+    struct redis_client *client = link_;
+    client->spec.heard(client->spec.aux, message);
 }
 
-static struct wire *
-open_wire(struct link *link, const struct redis_address *address,
-          void (*failed)(void *link, const char *why))
+static struct redis_conn *
+open_wire(struct redis_client *client, const struct redis_address *address,
+          void (*failed)(void *client, const char *why))
 {
-    xreplace(&link->peer, redis_address_format(address));
-    struct wire_spec spec = {
+    xreplace(&client->peer, redis_address_format(address));
+    struct redis_conn_spec spec = {
         .address = address,
-        .tls = link->tls,
-        .timeout = MIN(MAX(link->settings->lease_ttl / 3, SECONDS(1)), SECONDS(5)),
+        .tls = client->tls,
+        .timeout = MIN(MAX(client->settings->lease_ttl / 3, SECONDS(1)), SECONDS(5)),
         .failed = failed,
         .heard = on_heard,
-        .aux = link,
+        .aux = client,
     };
-    return wire_create(link->loop, &spec);
+    return redis_conn_create(client->loop, &spec);
 }
 
 static void
 on_logged_in(void *link_, json_object *reply UNUSED, const char *error)
 {
-    struct link *link = link_;
+    struct redis_client *client = link_;
 
     /* Never pass this error on: "unknown command" quotes the arguments. */
     if (!error) {
-        link->logged_in = true;
-        link->after_login(link);
+        client->logged_in = true;
+        client->after_login(client);
     } else if (strstr(error, "without any password") || strstr(error, "no password is set")) {
-        fail(link, "it has no password, yet one is configured");
+        fail(client, "it has no password, yet one is configured");
     } else if (strstr(error, "max number of clients")) {
-        fail(link, "it has too many clients");
+        fail(client, "it has too many clients");
     } else if (str_starts(error, "WRONGPASS") || strstr(error, "invalid password")) {
-        fail(link, "it refuses the user or password (WRONGPASS)");
+        fail(client, "it refuses the user or password (WRONGPASS)");
     } else {
-        fail(link, "it does not accept AUTH");
+        fail(client, "it does not accept AUTH");
     }
 }
 
 static bool
-has_credentials(const struct link *link)
+has_credentials(const struct redis_client *client)
 {
-    return link->url.user || link->password;
+    return client->url.user || client->password;
 }
 
 static void
-log_in(struct link *link, struct wire *wire, void (*next)(struct link *))
+log_in(struct redis_client *client, struct redis_conn *conn, void (*next)(struct redis_client *))
 {
-    link->after_login = next;
-    if (!has_credentials(link)) {
-        next(link);
-    } else if (link->url.user) {
-        ASK(wire, on_logged_in, "AUTH", link->url.user, str_or(link->password, ""));
+    client->after_login = next;
+    if (!has_credentials(client)) {
+        next(client);
+    } else if (client->url.user) {
+        ASK(conn, on_logged_in, "AUTH", client->url.user, str_or(client->password, ""));
     } else {
-        ASK(wire, on_logged_in, "AUTH", link->password);
+        ASK(conn, on_logged_in, "AUTH", client->password);
     }
 }
 
 static void
-come_up(struct link *link)
+come_up(struct redis_client *client)
 {
-    link->up = true;
-    link->spec.up(link->spec.aux);
+    client->up = true;
+    client->spec.up(client->spec.aux);
 }
 
 /* Leases work without the channel, only slower, so a user who may not listen is no failure. */
 static void
 on_listener_failed(void *link_, const char *why)
 {
-    struct link *link = link_;
-    if (link->up || !(str_starts(why, "NOPERM") || str_starts(why, "ERR unknown command"))) {
-        fail(link, why);
+    struct redis_client *client = link_;
+    if (client->up || !(str_starts(why, "NOPERM") || str_starts(why, "ERR unknown command"))) {
+        fail(client, why);
         return;
     }
-    if (!link->warned_deaf) {
-        link->warned_deaf = true;
+    if (!client->warned_deaf) {
+        client->warned_deaf = true;
         log_warn("Redis at %s does not let us subscribe to %s, so a released lease is taken over "
                  "only when it would have run out",
-                 link->peer, link->channel);
+                 client->peer, client->channel);
     }
-    wire_close(STEAL(link->listener));
-    come_up(link);
+    redis_conn_close(STEAL(client->listener));
+    come_up(client);
 }
 
 static void
-on_subscribed(void *link, json_object *reply UNUSED, const char *error)
+on_subscribed(void *client, json_object *reply UNUSED, const char *error)
 {
     if (error) {
-        on_listener_failed(link, error);
+        on_listener_failed(client, error);
     } else {
-        come_up(link);
+        come_up(client);
     }
 }
 
 static void
-subscribe(struct link *link)
+subscribe(struct redis_client *client)
 {
-    ASK(link->listener, on_subscribed, "SUBSCRIBE", link->channel);
+    ASK(client->listener, on_subscribed, "SUBSCRIBE", client->channel);
 }
 
 static void
 on_role(void *link_, json_object *reply, const char *error)
 {
-    struct link *link = link_;
-    if (refused(link, error)) {
+    struct redis_client *client = link_;
+    if (refused(client, error)) {
         return;
     }
-    if (link->url.n_sentinels && !js_is(js_at(reply, 0), "", "master")) {
-        fail(link, "Sentinel calls it the master, but it is not");
+    if (client->url.n_sentinels && !js_is(js_at(reply, 0), "", "master")) {
+        fail(client, "Sentinel calls it the master, but it is not");
         return;
     }
-    link->listener = open_wire(link, &link->master, on_listener_failed);
-    log_in(link, link->listener, subscribe);
+    client->listener = open_wire(client, &client->master, on_listener_failed);
+    log_in(client, client->listener, subscribe);
 }
 
 static void
 on_selected(void *link_, json_object *reply UNUSED, const char *error)
 {
-    struct link *link = link_;
-    if (!refused(link, error)) {
+    struct redis_client *client = link_;
+    if (!refused(client, error)) {
         /* Hosted servers often forbid ROLE, so it is asked only where Sentinel makes it needful. */
-        ASK(link->commands, on_role, link->url.n_sentinels ? "ROLE" : "PING");
+        ASK(client->commands, on_role, client->url.n_sentinels ? "ROLE" : "PING");
     }
 }
 
 static void
-select_db(struct link *link)
+select_db(struct redis_client *client)
 {
-    if (link->url.db) {
-        AUTO_FREE char *db = xasprintf("%d", link->url.db);
-        ASK(link->commands, on_selected, "SELECT", db);
+    if (client->url.db) {
+        AUTO_FREE char *db = xasprintf("%d", client->url.db);
+        ASK(client->commands, on_selected, "SELECT", db);
     } else {
-        on_selected(link, NULL, NULL);
+        on_selected(client, NULL, NULL);
     }
 }
 
 static void
-connect_master(struct link *link, const char *host, int port)
+connect_master(struct redis_client *client, const char *host, int port)
 {
-    xreplace(&link->master.host, xstrdup(host));
-    link->master.port = port;
-    link->asking_sentinel = false;
-    link->commands = open_wire(link, &link->master, fail);
-    log_in(link, link->commands, select_db);
+    xreplace(&client->master.host, xstrdup(host));
+    client->master.port = port;
+    client->asking_sentinel = false;
+    client->commands = open_wire(client, &client->master, fail);
+    log_in(client, client->commands, select_db);
 }
 
 static void
 on_master_named(void *link_, json_object *reply, const char *error)
 {
-    struct link *link = link_;
+    struct redis_client *client = link_;
 
     /* A Sentinel without a password refuses AUTH, so it gets ours only when it asks. */
-    if (str_starts(error, "NOAUTH") && has_credentials(link) && !link->logged_in) {
-        log_in(link, link->commands, ask_for_master);
+    if (str_starts(error, "NOAUTH") && has_credentials(client) && !client->logged_in) {
+        log_in(client, client->commands, ask_for_master);
         return;
     }
-    if (refused(link, error)) {
+    if (refused(client, error)) {
         return;
     }
 
     const char *host = js_string(js_at(reply, 0), "");
     int port;
     if (str_empty(host) || !scalar_port(js_string(js_at(reply, 1), ""), &port)) {
-        AUTO_FREE char *why = xasprintf("it knows no master named %s", link->url.server.host);
-        fail(link, why);
+        AUTO_FREE char *why = xasprintf("it knows no master named %s", client->url.server.host);
+        fail(client, why);
         return;
     }
-    hang_up(link);
-    connect_master(link, host, port);
+    hang_up(client);
+    connect_master(client, host, port);
 }
 
 static void
-ask_for_master(struct link *link)
+ask_for_master(struct redis_client *client)
 {
-    ASK(link->commands, on_master_named, "SENTINEL", "get-master-addr-by-name",
-        link->url.server.host);
+    ASK(client->commands, on_master_named, "SENTINEL", "get-master-addr-by-name",
+        client->url.server.host);
 }
 
 static void
-ask_sentinel(struct link *link)
+ask_sentinel(struct redis_client *client)
 {
-    link->asking_sentinel = true;
-    link->commands = open_wire(link, &link->url.sentinels[link->sentinel], fail);
-    ask_for_master(link);
+    client->asking_sentinel = true;
+    client->commands = open_wire(client, &client->url.sentinels[client->sentinel], fail);
+    ask_for_master(client);
 }
 
 /* Files are read at each attempt, so that rotating them takes no restart. */
 static char *
-read_credentials(struct link *link)
+read_credentials(struct redis_client *client)
 {
-    const struct redis_settings *settings = link->settings;
+    const struct redis_settings *settings = client->settings;
     char *error = NULL;
     if (*settings->password_file) {
-        error = file_read_secret(settings->password_file, &link->password);
+        error = file_read_secret(settings->password_file, &client->password);
     }
-    if (!error && link->url.tls && (*settings->ca_file || *settings->cert_file)) {
-        redis_tls_destroy(link->tls);
-        link->tls = redis_tls_create(settings, &error);
+    if (!error && client->url.tls && (*settings->ca_file || *settings->cert_file)) {
+        redis_tls_destroy(client->tls);
+        client->tls = redis_tls_create(settings, &error);
     }
     return error;
 }
@@ -326,87 +326,87 @@ read_credentials(struct link *link)
 static void
 attempt(void *link_)
 {
-    struct link *link = link_;
-    AUTO_FREE char *error = read_credentials(link);
-    link->n_failed = 0;
+    struct redis_client *client = link_;
+    AUTO_FREE char *error = read_credentials(client);
+    client->n_failed = 0;
     if (error) {
-        retry_later(link, error);
-    } else if (link->url.n_sentinels) {
-        ask_sentinel(link);
+        retry_later(client, error);
+    } else if (client->url.n_sentinels) {
+        ask_sentinel(client);
     } else {
-        connect_master(link, link->url.server.host, link->url.server.port);
+        connect_master(client, client->url.server.host, client->url.server.port);
     }
 }
 
-struct link *
-link_create(struct ev_loop *loop, const struct redis_settings *settings,
-            const struct link_spec *spec, char **error)
+struct redis_client *
+redis_client_create(struct ev_loop *loop, const struct redis_settings *settings,
+                    const struct redis_client_spec *spec, char **error)
 {
-    struct link *link = xcalloc(1, sizeof *link);
-    link->loop = loop;
-    link->settings = settings;
-    link->spec = *spec;
-    link->spec.channel = link->channel = xstrdup(spec->channel);
-    link->rng = clock_rng();
+    struct redis_client *client = xcalloc(1, sizeof *client);
+    client->loop = loop;
+    client->settings = settings;
+    client->spec = *spec;
+    client->spec.channel = client->channel = xstrdup(spec->channel);
+    client->rng = clock_rng();
 
-    *error = redis_url_parse(settings->url, &settings->sentinels, &link->url);
-    if (!*error && link->url.tls) {
-        link->tls = redis_tls_create(settings, error);
+    *error = redis_url_parse(settings->url, &settings->sentinels, &client->url);
+    if (!*error && client->url.tls) {
+        client->tls = redis_tls_create(settings, error);
     }
     if (*error) {
-        link_destroy(link);
+        redis_client_destroy(client);
         return NULL;
     }
-    link->password = xstrdup_or_null(link->url.password);
-    timer_init(&link->retry, loop, attempt, link);
-    timer_set(&link->retry, 0);
-    return link;
+    client->password = xstrdup_or_null(client->url.password);
+    timer_init(&client->retry, loop, attempt, client);
+    timer_set(&client->retry, 0);
+    return client;
 }
 
 void
-link_destroy(struct link *link)
+redis_client_destroy(struct redis_client *client)
 {
-    if (link) {
-        hang_up(link);
-        timer_stop(&link->retry);
-        redis_tls_destroy(link->tls);
-        redis_url_clear(&link->url);
-        free(link->channel);
-        free(link->password);
-        free(link->master.host);
-        free(link->peer);
-        free(link);
+    if (client) {
+        hang_up(client);
+        timer_stop(&client->retry);
+        redis_tls_destroy(client->tls);
+        redis_url_clear(&client->url);
+        free(client->channel);
+        free(client->password);
+        free(client->master.host);
+        free(client->peer);
+        free(client);
     }
 }
 
 bool
-link_is_up(const struct link *link)
+redis_client_is_up(const struct redis_client *client)
 {
-    return link->up;
+    return client->up;
 }
 
 const char *
-link_peer(const struct link *link)
+redis_client_peer(const struct redis_client *client)
 {
-    return link->peer;
+    return client->peer;
 }
 
 static void
 on_answer(void *link_, json_object *reply, const char *error)
 {
-    struct link *link = link_;
-    if (refused(link, error)) {
+    struct redis_client *client = link_;
+    if (refused(client, error)) {
         return;
     }
-    if (link->spec.answered(link->spec.aux, reply)) {
-        backoff_reset(&link->backoff);
+    if (client->spec.answered(client->spec.aux, reply)) {
+        backoff_reset(&client->backoff);
     } else {
-        fail(link, "its answer makes no sense");
+        fail(client, "its answer makes no sense");
     }
 }
 
 void
-link_ask(struct link *link, const struct strlist *words)
+redis_client_ask(struct redis_client *client, const struct strlist *words)
 {
-    wire_ask(link->commands, words, on_answer);
+    redis_conn_ask(client->commands, words, on_answer);
 }

@@ -7,28 +7,29 @@
 
 #include "agent/settings/settings.h"
 
-struct link_spec {
+struct redis_client_spec {
     const char *channel;
 
     void (*up)(void *aux);
     void (*down)(void *aux, const char *why); /* After each failed attempt too. */
     void (*heard)(void *aux, const char *message);
 
-    /* Gets the reply to link_ask().  Returning false counts as a failure, as Redis's errors do. */
+    /* Gets the reply to redis_client_ask().  Returning false counts as a failure, as Redis's errors
+     * do. */
     bool (*answered)(void *aux, json_object *reply);
     void *aux;
 };
 
 /* Returns NULL, and a message that the caller frees, if the settings cannot work.  They must
  * outlive the link.  Callbacks run from the loop, never at once, and may not destroy it. */
-struct link *link_create(struct ev_loop *, const struct redis_settings *, const struct link_spec *,
-                         char **error);
-void link_destroy(struct link *);
+struct redis_client *redis_client_create(struct ev_loop *, const struct redis_settings *,
+                                         const struct redis_client_spec *, char **error);
+void redis_client_destroy(struct redis_client *);
 
-bool link_is_up(const struct link *);
+bool redis_client_is_up(const struct redis_client *);
 
 /* The master's address, while the link is up.  It holds no secret. */
-const char *link_peer(const struct link *);
+const char *redis_client_peer(const struct redis_client *);
 
 /* Only while it is up, and one at a time.  It ends in 'answered' or 'down'. */
-void link_ask(struct link *, const struct strlist *words);
+void redis_client_ask(struct redis_client *, const struct strlist *words);

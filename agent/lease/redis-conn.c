@@ -17,9 +17,9 @@
 #define MAX_REPLY_DEPTH 4
 #define UNASKED "it sent more than was asked for"
 
-struct wire {
+struct redis_conn {
     struct ev_loop *loop;
-    struct wire_spec spec;
+    struct redis_conn_spec spec;
     struct redis_address address;
 
     struct calls lookup;
@@ -28,57 +28,57 @@ struct wire {
 
     redisAsyncContext *redis;
     struct ssl_st *session;
-    ev_io reader, writer;
+    ev_io reader, worker;
     bool connected;
     bool subscribed;
     struct timer deadline;
     bool reprieved;
     char *failure;
 
-    struct strlist command; /* Kept, in case the next address must be tried. */
-    wire_reply_fn *done;    /* Set until hiredis has the reply. */
-    wire_reply_fn *replied; /* Set from then until our user has it. */
+    struct strlist command;       /* Kept, in case the next address must be tried. */
+    redis_conn_reply_fn *done;    /* Set until hiredis has the reply. */
+    redis_conn_reply_fn *replied; /* Set from then until our user has it. */
     json_object *reply;
     char *error;
 };
 
-static void connect_next(struct wire *);
+static void connect_next(struct redis_conn *);
 
 /* Takes 'why' over.  The first cause is the one to report. */
 static void
-note_failure(struct wire *wire, char *why)
+note_failure(struct redis_conn *conn, char *why)
 {
-    if (wire->failure) {
+    if (conn->failure) {
         free(why);
     } else {
-        wire->failure = why;
+        conn->failure = why;
     }
 }
 
 static void
-hang_up(struct wire *wire)
+hang_up(struct redis_conn *conn)
 {
-    if (wire->redis) {
-        redisAsyncFree(wire->redis);
-        wire->redis = NULL;
+    if (conn->redis) {
+        redisAsyncFree(conn->redis);
+        conn->redis = NULL;
     }
-    const char *refusal = redis_tls_finish(STEAL(wire->session));
+    const char *refusal = redis_tls_finish(STEAL(conn->session));
     if (refusal) {
-        xreplace(&wire->failure, xasprintf("its certificate is refused: %s", refusal));
+        xreplace(&conn->failure, xasprintf("its certificate is refused: %s", refusal));
     }
 }
 
 static void
-fail(struct wire *wire)
+fail(struct redis_conn *conn)
 {
-    hang_up(wire);
-    timer_stop(&wire->deadline);
-    calls_cancel(&wire->lookup);
-    AUTO_FREE char *why = STEAL(wire->failure);
-    if (!wire->connected && wire->n_tried < wire->candidates.count) {
-        connect_next(wire);
+    hang_up(conn);
+    timer_stop(&conn->deadline);
+    calls_cancel(&conn->lookup);
+    AUTO_FREE char *why = STEAL(conn->failure);
+    if (!conn->connected && conn->n_tried < conn->candidates.count) {
+        connect_next(conn);
     } else {
-        wire->spec.failed(wire->spec.aux, why);
+        conn->spec.failed(conn->spec.aux, why);
     }
 }
 
@@ -102,34 +102,34 @@ to_json(const redisReply *reply, int depth)
 }
 
 static void
-take_reply(struct wire *wire, const redisReply *reply)
+take_reply(struct redis_conn *conn, const redisReply *reply)
 {
     AUTO_JSON json_object *value = to_json(reply, 0);
     const char *error = reply->type == REDIS_REPLY_ERROR ? reply->str : NULL;
-    if (wire->done) {
-        wire->replied = wire->done;
-        wire->done = NULL;
-        wire->reply = STEAL(value);
-        wire->error = xstrdup_or_null(error);
-    } else if (error || !wire->subscribed) {
-        note_failure(wire, xstrdup(str_or(error, UNASKED)));
+    if (conn->done) {
+        conn->replied = conn->done;
+        conn->done = NULL;
+        conn->reply = STEAL(value);
+        conn->error = xstrdup_or_null(error);
+    } else if (error || !conn->subscribed) {
+        note_failure(conn, xstrdup(str_or(error, UNASKED)));
     } else if (js_is(js_at(value, 0), "", "message") && js_string(js_at(value, 2), "")) {
-        wire->spec.heard(wire->spec.aux, js_string(js_at(value, 2), ""));
+        conn->spec.heard(conn->spec.aux, js_string(js_at(value, 2), ""));
     }
 }
 
 static void
 on_reply(redisAsyncContext *redis, void *reply, void *wire_)
 {
-    struct wire *wire = wire_;
+    struct redis_conn *conn = wire_;
     if (!reply) {
         return;
     }
-    take_reply(wire, reply);
+    take_reply(conn, reply);
 
     /* hiredis aborts on a reply that nobody has asked for. */
-    if (!wire->subscribed && redis->c.reader->pos < redis->c.reader->len) {
-        note_failure(wire, xstrdup(UNASKED));
+    if (!conn->subscribed && redis->c.reader->pos < redis->c.reader->len) {
+        note_failure(conn, xstrdup(UNASKED));
         redisAsyncFree(redis);
     }
 }
@@ -137,98 +137,98 @@ on_reply(redisAsyncContext *redis, void *reply, void *wire_)
 /* It also aborts on a malformed pub/sub message.  So what is not the answer to a plain command
  * goes through its parser alone, and not its dispatcher. */
 static void
-read_directly(struct wire *wire)
+read_directly(struct redis_conn *conn)
 {
-    redisContext *context = &wire->redis->c;
+    redisContext *context = &conn->redis->c;
     void *reply;
     if (redisBufferRead(context) == REDIS_OK) {
         while (redisGetReplyFromReader(context, &reply) == REDIS_OK && reply) {
-            take_reply(wire, reply);
+            take_reply(conn, reply);
             freeReplyObject(reply);
         }
     }
     if (context->err) {
-        note_failure(wire, xstrdup(context->errstr));
+        note_failure(conn, xstrdup(context->errstr));
     }
 }
 
 static void
 on_io(struct ev_loop *loop UNUSED, ev_io *watcher, int events)
 {
-    struct wire *wire = watcher->data;
-    bool in_handshake = wire->session && *wire->redis->c.obuf;
-    if (events & EV_WRITE || !wire->connected) {
-        redisAsyncHandleWrite(wire->redis);
-    } else if (in_handshake || (wire->done && !wire->subscribed)) {
-        redisAsyncHandleRead(wire->redis);
+    struct redis_conn *conn = watcher->data;
+    bool in_handshake = conn->session && *conn->redis->c.obuf;
+    if (events & EV_WRITE || !conn->connected) {
+        redisAsyncHandleWrite(conn->redis);
+    } else if (in_handshake || (conn->done && !conn->subscribed)) {
+        redisAsyncHandleRead(conn->redis);
     } else {
-        read_directly(wire);
+        read_directly(conn);
     }
-    if (wire->redis) {
-        wire->connected = wire->redis->c.flags & REDIS_CONNECTED;
-        if (wire->redis->c.reader->len > MAX_REPLY_BYTES) {
-            note_failure(wire, xstrdup("its reply is over 1 MiB"));
+    if (conn->redis) {
+        conn->connected = conn->redis->c.flags & REDIS_CONNECTED;
+        if (conn->redis->c.reader->len > MAX_REPLY_BYTES) {
+            note_failure(conn, xstrdup("its reply is over 1 MiB"));
         }
     }
 
-    if (wire->failure) {
-        fail(wire);
-    } else if (wire->replied) {
-        AUTO_JSON json_object *reply = STEAL(wire->reply);
-        AUTO_FREE char *error = STEAL(wire->error);
-        wire_reply_fn *replied = wire->replied;
-        wire->replied = NULL;
-        timer_stop(&wire->deadline);
-        replied(wire->spec.aux, reply, error);
+    if (conn->failure) {
+        fail(conn);
+    } else if (conn->replied) {
+        AUTO_JSON json_object *reply = STEAL(conn->reply);
+        AUTO_FREE char *error = STEAL(conn->error);
+        redis_conn_reply_fn *replied = conn->replied;
+        conn->replied = NULL;
+        timer_stop(&conn->deadline);
+        replied(conn->spec.aux, reply, error);
     }
 }
 
 static void
 start_reading(void *wire_)
 {
-    struct wire *wire = wire_;
-    ev_io_start(wire->loop, &wire->reader);
+    struct redis_conn *conn = wire_;
+    ev_io_start(conn->loop, &conn->reader);
 }
 
 static void
 stop_reading(void *wire_)
 {
-    struct wire *wire = wire_;
-    ev_io_stop(wire->loop, &wire->reader);
+    struct redis_conn *conn = wire_;
+    ev_io_stop(conn->loop, &conn->reader);
 }
 
 static void
 start_writing(void *wire_)
 {
-    struct wire *wire = wire_;
-    ev_io_start(wire->loop, &wire->writer);
+    struct redis_conn *conn = wire_;
+    ev_io_start(conn->loop, &conn->worker);
 }
 
 static void
 stop_writing(void *wire_)
 {
-    struct wire *wire = wire_;
-    ev_io_stop(wire->loop, &wire->writer);
+    struct redis_conn *conn = wire_;
+    ev_io_stop(conn->loop, &conn->worker);
 }
 
 /* The one callback that hiredis runs for every kind of ending. */
 static void
 on_freed(void *wire_)
 {
-    struct wire *wire = wire_;
-    stop_reading(wire);
-    stop_writing(wire);
-    note_failure(wire, xstrdup(str_or(wire->redis->c.errstr, "the connection has ended")));
-    wire->redis = NULL;
+    struct redis_conn *conn = wire_;
+    stop_reading(conn);
+    stop_writing(conn);
+    note_failure(conn, xstrdup(str_or(conn->redis->c.errstr, "the connection has ended")));
+    conn->redis = NULL;
 }
 
 static void
-attach(struct wire *wire, redisAsyncContext *redis)
+attach(struct redis_conn *conn, redisAsyncContext *redis)
 {
-    wire->redis = redis;
-    ev_io_init(&wire->reader, on_io, redis->c.fd, EV_READ);
-    ev_io_init(&wire->writer, on_io, redis->c.fd, EV_WRITE);
-    wire->reader.data = wire->writer.data = redis->ev.data = wire;
+    conn->redis = redis;
+    ev_io_init(&conn->reader, on_io, redis->c.fd, EV_READ);
+    ev_io_init(&conn->worker, on_io, redis->c.fd, EV_WRITE);
+    conn->reader.data = conn->worker.data = redis->ev.data = conn;
     redis->ev.addRead = start_reading;
     redis->ev.delRead = stop_reading;
     redis->ev.addWrite = start_writing;
@@ -238,28 +238,28 @@ attach(struct wire *wire, redisAsyncContext *redis)
 
 /* For where our user must not be called back at once. */
 static void
-fail_soon(struct wire *wire, const char *why)
+fail_soon(struct redis_conn *conn, const char *why)
 {
-    note_failure(wire, xstrdup(why));
-    timer_set(&wire->deadline, 0);
+    note_failure(conn, xstrdup(why));
+    timer_set(&conn->deadline, 0);
 }
 
 static void
-send_command(struct wire *wire)
+send_command(struct redis_conn *conn)
 {
-    wire->reprieved = false;
-    timer_set(&wire->deadline, wire->spec.timeout);
-    if (redisAsyncCommandArgv(wire->redis, on_reply, wire, (int) wire->command.count,
-                              (const char **) wire->command.items, NULL) != REDIS_OK) {
-        fail_soon(wire, "the connection is closing");
+    conn->reprieved = false;
+    timer_set(&conn->deadline, conn->spec.timeout);
+    if (redisAsyncCommandArgv(conn->redis, on_reply, conn, (int) conn->command.count,
+                              (const char **) conn->command.items, NULL) != REDIS_OK) {
+        fail_soon(conn, "the connection is closing");
     }
 }
 
 static void
-connect_next(struct wire *wire)
+connect_next(struct redis_conn *conn)
 {
-    const char *place = wire->candidates.items[wire->n_tried++];
-    int port = wire->address.port;
+    const char *place = conn->candidates.items[conn->n_tried++];
+    int port = conn->address.port;
     redisAsyncContext *redis = port ? redisAsyncConnect(place, port) : redisAsyncConnectUnix(place);
     if (!redis) {
         mem_exhausted();
@@ -267,97 +267,97 @@ connect_next(struct wire *wire)
     if (!redis->c.err && port) {
         redisEnableKeepAlive(&redis->c); /* A subscriber has no other way to notice a dead peer. */
     }
-    if (!redis->c.err && wire->spec.tls) {
-        wire->session = redis_tls_start(wire->spec.tls, &redis->c, wire->address.host);
+    if (!redis->c.err && conn->spec.tls) {
+        conn->session = redis_tls_start(conn->spec.tls, &redis->c, conn->address.host);
     }
-    if (redis->c.err || (wire->spec.tls && !wire->session)) {
-        fail_soon(wire, str_or(redis->c.errstr, "cannot start TLS"));
+    if (redis->c.err || (conn->spec.tls && !conn->session)) {
+        fail_soon(conn, str_or(redis->c.errstr, "cannot start TLS"));
         redisAsyncFree(redis);
         return;
     }
-    attach(wire, redis);
-    send_command(wire);
+    attach(conn, redis);
+    send_command(conn);
 }
 
 static void
 on_looked_up(void *wire_, const struct strlist *addresses, const char *error)
 {
-    struct wire *wire = wire_;
+    struct redis_conn *conn = wire_;
     if (error) {
-        note_failure(wire, xasprintf("cannot look the name up: %s", error));
-        fail(wire);
+        note_failure(conn, xasprintf("cannot look the name up: %s", error));
+        fail(conn);
     } else {
-        strlist_extend(&wire->candidates, addresses);
-        connect_next(wire);
+        strlist_extend(&conn->candidates, addresses);
+        connect_next(conn);
     }
 }
 
 static void
 on_deadline(void *wire_)
 {
-    struct wire *wire = wire_;
+    struct redis_conn *conn = wire_;
 
     /* If it is we who were held up, the server deserves its chance. */
-    bool ready = ev_is_pending(&wire->reader) || ev_is_pending(&wire->writer);
-    if (ready && !wire->failure && !wire->reprieved) {
-        wire->reprieved = true;
-        timer_set(&wire->deadline, wire->spec.timeout);
+    bool ready = ev_is_pending(&conn->reader) || ev_is_pending(&conn->worker);
+    if (ready && !conn->failure && !conn->reprieved) {
+        conn->reprieved = true;
+        timer_set(&conn->deadline, conn->spec.timeout);
         return;
     }
 
-    if (calls_busy(&wire->lookup)) {
-        note_failure(wire, xstrdup("cannot look the name up: timed out"));
+    if (calls_busy(&conn->lookup)) {
+        note_failure(conn, xstrdup("cannot look the name up: timed out"));
     } else {
-        AUTO_FREE char *timeout = scalar_format_duration(wire->spec.timeout);
-        note_failure(wire, xasprintf("no answer within %s", timeout));
+        AUTO_FREE char *timeout = scalar_format_duration(conn->spec.timeout);
+        note_failure(conn, xasprintf("no answer within %s", timeout));
     }
-    fail(wire);
+    fail(conn);
 }
 
-struct wire *
-wire_create(struct ev_loop *loop, const struct wire_spec *spec)
+struct redis_conn *
+redis_conn_create(struct ev_loop *loop, const struct redis_conn_spec *spec)
 {
-    struct wire *wire = xcalloc(1, sizeof *wire);
-    wire->loop = loop;
-    wire->spec = *spec;
-    wire->address = (struct redis_address){xstrdup(spec->address->host), spec->address->port};
-    wire->spec.address = &wire->address;
-    timer_init(&wire->deadline, loop, on_deadline, wire);
-    return wire;
+    struct redis_conn *conn = xcalloc(1, sizeof *conn);
+    conn->loop = loop;
+    conn->spec = *spec;
+    conn->address = (struct redis_address){xstrdup(spec->address->host), spec->address->port};
+    conn->spec.address = &conn->address;
+    timer_init(&conn->deadline, loop, on_deadline, conn);
+    return conn;
 }
 
 void
-wire_close(struct wire *wire)
+redis_conn_close(struct redis_conn *conn)
 {
-    if (wire) {
-        hang_up(wire);
-        timer_stop(&wire->deadline);
-        calls_cancel(&wire->lookup);
-        strlist_clear(&wire->candidates);
-        strlist_clear(&wire->command);
-        json_object_put(wire->reply);
-        free(wire->error);
-        free(wire->failure);
-        free(wire->address.host);
-        free(wire);
+    if (conn) {
+        hang_up(conn);
+        timer_stop(&conn->deadline);
+        calls_cancel(&conn->lookup);
+        strlist_clear(&conn->candidates);
+        strlist_clear(&conn->command);
+        json_object_put(conn->reply);
+        free(conn->error);
+        free(conn->failure);
+        free(conn->address.host);
+        free(conn);
     }
 }
 
 void
-wire_ask(struct wire *wire, const struct strlist *words, wire_reply_fn *done)
+redis_conn_ask(struct redis_conn *conn, const struct strlist *words, redis_conn_reply_fn *done)
 {
-    strlist_clear(&wire->command);
-    strlist_extend(&wire->command, words);
-    wire->done = done;
-    wire->subscribed = str_eq(words->items[0], "SUBSCRIBE");
+    strlist_clear(&conn->command);
+    strlist_extend(&conn->command, words);
+    conn->done = done;
+    conn->subscribed = str_eq(words->items[0], "SUBSCRIBE");
 
-    if (wire->redis) {
-        send_command(wire);
-    } else if (!wire->address.port || lookup_is_numeric(wire->address.host)) {
-        strlist_add(&wire->candidates, wire->address.host);
-        connect_next(wire);
+    if (conn->redis) {
+        send_command(conn);
+    } else if (!conn->address.port || lookup_is_numeric(conn->address.host)) {
+        strlist_add(&conn->candidates, conn->address.host);
+        connect_next(conn);
     } else {
-        timer_set(&wire->deadline, LOOKUP_TIMEOUT);
-        lookup_start(wire->loop, wire->address.host, &wire->lookup, on_looked_up, wire);
+        timer_set(&conn->deadline, LOOKUP_TIMEOUT);
+        lookup_start(conn->loop, conn->address.host, &conn->lookup, on_looked_up, conn);
     }
 }

@@ -9,9 +9,9 @@
 #include "agent/settings/redis-url.h"
 
 /* Gets Redis's error, or else its reply as strings, integers, arrays and nulls. */
-typedef void wire_reply_fn(void *aux, json_object *reply, const char *error);
+typedef void redis_conn_reply_fn(void *aux, json_object *reply, const char *error);
 
-struct wire_spec {
+struct redis_conn_spec {
     const struct redis_address *address;
     struct redis_tls *tls; /* Or NULL.  It must outlive the wire. */
     int64_t timeout;       /* For connecting, and for each command. */
@@ -25,7 +25,7 @@ struct wire_spec {
 };
 
 /* Connects at the first command.  Callbacks run from the loop, never at once. */
-struct wire *wire_create(struct ev_loop *, const struct wire_spec *);
-void wire_close(struct wire *);
+struct redis_conn *redis_conn_create(struct ev_loop *, const struct redis_conn_spec *);
+void redis_conn_close(struct redis_conn *);
 
-void wire_ask(struct wire *, const struct strlist *words, wire_reply_fn *);
+void redis_conn_ask(struct redis_conn *, const struct strlist *words, redis_conn_reply_fn *);

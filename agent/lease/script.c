@@ -27,29 +27,29 @@ static const char script[] =
     "return answer\n";
 
 char *
-script_key(const char *prefix, const char *lease)
+lease_script_key(const char *prefix, const char *lease)
 {
     return xasprintf("%s:lease:%s", prefix, lease);
 }
 
 char *
-script_channel(const char *prefix)
+lease_script_channel(const char *prefix)
 {
     return xasprintf("%s:released", prefix);
 }
 
 void
-script_command(const struct machine *machine, const char *prefix, struct strlist *words)
+lease_script_command(const struct lease_fsm *fsm, const char *prefix, struct strlist *words)
 {
     static const char *const steps[] = {
         [CLAIM_TAKE] = "take", [CLAIM_RELEASE] = "release", [CLAIM_LOOK] = "look"};
 
     AUTO_STRLIST struct strlist keys = {0};
     AUTO_STRLIST struct strlist arguments = {0};
-    DICT_FOR_EACH (entry, &machine->claims) {
-        const struct claim *claim = entry->value;
+    DICT_FOR_EACH (entry, &fsm->claims) {
+        const struct lease_claim *claim = entry->value;
         if (claim->step != CLAIM_REST) {
-            strlist_take(&keys, script_key(prefix, claim->name));
+            strlist_take(&keys, lease_script_key(prefix, claim->name));
             strlist_add(&arguments, steps[claim->step]);
             strlist_add(&arguments, claim->name);
         }
@@ -59,8 +59,8 @@ script_command(const struct machine *machine, const char *prefix, struct strlist
     strlist_add(words, script);
     strlist_take(words, xasprintf("%zu", keys.count));
     strlist_extend(words, &keys);
-    strlist_add(words, machine->value);
-    strlist_take(words, xasprintf("%" PRId64, machine->ttl));
-    strlist_take(words, script_channel(prefix));
+    strlist_add(words, fsm->value);
+    strlist_take(words, xasprintf("%" PRId64, fsm->ttl));
+    strlist_take(words, lease_script_channel(prefix));
     strlist_extend(words, &arguments);
 }

@@ -3,9 +3,9 @@
 
 #include "agent/lease/fsm.h"
 
-/* Appends the command for the tick under way.  Its reply is what machine_answer() takes. */
-void script_command(const struct machine *, const char *prefix, struct strlist *words);
+/* Appends the command for the tick under way.  Its reply is what lease_fsm_answer() takes. */
+void lease_script_command(const struct lease_fsm *, const char *prefix, struct strlist *words);
 
 /* The caller frees these. */
-char *script_key(const char *prefix, const char *lease);
-char *script_channel(const char *prefix); /* Carries the names of released leases. */
+char *lease_script_key(const char *prefix, const char *lease);
+char *lease_script_channel(const char *prefix); /* Carries the names of released leases. */

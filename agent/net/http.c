@@ -39,7 +39,7 @@ struct transfer {
 
 struct http {
     struct ev_loop *loop;
-    struct target *target;
+    struct http_target *target;
     bool borrows_target;
     int max_connections;
 
@@ -284,7 +284,7 @@ open_multi(struct http *http)
 }
 
 static struct http *
-create(struct ev_loop *loop, struct target *target, int max_connections)
+create(struct ev_loop *loop, struct http_target *target, int max_connections)
 {
     curl_global_init(CURL_GLOBAL_DEFAULT); /* It counts its callers. */
     struct http *http = xcalloc(1, sizeof *http);
@@ -299,7 +299,7 @@ create(struct ev_loop *loop, struct target *target, int max_connections)
 struct http *
 http_create(struct ev_loop *loop, const struct http_server *server)
 {
-    return create(loop, target_create(server), server->max_connections);
+    return create(loop, http_target_create(server), server->max_connections);
 }
 
 struct http *
@@ -325,7 +325,7 @@ http_destroy(struct http *http)
         }
         multi_close(&http->multi);
         timer_stop(&http->delivery);
-        target_destroy(http->borrows_target ? NULL : http->target);
+        http_target_destroy(http->borrows_target ? NULL : http->target);
         free(http);
         curl_global_cleanup();
     }
@@ -369,7 +369,7 @@ static void
 prepare(struct transfer *transfer, const struct http_request *request)
 {
     CURL *easy = transfer->easy;
-    target_apply(transfer->http->target, easy, request->path);
+    http_target_apply(transfer->http->target, easy, request->path);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->curl_error);

@@ -9,19 +9,20 @@
 static void
 on_readable(struct ev_loop *loop UNUSED, ev_io *io, int events UNUSED)
 {
-    struct tripwire *wire = CONTAINER_OF(io, struct tripwire, io);
-    tripwire_disarm(wire);
-    wire->tripped(wire->aux);
+    struct idle_close_watch *wire = CONTAINER_OF(io, struct idle_close_watch, io);
+    idle_close_watch_disarm(wire);
+    wire->closed(wire->aux);
 }
 
 void
-tripwire_init(struct tripwire *wire, struct ev_loop *loop, void (*tripped)(void *aux), void *aux)
+idle_close_watch_init(struct idle_close_watch *wire, struct ev_loop *loop,
+                      void (*closed)(void *aux), void *aux)
 {
-    *wire = (struct tripwire){.loop = loop, .tripped = tripped, .aux = aux};
+    *wire = (struct idle_close_watch){.loop = loop, .closed = closed, .aux = aux};
 }
 
 void
-tripwire_arm(struct tripwire *wire, int socket)
+idle_close_watch_arm(struct idle_close_watch *wire, int socket)
 {
     int fd = socket < 0 ? -1 : fcntl(socket, F_DUPFD_CLOEXEC, 0);
     if (fd >= 0) {
@@ -31,7 +32,7 @@ tripwire_arm(struct tripwire *wire, int socket)
 }
 
 bool
-tripwire_disarm(struct tripwire *wire)
+idle_close_watch_disarm(struct idle_close_watch *wire)
 {
     if (!ev_is_active(&wire->io)) {
         return false;

@@ -5,18 +5,19 @@
 #include <ev.h>
 #include <stdbool.h>
 
-struct tripwire {
+struct idle_close_watch {
     ev_io io; /* On a duplicate of the socket, which libcurl may close without telling us. */
     struct ev_loop *loop;
-    void (*tripped)(void *aux);
+    void (*closed)(void *aux);
     void *aux;
 };
 
-void tripwire_init(struct tripwire *, struct ev_loop *, void (*tripped)(void *aux), void *aux);
+void idle_close_watch_init(struct idle_close_watch *, struct ev_loop *, void (*closed)(void *aux),
+                           void *aux);
 
 /* Watches the 'socket' of a reply, unless that is -1.  It must not be armed already. */
-void tripwire_arm(struct tripwire *, int socket);
+void idle_close_watch_arm(struct idle_close_watch *, int socket);
 
 /* Call before the connection is used again, and at the end.  Returns true if the connection had
  * ended just now, without the callback having run. */
-bool tripwire_disarm(struct tripwire *);
+bool idle_close_watch_disarm(struct idle_close_watch *);

@@ -16,7 +16,7 @@
 
 #define MAX_ADDRESSES 8
 
-struct question {
+struct lookup_query {
     int fd;
     char *host;
 };
@@ -47,7 +47,7 @@ lookup_is_numeric(const char *host)
 static void *
 resolve(void *question_)
 {
-    struct question *question = question_;
+    struct lookup_query *question = question_;
     struct answer answer = {0};
     struct addrinfo *list = NULL;
     answer.status =
@@ -73,8 +73,8 @@ resolve(void *question_)
 static int
 start_thread(const char *host, int fd)
 {
-    struct question *question = xmalloc(sizeof *question);
-    *question = (struct question){.fd = fd, .host = xstrdup(host)};
+    struct lookup_query *question = xmalloc(sizeof *question);
+    *question = (struct lookup_query){.fd = fd, .host = xstrdup(host)};
 
     /* Signals belong to the loop's thread. */
     sigset_t all, old;

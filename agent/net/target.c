@@ -19,7 +19,7 @@ struct credential {
     char *data;
 };
 
-struct target {
+struct http_target {
     char *url;
     char *unix_socket;
     struct curl_slist *connect_to;
@@ -41,7 +41,7 @@ credential_copy(struct pem pem)
 
 /* libcurl verifies the URL's host, so that becomes 'name' and the real one is only connected to. */
 static void
-verify_as(struct target *target, const char *name)
+verify_as(struct http_target *target, const char *name)
 {
     CURLU *url = curl_url();
     char *host = NULL, *port = NULL, *renamed = NULL;
@@ -61,11 +61,11 @@ verify_as(struct target *target, const char *name)
     curl_url_cleanup(url);
 }
 
-struct target *
-target_create(const struct http_server *server)
+struct http_target *
+http_target_create(const struct http_server *server)
 {
-    struct target *target = xmalloc(sizeof *target);
-    *target = (struct target){
+    struct http_target *target = xmalloc(sizeof *target);
+    *target = (struct http_target){
         .url = xstrdup(server->url),
         .unix_socket = copy_if_set(server->unix_socket),
         .ca = credential_copy(server->ca),
@@ -85,7 +85,7 @@ target_create(const struct http_server *server)
 }
 
 void
-target_destroy(struct target *target)
+http_target_destroy(struct http_target *target)
 {
     if (target) {
         struct credential *credentials[] = {&target->ca, &target->cert, &target->key};
@@ -128,7 +128,7 @@ apply_credential(CURL *easy, const struct credential *credential, CURLoption as_
 }
 
 static void
-apply_tls(const struct target *target, CURL *easy)
+apply_tls(const struct http_target *target, CURL *easy)
 {
     apply_credential(easy, &target->ca, CURLOPT_CAINFO, CURLOPT_CAINFO_BLOB);
     apply_credential(easy, &target->cert, CURLOPT_SSLCERT, CURLOPT_SSLCERT_BLOB);
@@ -147,7 +147,7 @@ apply_tls(const struct target *target, CURL *easy)
 }
 
 void
-target_apply(const struct target *target, CURL *easy, const char *path)
+http_target_apply(const struct http_target *target, CURL *easy, const char *path)
 {
     AUTO_FREE char *url = xasprintf("%s%s", target->url, path);
     curl_easy_setopt(easy, CURLOPT_URL, url);

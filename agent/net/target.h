@@ -5,8 +5,8 @@
 
 #include "agent/net/http.h"
 
-struct target *target_create(const struct http_server *);
-void target_destroy(struct target *);
+struct http_target *http_target_create(const struct http_server *);
+void http_target_destroy(struct http_target *);
 
 /* Points 'easy' at 'path' on the server.  The target must outlive it. */
-void target_apply(const struct target *, CURL *easy, const char *path);
+void http_target_apply(const struct http_target *, CURL *easy, const char *path);

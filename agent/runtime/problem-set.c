@@ -12,7 +12,7 @@ struct standing {
     size_t filings;
 };
 
-struct board {
+struct problem_set {
     struct dict files;    /* "job key" to struct problems. */
     struct dict standing; /* identity_of() to struct standing. */
     struct hooks hooks;
@@ -32,10 +32,10 @@ copy_problem(struct problems *to, const struct problem *problem)
 }
 
 static void
-raise_problem(struct board *board, const struct problem *problem)
+raise_problem(struct problem_set *problem_set, const struct problem *problem)
 {
     AUTO_FREE char *identity = identity_of(problem);
-    struct standing *standing = dict_get(&board->standing, identity);
+    struct standing *standing = dict_get(&problem_set->standing, identity);
     if (standing) {
         standing->filings++;
         return;
@@ -44,113 +44,114 @@ raise_problem(struct board *board, const struct problem *problem)
     standing = xcalloc(1, sizeof *standing);
     standing->filings = 1;
     copy_problem(&standing->one, problem);
-    dict_put(&board->standing, identity, standing);
+    dict_put(&problem_set->standing, identity, standing);
     log_warn("%s: %s: %s", problem->object, problem->reason, problem->message);
-    hooks_run(&board->hooks, problem);
+    hooks_run(&problem_set->hooks, problem);
 }
 
 static void
-lower_problem(struct board *board, const struct problem *problem)
+lower_problem(struct problem_set *problem_set, const struct problem *problem)
 {
     AUTO_FREE char *identity = identity_of(problem);
-    struct standing *standing = dict_get(&board->standing, identity);
+    struct standing *standing = dict_get(&problem_set->standing, identity);
     if (!--standing->filings) {
-        dict_remove(&board->standing, identity);
+        dict_remove(&problem_set->standing, identity);
         problems_clear(&standing->one);
         free(standing);
     }
 }
 
 static void
-withdraw(struct board *board, struct problems *file)
+withdraw(struct problem_set *problem_set, struct problems *file)
 {
     if (!file) {
         return;
     }
     for (size_t i = 0; i < file->count; i++) {
-        lower_problem(board, &file->items[i]);
+        lower_problem(problem_set, &file->items[i]);
     }
     problems_clear(file);
     free(file);
 }
 
 static void
-withdraw_all(struct board *board, const char *prefix)
+withdraw_all(struct problem_set *problem_set, const char *prefix)
 {
-    DICT_FOR_EACH (entry, &board->files) {
+    DICT_FOR_EACH (entry, &problem_set->files) {
         if (str_starts(entry->key, prefix)) {
-            withdraw(board, dict_remove(&board->files, entry->key));
+            withdraw(problem_set, dict_remove(&problem_set->files, entry->key));
         }
     }
 }
 
-struct board *
-board_create(void)
+struct problem_set *
+problem_set_create(void)
 {
-    return xcalloc(1, sizeof(struct board));
+    return xcalloc(1, sizeof(struct problem_set));
 }
 
 void
-board_destroy(struct board *board)
+problem_set_destroy(struct problem_set *problem_set)
 {
-    if (board) {
-        withdraw_all(board, "");
-        free(board);
+    if (problem_set) {
+        withdraw_all(problem_set, "");
+        free(problem_set);
     }
 }
 
 void
-board_set(struct board *board, const char *job, const char *key, const struct problems *problems)
+problem_set_set(struct problem_set *problem_set, const char *job, const char *key,
+                const struct problems *problems)
 {
     AUTO_FREE char *name = xasprintf("%s %s", job, key);
-    struct problems *old = dict_remove(&board->files, name);
+    struct problems *old = dict_remove(&problem_set->files, name);
 
     /* The new ones go up before the old come down, so that one which stays is not new. */
     if (problems && problems->count) {
         struct problems *file = xcalloc(1, sizeof *file);
         problems_extend(file, problems);
-        dict_put(&board->files, name, file);
+        dict_put(&problem_set->files, name, file);
         for (size_t i = 0; i < file->count; i++) {
-            raise_problem(board, &file->items[i]);
+            raise_problem(problem_set, &file->items[i]);
         }
     }
-    withdraw(board, old);
+    withdraw(problem_set, old);
 }
 
 void
-board_clear(struct board *board, const char *job)
+problem_set_clear(struct problem_set *problem_set, const char *job)
 {
     AUTO_FREE char *prefix = xasprintf("%s ", job);
-    withdraw_all(board, prefix);
+    withdraw_all(problem_set, prefix);
 }
 
 const struct problems *
-board_get(const struct board *board, const char *job, const char *key)
+problem_set_get(const struct problem_set *problem_set, const char *job, const char *key)
 {
     AUTO_FREE char *name = xasprintf("%s %s", job, key);
-    return dict_get(&board->files, name);
+    return dict_get(&problem_set->files, name);
 }
 
 bool
-board_has(const struct board *board, const struct problem *problem)
+problem_set_has(const struct problem_set *problem_set, const struct problem *problem)
 {
     AUTO_FREE char *identity = identity_of(problem);
-    return dict_has(&board->standing, identity);
+    return dict_has(&problem_set->standing, identity);
 }
 
 void
-board_collect(const struct board *board, struct problems *problems)
+problem_set_collect(const struct problem_set *problem_set, struct problems *problems)
 {
     AUTO_STRLIST struct strlist identities = {0};
-    dict_keys(&board->standing, &identities);
+    dict_keys(&problem_set->standing, &identities);
     for (size_t i = 0; i < identities.count; i++) {
-        const struct standing *standing = dict_get(&board->standing, identities.items[i]);
+        const struct standing *standing = dict_get(&problem_set->standing, identities.items[i]);
         problems_extend(problems, &standing->one);
     }
 }
 
 struct hooks *
-board_hooks(struct board *board)
+problem_set_hooks(struct problem_set *problem_set)
 {
-    return &board->hooks;
+    return &problem_set->hooks;
 }

@@ -6,23 +6,25 @@
 #include "agent/runtime/hook.h"
 #include "k8s/report/problem.h"
 
-struct board *board_create(void);
-void board_destroy(struct board *);
+struct problem_set *problem_set_create(void);
+void problem_set_destroy(struct problem_set *);
 
 /* Replaces the problems that 'job' has filed under 'key' with a copy of these; NULL clears them. */
-void board_set(struct board *, const char *job, const char *key, const struct problems *);
+void problem_set_set(struct problem_set *, const char *job, const char *key,
+                     const struct problems *);
 
 /* Clears all that 'job' has filed. */
-void board_clear(struct board *, const char *job);
+void problem_set_clear(struct problem_set *, const char *job);
 
 /* NULL if there are none. */
-const struct problems *board_get(const struct board *, const char *job, const char *key);
+const struct problems *problem_set_get(const struct problem_set *, const char *job,
+                                       const char *key);
 
 /* True if this very problem stands, under any key. */
-bool board_has(const struct board *, const struct problem *);
+bool problem_set_has(const struct problem_set *, const struct problem *);
 
 /* Appends every problem, sorted by object. */
-void board_collect(const struct board *, struct problems *);
+void problem_set_collect(const struct problem_set *, struct problems *);
 
 /* Run with the struct problem, for each that is new. */
-struct hooks *board_hooks(struct board *);
+struct hooks *problem_set_hooks(struct problem_set *);

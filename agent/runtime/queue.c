@@ -18,7 +18,7 @@
 #define REFUSED_FIRST SECONDS(2)
 #define REFUSED_MOST SECONDS(30)
 
-struct queue {
+struct work_queue {
     struct ev_loop *loop;
     struct metrics *metrics;
     struct rng rng;
@@ -27,8 +27,8 @@ struct queue {
 };
 
 struct entry {
-    struct write write;
-    struct writer *writer;
+    struct work_item item;
+    struct worker *worker;
     enum {
         WAITING,
         RUNNING,
@@ -47,9 +47,9 @@ struct entry {
     struct timer retry;
 };
 
-struct writer {
-    struct queue *queue;
-    struct writer_spec spec;
+struct worker {
+    struct work_queue *queue;
+    struct worker_spec spec;
     struct dict entries;
     struct entry *urgent, *bulk; /* Those that are WAITING. */
     size_t running, aside, pending;
@@ -57,28 +57,28 @@ struct writer {
     struct timer pump;
 };
 
-struct queue *
-queue_create(struct ev_loop *loop, struct metrics *metrics)
+struct work_queue *
+work_queue_create(struct ev_loop *loop, struct metrics *metrics)
 {
-    struct queue *queue = xmalloc(sizeof *queue);
-    *queue = (struct queue){.loop = loop, .metrics = metrics, .rng = clock_rng()};
+    struct work_queue *queue = xmalloc(sizeof *queue);
+    *queue = (struct work_queue){.loop = loop, .metrics = metrics, .rng = clock_rng()};
     return queue;
 }
 
 void
-queue_destroy(struct queue *queue)
+work_queue_destroy(struct work_queue *queue)
 {
     free(queue);
 }
 
 void
-queue_set_dry_run(struct queue *queue, bool dry_run)
+work_queue_set_dry_run(struct work_queue *queue, bool dry_run)
 {
     queue->dry_run = dry_run;
 }
 
 size_t
-queue_pending(const struct queue *queue)
+work_queue_pending(const struct work_queue *queue)
 {
     return queue->pending;
 }
@@ -86,22 +86,22 @@ queue_pending(const struct queue *queue)
 static struct entry **
 line_of(struct entry *entry)
 {
-    return entry->urgent ? &entry->writer->urgent : &entry->writer->bulk;
+    return entry->urgent ? &entry->worker->urgent : &entry->worker->bulk;
 }
 
 static void
 end_turn(struct entry *entry)
 {
-    calls_cancel(&entry->write.calls);
-    if (entry->write.release) {
-        entry->write.release(entry->write.data);
+    calls_cancel(&entry->item.calls);
+    if (entry->item.release) {
+        entry->item.release(entry->item.data);
     }
-    entry->write.release = NULL;
-    entry->write.data = NULL;
+    entry->item.release = NULL;
+    entry->item.data = NULL;
     if (entry->aside) {
-        entry->writer->aside--;
+        entry->worker->aside--;
     } else {
-        entry->writer->running--;
+        entry->worker->running--;
     }
     entry->aside = false;
 }
@@ -110,7 +110,7 @@ end_turn(struct entry *entry)
 static void
 leave_state(struct entry *entry)
 {
-    struct writer *writer = entry->writer;
+    struct worker *worker = entry->worker;
     if (entry->state == WAITING) {
         struct entry **line = line_of(entry);
         DL_DELETE(*line, entry);
@@ -120,26 +120,26 @@ leave_state(struct entry *entry)
     timer_stop(&entry->retry);
 
     if (entry->state != REFUSED) {
-        writer->pending--;
-        writer->queue->pending--;
-        writer->owes_drained = true;
+        worker->pending--;
+        worker->queue->pending--;
+        worker->owes_drained = true;
     }
     entry->state = REFUSED;
-    timer_within(&writer->pump, 0);
+    timer_within(&worker->pump, 0);
 }
 
 static void
-count_pending(struct writer *writer)
+count_pending(struct worker *worker)
 {
-    writer->pending++;
-    writer->queue->pending++;
+    worker->pending++;
+    worker->queue->pending++;
 }
 
 static void
 enqueue(struct entry *entry, bool urgent, bool first)
 {
     leave_state(entry);
-    count_pending(entry->writer);
+    count_pending(entry->worker);
     entry->state = WAITING;
     entry->urgent = urgent;
     entry->again = false;
@@ -156,18 +156,18 @@ static void
 entry_destroy(struct entry *entry)
 {
     leave_state(entry);
-    dict_remove(&entry->writer->entries, entry->write.key);
-    free((char *) entry->write.key);
+    dict_remove(&entry->worker->entries, entry->item.key);
+    free((char *) entry->item.key);
     free(entry);
 }
 
 static struct entry *
-next_to_run(const struct writer *writer)
+next_to_run(const struct worker *worker)
 {
-    if (writer->urgent && writer->running <= writer->spec.concurrency) {
-        return writer->urgent;
+    if (worker->urgent && worker->running <= worker->spec.concurrency) {
+        return worker->urgent;
     }
-    return writer->running < writer->spec.concurrency ? writer->bulk : NULL;
+    return worker->running < worker->spec.concurrency ? worker->bulk : NULL;
 }
 
 static void
@@ -176,49 +176,49 @@ start_turn(struct entry *entry)
     struct entry **line = line_of(entry);
     DL_DELETE(*line, entry);
     entry->state = RUNNING;
-    entry->writer->running++;
+    entry->worker->running++;
     entry->served_at = entry->served_at ? entry->served_at : entry->asked_at;
     entry->asked_at = 0;
-    entry->writer->spec.run(&entry->write);
+    entry->worker->spec.run(&entry->item);
 }
 
 static void
 pump(void *aux)
 {
-    struct writer *writer = aux;
+    struct worker *worker = aux;
     int64_t until = clock_now_us() + SLICE_US;
-    for (struct entry *entry; (entry = next_to_run(writer));) {
+    for (struct entry *entry; (entry = next_to_run(worker));) {
         if (clock_now_us() > until) {
-            timer_within(&writer->pump, 0);
+            timer_within(&worker->pump, 0);
             return;
         }
         start_turn(entry);
     }
-    if (writer->owes_drained && !writer->pending) {
-        writer->owes_drained = false;
-        if (writer->spec.drained) {
-            writer->spec.drained(writer->spec.aux);
+    if (worker->owes_drained && !worker->pending) {
+        worker->owes_drained = false;
+        if (worker->spec.drained) {
+            worker->spec.drained(worker->spec.aux);
         }
     }
 }
 
-struct writer *
-writer_create(struct queue *queue, const struct writer_spec *spec)
+struct worker *
+worker_create(struct work_queue *queue, const struct worker_spec *spec)
 {
-    struct writer *writer = xmalloc(sizeof *writer);
-    *writer = (struct writer){.queue = queue, .spec = *spec};
-    writer->spec.concurrency = MAX(spec->concurrency, 1);
-    timer_init(&writer->pump, queue->loop, pump, writer);
-    return writer;
+    struct worker *worker = xmalloc(sizeof *worker);
+    *worker = (struct worker){.queue = queue, .spec = *spec};
+    worker->spec.concurrency = MAX(spec->concurrency, 1);
+    timer_init(&worker->pump, queue->loop, pump, worker);
+    return worker;
 }
 
 void
-writer_destroy(struct writer *writer)
+worker_destroy(struct worker *worker)
 {
-    if (writer) {
-        writer_cancel(writer, NULL);
-        timer_stop(&writer->pump);
-        free(writer);
+    if (worker) {
+        worker_cancel(worker, NULL);
+        timer_stop(&worker->pump);
+        free(worker);
     }
 }
 
@@ -230,16 +230,16 @@ retry(void *aux)
 }
 
 static void
-submit(struct writer *writer, const char *key, bool urgent)
+submit(struct worker *worker, const char *key, bool urgent)
 {
-    struct entry *entry = dict_get(&writer->entries, key);
+    struct entry *entry = dict_get(&worker->entries, key);
     if (!entry) {
         entry = xcalloc(1, sizeof *entry);
-        entry->write = (struct write){.key = xstrdup(key), .aux = writer->spec.aux};
-        entry->writer = writer;
+        entry->item = (struct work_item){.key = xstrdup(key), .aux = worker->spec.aux};
+        entry->worker = worker;
         entry->state = REFUSED;
-        timer_init(&entry->retry, writer->queue->loop, retry, entry);
-        dict_put(&writer->entries, key, entry);
+        timer_init(&entry->retry, worker->queue->loop, retry, entry);
+        dict_put(&worker->entries, key, entry);
     }
     entry->asked_at = entry->asked_at ? entry->asked_at : clock_now_us();
 
@@ -252,63 +252,63 @@ submit(struct writer *writer, const char *key, bool urgent)
 }
 
 void
-writer_submit(struct writer *writer, const char *key)
+worker_submit(struct worker *worker, const char *key)
 {
-    submit(writer, key, false);
+    submit(worker, key, false);
 }
 
 void
-writer_submit_urgent(struct writer *writer, const char *key)
+worker_submit_urgent(struct worker *worker, const char *key)
 {
-    submit(writer, key, true);
+    submit(worker, key, true);
 }
 
 void
-writer_cancel(struct writer *writer, const char *key)
+worker_cancel(struct worker *worker, const char *key)
 {
     if (!key) {
-        DICT_FOR_EACH (each, &writer->entries) {
+        DICT_FOR_EACH (each, &worker->entries) {
             entry_destroy(each->value);
         }
-    } else if (dict_has(&writer->entries, key)) {
-        entry_destroy(dict_get(&writer->entries, key));
+    } else if (dict_has(&worker->entries, key)) {
+        entry_destroy(dict_get(&worker->entries, key));
     }
 }
 
 size_t
-writer_pending(const struct writer *writer)
+worker_pending(const struct worker *worker)
 {
-    return writer->pending;
+    return worker->pending;
 }
 
 bool
-write_allowed(const struct write *write)
+work_allowed(const struct work_item *item)
 {
-    const struct writer *writer = CONTAINER_OF(write, struct entry, write)->writer;
-    const struct writer_spec *spec = &writer->spec;
-    return (spec->despite_dry_run || !writer->queue->dry_run) &&
-           (!spec->allowed || spec->allowed(spec->aux, write->key));
+    const struct worker *worker = CONTAINER_OF(item, struct entry, item)->worker;
+    const struct worker_spec *spec = &worker->spec;
+    return (spec->despite_dry_run || !worker->queue->dry_run) &&
+           (!spec->allowed || spec->allowed(spec->aux, item->key));
 }
 
 void
-write_step_aside(struct write *write)
+work_step_aside(struct work_item *item)
 {
-    struct entry *entry = CONTAINER_OF(write, struct entry, write);
-    struct writer *writer = entry->writer;
-    if (!entry->aside && writer->aside < MOST_ASIDE) {
+    struct entry *entry = CONTAINER_OF(item, struct entry, item);
+    struct worker *worker = entry->worker;
+    if (!entry->aside && worker->aside < MOST_ASIDE) {
         entry->aside = true;
-        writer->aside++;
-        writer->running--;
-        timer_within(&writer->pump, 0);
+        worker->aside++;
+        worker->running--;
+        timer_within(&worker->pump, 0);
     }
 }
 
 void
-write_accepted(struct write *write)
+work_accepted(struct work_item *item)
 {
-    struct entry *entry = CONTAINER_OF(write, struct entry, write);
+    struct entry *entry = CONTAINER_OF(item, struct entry, item);
     if (entry->served_at) {
-        metrics_observe_latency(entry->writer->queue->metrics, entry->writer->spec.job,
+        metrics_observe_latency(entry->worker->queue->metrics, entry->worker->spec.job,
                                 clock_now_us() - entry->served_at);
     }
     entry->served_at = 0;
@@ -317,14 +317,14 @@ write_accepted(struct write *write)
 static void
 back_off(struct entry *entry, bool refused, int64_t at_least)
 {
-    struct rng *rng = &entry->writer->queue->rng;
+    struct rng *rng = &entry->worker->queue->rng;
     leave_state(entry);
     if (refused) {
         entry->served_at = 0;
         entry->urgent = false;
     } else {
         entry->state = BACKING_OFF;
-        count_pending(entry->writer);
+        count_pending(entry->worker);
     }
     int64_t delay = refused ? backoff_next(&entry->backoff, rng, REFUSED_FIRST, REFUSED_MOST)
                             : backoff_next(&entry->backoff, rng, RETRY_FIRST, RETRY_MOST);
@@ -332,17 +332,17 @@ back_off(struct entry *entry, bool refused, int64_t at_least)
 }
 
 void
-write_finish(struct write *write, enum write_outcome outcome)
+work_finish(struct work_item *item, enum work_outcome outcome)
 {
-    struct entry *entry = CONTAINER_OF(write, struct entry, write);
-    if (outcome == WRITE_MORE) {
+    struct entry *entry = CONTAINER_OF(item, struct entry, item);
+    if (outcome == WORK_MORE) {
         enqueue(entry, entry->urgent, true);
-    } else if (outcome == WRITE_FAILED) {
+    } else if (outcome == WORK_FAILED) {
         back_off(entry, false, 0);
     } else if (entry->again) {
         entry->served_at = 0;
         enqueue(entry, entry->urgent, false);
-    } else if (outcome == WRITE_REFUSED) {
+    } else if (outcome == WORK_REFUSED) {
         back_off(entry, true, 0);
     } else {
         entry_destroy(entry);
@@ -350,7 +350,7 @@ write_finish(struct write *write, enum write_outcome outcome)
 }
 
 void
-write_retry_after(struct write *write, int64_t delay)
+work_retry_after(struct work_item *item, int64_t delay)
 {
-    back_off(CONTAINER_OF(write, struct entry, write), false, delay);
+    back_off(CONTAINER_OF(item, struct entry, item), false, delay);
 }

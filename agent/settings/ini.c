@@ -11,7 +11,7 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " "
 
-struct reader {
+struct ini_reader {
     struct layer *layer;
     struct strlist *errors;
     const char *file_name;
@@ -23,7 +23,7 @@ struct reader {
 };
 
 static void
-complain(struct reader *reader, const char *message)
+complain(struct ini_reader *reader, const char *message)
 {
     strlist_take(reader->errors,
                  xasprintf("%s:%d: %s", reader->file_name, reader->line_number, message));
@@ -36,7 +36,7 @@ is_blank_or_comment(const char *text)
 }
 
 static void
-take_line(struct reader *reader)
+take_line(struct ini_reader *reader)
 {
     size_t length = strcspn(reader->rest, "\r\n");
     AUTO_FREE char *raw = xmemdup0(reader->rest, length);
@@ -55,7 +55,7 @@ take_line(struct reader *reader)
 static char *
 next_line(char *buffer, int size, void *reader_)
 {
-    struct reader *reader = reader_;
+    struct ini_reader *reader = reader_;
     if (reader->wants_pair) {
         complain(reader, "wants \"key = value\", \"[section]\" or a comment");
     }
@@ -108,7 +108,7 @@ bare_value(char *text)
 static int
 on_pair(void *reader_, const char *section, const char *name, const char *cut_value UNUSED)
 {
-    struct reader *reader = reader_;
+    struct ini_reader *reader = reader_;
     char *separator = strpbrk(reader->line, "=:");
     if (!name || !separator) {
         return 1;
@@ -140,7 +140,8 @@ layer_read_ini(struct layer *layer, const char *file_name, const char *content, 
         return;
     }
 
-    struct reader reader = {.layer = layer, .errors = errors, .file_name = file_name, .rest = text};
+    struct ini_reader reader = {
+        .layer = layer, .errors = errors, .file_name = file_name, .rest = text};
     if (ini_parse_stream(next_line, &reader, on_pair, &reader) < 0) {
         mem_exhausted();
     }

@@ -20,31 +20,31 @@
 #define DENIAL_MEMORY SECONDS(40)
 
 /* Something to ask Consul now and then. */
-struct task {
+struct conn_task {
     int64_t due;
     int64_t ended;
     struct backoff backoff;
     char *fault;
 };
 
-struct session {
+struct consul_conn {
     enum token_source source;
     struct rng rng;
-    enum session_step running; /* SESSION_WAIT if no request is out. */
+    enum consul_conn_step running; /* CONN_WAIT if no request is out. */
     bool news;
 
     char *token;
-    char *mark;
-    bool authorized;  /* 'token' is good as far as we know, or none is needed. */
-    char *candidate;  /* To be identified: a new token, or the one in use if it is in doubt. */
-    struct task auth; /* Identifies 'candidate' if there is one, else logs in. */
+    char *token_hash;
+    bool authorized;       /* 'token' is good as far as we know, or none is needed. */
+    char *candidate;       /* To be identified: a new token, or the one in use if it is in doubt. */
+    struct conn_task auth; /* Identifies 'candidate' if there is one, else logs in. */
     int64_t logged_in, renew_at;
     struct backoff relogin;
 
     int64_t file_due;
     char *file_fault;
 
-    struct task probe;
+    struct conn_task probe;
     bool reachable;
     bool hung_up;
     struct backoff hangups;
@@ -56,13 +56,13 @@ struct session {
     int64_t denial_ends;
 };
 
-struct session *
-session_create(enum token_source source, const char *token, struct consul_version fallback,
-               struct rng rng)
+struct consul_conn *
+consul_conn_create(enum token_source source, const char *token, struct consul_version fallback,
+                   struct rng rng)
 {
-    struct session *s = xmalloc(sizeof *s);
+    struct consul_conn *s = xmalloc(sizeof *s);
     bool fixed = source == TOKEN_FIXED && !str_empty(token);
-    *s = (struct session){
+    *s = (struct consul_conn){
         .source = source,
         .rng = rng,
         .authorized = source == TOKEN_FIXED && !fixed,
@@ -77,11 +77,11 @@ session_create(enum token_source source, const char *token, struct consul_versio
 }
 
 void
-session_destroy(struct session *s)
+consul_conn_destroy(struct consul_conn *s)
 {
     if (s) {
         free(s->token);
-        free(s->mark);
+        free(s->token_hash);
         free(s->candidate);
         free(s->auth.fault);
         free(s->file_fault);
@@ -92,7 +92,7 @@ session_destroy(struct session *s)
 }
 
 static void
-task_succeed(struct task *task, int64_t next)
+task_succeed(struct conn_task *task, int64_t next)
 {
     task->due = next;
     backoff_reset(&task->backoff);
@@ -100,43 +100,44 @@ task_succeed(struct task *task, int64_t next)
 }
 
 static void
-task_fail(struct session *s, struct task *task, const char *fault, int64_t most, int64_t now)
+task_fail(struct consul_conn *s, struct conn_task *task, const char *fault, int64_t most,
+          int64_t now)
 {
     task->due = now + backoff_next(&task->backoff, &s->rng, RETRY_FIRST, most);
     xreplace(&task->fault, xstrdup(fault));
 }
 
 static void
-task_hasten(struct task *task, int64_t now)
+task_hasten(struct conn_task *task, int64_t now)
 {
     task->due = MIN(task->due, MAX(now, task->ended + CHECK_GAP));
 }
 
-enum session_step
-session_next(struct session *s, int64_t now)
+enum consul_conn_step
+consul_conn_next(struct consul_conn *s, int64_t now)
 {
     if (s->denial && now >= s->denial_ends) {
         xreplace(&s->denial, NULL);
     }
-    if (s->running != SESSION_WAIT) {
-        return SESSION_WAIT;
+    if (s->running != CONN_WAIT) {
+        return CONN_WAIT;
     }
     if (now >= s->file_due) {
-        return SESSION_READ_TOKEN;
+        return CONN_READ_TOKEN;
     }
     if (now >= s->auth.due) {
-        s->running = s->candidate ? SESSION_IDENTIFY : SESSION_LOGIN;
+        s->running = s->candidate ? CONN_IDENTIFY : CONN_LOGIN;
     } else if (s->authorized && now >= s->probe.due) {
-        s->running = SESSION_PROBE;
+        s->running = CONN_PROBE;
     }
     return s->running;
 }
 
 int64_t
-session_deadline(const struct session *s)
+consul_conn_deadline(const struct consul_conn *s)
 {
     int64_t deadline = s->denial ? s->denial_ends : NEVER;
-    if (s->running == SESSION_WAIT) {
+    if (s->running == CONN_WAIT) {
         deadline = MIN(deadline, MIN(s->file_due, s->auth.due));
         deadline = MIN(deadline, s->authorized ? s->probe.due : NEVER);
     }
@@ -144,7 +145,7 @@ session_deadline(const struct session *s)
 }
 
 void
-session_token_read(struct session *s, const char *token, const char *error, int64_t now)
+consul_conn_token_read(struct consul_conn *s, const char *token, const char *error, int64_t now)
 {
     s->file_due = now + (s->authorized ? FILE_INTERVAL : RETRY_UNREACHABLE);
     xreplace(&s->file_fault, xstrdup_or_null(error));
@@ -156,16 +157,16 @@ session_token_read(struct session *s, const char *token, const char *error, int6
 }
 
 static void
-set_reachable(struct session *s, bool reachable)
+set_reachable(struct consul_conn *s, bool reachable)
 {
-    bool was_ready = session_ready(s);
+    bool was_ready = consul_conn_ready(s);
     s->reachable = reachable;
-    s->news |= was_ready != session_ready(s);
+    s->news |= was_ready != consul_conn_ready(s);
 }
 
 /* Consul has no status code of its own for this. */
 static bool
-token_is_unknown(const struct session_reply *reply)
+token_is_unknown(const struct consul_conn_reply *reply)
 {
     return (reply->status == 403 || reply->status == 500) && strstr(reply->body, "ACL not found");
 }
@@ -173,7 +174,7 @@ token_is_unknown(const struct session_reply *reply)
 /* An agent also says "ACL not found" of a token that its server has yet to hear of, so a token is
  * given up only after the leader has been asked. */
 static void
-doubt_token(struct session *s, int64_t now)
+doubt_token(struct consul_conn *s, int64_t now)
 {
     if (s->authorized && s->token && !s->candidate) {
         s->candidate = xstrdup(s->token);
@@ -182,25 +183,25 @@ doubt_token(struct session *s, int64_t now)
 }
 
 static void
-use_token(struct session *s, const char *token, const char *accessor, int64_t now)
+use_token(struct consul_conn *s, const char *token, const char *accessor, int64_t now)
 {
-    char *mark = str_empty(accessor)
-                     ? NULL
-                     : xasprintf("%012" PRIx64, hash_string(HASH_BASIS, accessor) >> 16);
-    if (!s->authorized || !str_eq(token, s->token) || !str_eq(mark, s->mark)) {
-        s->news |= session_ready(s);
+    char *token_hash = str_empty(accessor)
+                           ? NULL
+                           : xasprintf("%012" PRIx64, hash_string(HASH_BASIS, accessor) >> 16);
+    if (!s->authorized || !str_eq(token, s->token) || !str_eq(token_hash, s->token_hash)) {
+        s->news |= consul_conn_ready(s);
         s->probe.due = now; /* This token may be allowed to read the version. */
         xreplace(&s->denial, NULL);
     }
     xreplace(&s->token, xstrdup(token));
-    xreplace(&s->mark, mark);
+    xreplace(&s->token_hash, token_hash);
     xreplace(&s->candidate, NULL);
     s->authorized = true;
     task_succeed(&s->auth, s->renew_at);
 }
 
 static void
-logged_in(struct session *s, json_object *token, int64_t now)
+logged_in(struct consul_conn *s, json_object *token, int64_t now)
 {
     /* Both times are the server's, so our own clock may be wrong. */
     int64_t created, expires;
@@ -216,7 +217,7 @@ logged_in(struct session *s, json_object *token, int64_t now)
 }
 
 static void
-candidate_is_unknown(struct session *s, const char *error, int64_t now)
+candidate_is_unknown(struct consul_conn *s, const char *error, int64_t now)
 {
     if (str_eq(s->candidate, s->token)) {
         set_reachable(s, false);
@@ -247,7 +248,7 @@ is_token(const char *string)
 }
 
 static void
-auth_replied(struct session *s, bool login, const struct session_reply *reply, int64_t now)
+auth_replied(struct consul_conn *s, bool login, const struct consul_conn_reply *reply, int64_t now)
 {
     AUTO_JSON json_object *token = reply->error ? NULL : js_parse(reply->body, reply->length, NULL);
     bool acls_off = reply->status == 401 || reply->status == 404;
@@ -269,7 +270,7 @@ auth_replied(struct session *s, bool login, const struct session_reply *reply, i
 }
 
 static void
-probe_replied(struct session *s, const struct session_reply *reply, int64_t now)
+probe_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int64_t now)
 {
     AUTO_JSON json_object *self = reply->error ? NULL : js_parse(reply->body, reply->length, NULL);
     bool may_not_read = reply->status == 403 && !token_is_unknown(reply);
@@ -285,7 +286,7 @@ probe_replied(struct session *s, const struct session_reply *reply, int64_t now)
         return;
     }
 
-    if (!s->mark && (s->hung_up || s->probe.fault)) {
+    if (!s->token_hash && (s->hung_up || s->probe.fault)) {
         doubt_token(s, now); /* It may have come back with ACLs on. */
     }
     struct consul_version version = s->fallback;
@@ -298,28 +299,29 @@ probe_replied(struct session *s, const struct session_reply *reply, int64_t now)
 }
 
 void
-session_reply(struct session *s, const struct session_reply *reply, int64_t now)
+consul_conn_reply(struct consul_conn *s, const struct consul_conn_reply *reply, int64_t now)
 {
-    enum session_step step = s->running;
-    s->running = SESSION_WAIT;
-    if (step == SESSION_PROBE) {
+    enum consul_conn_step step = s->running;
+    s->running = CONN_WAIT;
+    if (step == CONN_PROBE) {
         s->probe.ended = now;
         probe_replied(s, reply, now);
     } else {
         s->auth.ended = now;
-        auth_replied(s, step == SESSION_LOGIN, reply, now);
+        auth_replied(s, step == CONN_LOGIN, reply, now);
     }
 }
 
 void
-session_observe(struct session *s, const struct session_reply *reply, uint64_t write, int64_t now)
+consul_conn_observe(struct consul_conn *s, const struct consul_conn_reply *reply, uint64_t write,
+                    int64_t now)
 {
     if (reply->status == 403 && s->source == TOKEN_FILE) {
         s->file_due = now;
     }
     if (token_is_unknown(reply)) {
         /* While a login is being asked for there is nothing to doubt. */
-        if (s->running != SESSION_LOGIN) {
+        if (s->running != CONN_LOGIN) {
             doubt_token(s, now);
         }
         task_hasten(&s->probe, now + CHECK_GAP);
@@ -335,13 +337,13 @@ session_observe(struct session *s, const struct session_reply *reply, uint64_t w
 }
 
 void
-session_silence(struct session *s, int64_t now)
+consul_conn_silence(struct consul_conn *s, int64_t now)
 {
     task_hasten(&s->probe, now);
 }
 
 void
-session_hangup(struct session *s, int64_t now)
+consul_conn_hangup(struct consul_conn *s, int64_t now)
 {
     /* A proxy that hangs up after every reply must not set us spinning. */
     if (now - s->probe.ended >= CHECK_GAP) {
@@ -354,13 +356,13 @@ session_hangup(struct session *s, int64_t now)
 }
 
 bool
-session_ready(const struct session *s)
+consul_conn_ready(const struct consul_conn *s)
 {
     return s->authorized && s->reachable;
 }
 
 const char *
-session_fault(const struct session *s)
+consul_conn_fault(const struct consul_conn *s)
 {
     const char *faults[] = {s->probe.fault, s->file_fault, s->auth.fault, s->denial};
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
@@ -372,7 +374,7 @@ session_fault(const struct session *s)
 }
 
 bool
-session_take_news(struct session *s)
+consul_conn_take_news(struct consul_conn *s)
 {
     bool news = s->news;
     s->news = false;
@@ -380,31 +382,31 @@ session_take_news(struct session *s)
 }
 
 const char *
-session_token(const struct session *s)
+consul_conn_token(const struct consul_conn *s)
 {
     return s->token;
 }
 
 const char *
-session_candidate(const struct session *s)
+consul_conn_candidate(const struct consul_conn *s)
 {
     return s->candidate;
 }
 
 const char *
-session_mark(const struct session *s)
+consul_conn_token_hash(const struct consul_conn *s)
 {
-    return s->mark;
+    return s->token_hash;
 }
 
 struct consul_version
-session_version(const struct session *s)
+consul_conn_version(const struct consul_conn *s)
 {
     return s->version;
 }
 
 bool
-session_version_detected(const struct session *s)
+consul_conn_version_detected(const struct consul_conn *s)
 {
     return s->detected;
 }

@@ -20,25 +20,25 @@ enum token_source {
 
 /* 'token' is for TOKEN_FIXED and may be NULL.  'fallback' is the version to assume if Consul will
  * not tell. */
-struct session *session_create(enum token_source, const char *token, struct consul_version fallback,
-                               struct rng);
-void session_destroy(struct session *);
+struct consul_conn *consul_conn_create(enum token_source, const char *token,
+                                       struct consul_version fallback, struct rng);
+void consul_conn_destroy(struct consul_conn *);
 
-enum session_step {
-    SESSION_WAIT,       /* Until session_deadline(), or an event. */
-    SESSION_READ_TOKEN, /* Read the file, then call session_token_read(). */
+enum consul_conn_step {
+    CONN_WAIT,       /* Until consul_conn_deadline(), or an event. */
+    CONN_READ_TOKEN, /* Read the file, then call consul_conn_token_read(). */
 
-    /* After each of these, call session_reply(). */
-    SESSION_LOGIN,    /* POST /v1/acl/login */
-    SESSION_IDENTIFY, /* GET /v1/acl/token/self, with session_candidate() */
-    SESSION_PROBE,    /* GET /v1/agent/self, with session_token() */
+    /* After each of these, call consul_conn_reply(). */
+    CONN_LOGIN,    /* POST /v1/acl/login */
+    CONN_IDENTIFY, /* GET /v1/acl/token/self, with consul_conn_candidate() */
+    CONN_PROBE,    /* GET /v1/agent/self, with consul_conn_token() */
 };
 
 /* Call after every event, until it says to wait. */
-enum session_step session_next(struct session *, int64_t now);
-int64_t session_deadline(const struct session *); /* May be NEVER. */
+enum consul_conn_step consul_conn_next(struct consul_conn *, int64_t now);
+int64_t consul_conn_deadline(const struct consul_conn *); /* May be NEVER. */
 
-struct session_reply {
+struct consul_conn_reply {
     int status;        /* 0 if Consul did not answer; -1 if it could not even be asked. */
     const char *error; /* The cause, fit to show, unless the status is 2xx. */
     const char *body;
@@ -46,32 +46,34 @@ struct session_reply {
 };
 
 /* One of 'token' and 'error' is NULL. */
-void session_token_read(struct session *, const char *token, const char *error, int64_t now);
-void session_reply(struct session *, const struct session_reply *, int64_t now);
+void consul_conn_token_read(struct consul_conn *, const char *token, const char *error,
+                            int64_t now);
+void consul_conn_reply(struct consul_conn *, const struct consul_conn_reply *, int64_t now);
 
 /* An ordinary call has ended.  'write' is 0 for a read; otherwise it is the same number whenever
  * the same thing is written. */
-void session_observe(struct session *, const struct session_reply *, uint64_t write, int64_t now);
+void consul_conn_observe(struct consul_conn *, const struct consul_conn_reply *, uint64_t write,
+                         int64_t now);
 
 /* An ordinary call is still out, and Consul has said nothing for a while. */
-void session_silence(struct session *, int64_t now);
+void consul_conn_silence(struct consul_conn *, int64_t now);
 
 /* The idle connection has broken. */
-void session_hangup(struct session *, int64_t now);
+void consul_conn_hangup(struct consul_conn *, int64_t now);
 
-bool session_ready(const struct session *);
+bool consul_conn_ready(const struct consul_conn *);
 
 /* What is wrong, or NULL.  A session can be ready and still have a fault, such as a write that was
  * denied or a login that could not be renewed. */
-const char *session_fault(const struct session *);
+const char *consul_conn_fault(const struct consul_conn *);
 
 /* True, once, when it is time for the jobs to look again. */
-bool session_take_news(struct session *);
+bool consul_conn_take_news(struct consul_conn *);
 
 /* Each may be NULL. */
-const char *session_token(const struct session *);
-const char *session_candidate(const struct session *);
-const char *session_mark(const struct session *);
+const char *consul_conn_token(const struct consul_conn *);
+const char *consul_conn_candidate(const struct consul_conn *);
+const char *consul_conn_token_hash(const struct consul_conn *);
 
-struct consul_version session_version(const struct session *);
-bool session_version_detected(const struct session *);
+struct consul_version consul_conn_version(const struct consul_conn *);
+bool consul_conn_version_detected(const struct consul_conn *);

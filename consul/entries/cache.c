@@ -15,86 +15,86 @@ struct shelf {
     struct dict stamps;  /* Of the keys set since the last list was asked for: uint64_t. */
 };
 
-struct refusal {
+struct entry_refusal {
     uint64_t digest;
     char message[];
 };
 
-struct mirror {
+struct entry_cache {
     char *cluster;
     struct shelf shelves[N_ENTRY_KINDS];
     struct dict needed, used; /* How many entries say so: size_t. */
     struct dict refusals;
     uint64_t stamp;
-    struct mirror_changes changes;
+    struct entry_cache_changes changes;
 };
 
-struct mirror *
-mirror_create(const char *cluster)
+struct entry_cache *
+entry_cache_create(const char *cluster)
 {
-    struct mirror *mirror = xcalloc(1, sizeof *mirror);
-    mirror->cluster = xstrdup(cluster);
-    return mirror;
+    struct entry_cache *entry_cache = xcalloc(1, sizeof *entry_cache);
+    entry_cache->cluster = xstrdup(cluster);
+    return entry_cache;
 }
 
 void
-mirror_destroy(struct mirror *mirror)
+entry_cache_destroy(struct entry_cache *entry_cache)
 {
-    if (!mirror) {
+    if (!entry_cache) {
         return;
     }
     for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        dict_clear(&mirror->shelves[kind].entries, entry_unref);
-        dict_clear(&mirror->shelves[kind].listed, entry_unref);
-        dict_clear(&mirror->shelves[kind].stamps, free);
+        dict_clear(&entry_cache->shelves[kind].entries, entry_unref);
+        dict_clear(&entry_cache->shelves[kind].listed, entry_unref);
+        dict_clear(&entry_cache->shelves[kind].stamps, free);
     }
-    dict_clear(&mirror->needed, free);
-    dict_clear(&mirror->used, free);
-    dict_clear(&mirror->refusals, free);
-    free(mirror->cluster);
-    free(mirror);
+    dict_clear(&entry_cache->needed, free);
+    dict_clear(&entry_cache->used, free);
+    dict_clear(&entry_cache->refusals, free);
+    free(entry_cache->cluster);
+    free(entry_cache);
 }
 
 const char *
-mirror_cluster(const struct mirror *mirror)
+entry_cache_cluster(const struct entry_cache *entry_cache)
 {
-    return mirror->cluster;
+    return entry_cache->cluster;
 }
 
 const struct config_entry *
-mirror_get(const struct mirror *mirror, const char *key)
+entry_cache_get(const struct entry_cache *entry_cache, const char *key)
 {
-    for (int kind = 0; mirror && kind < N_ENTRY_KINDS; kind++) {
+    for (int kind = 0; entry_cache && kind < N_ENTRY_KINDS; kind++) {
         if (str_starts(key, entry_kind_name(kind))) {
-            return dict_get(&mirror->shelves[kind].entries, key);
+            return dict_get(&entry_cache->shelves[kind].entries, key);
         }
     }
     return NULL;
 }
 
 const struct config_entry *
-mirror_find(const struct mirror *mirror, enum entry_kind kind, const char *name)
+entry_cache_find(const struct entry_cache *entry_cache, enum entry_kind kind, const char *name)
 {
     AUTO_FREE char *key = entry_key(kind, name);
-    return mirror ? dict_get(&mirror->shelves[kind].entries, key) : NULL;
+    return entry_cache ? dict_get(&entry_cache->shelves[kind].entries, key) : NULL;
 }
 
 const struct dict *
-mirror_entries(const struct mirror *mirror, enum entry_kind kind)
+entry_cache_entries(const struct entry_cache *entry_cache, enum entry_kind kind)
 {
-    return &mirror->shelves[kind].entries;
+    return &entry_cache->shelves[kind].entries;
 }
 
 bool
-mirror_is_needed(const struct mirror *mirror, const char *key)
+entry_cache_is_needed(const struct entry_cache *entry_cache, const char *key)
 {
-    return mirror && dict_has(&mirror->needed, key);
+    return entry_cache && dict_has(&entry_cache->needed, key);
 }
 
 bool
-mirror_is_used(const struct mirror *mirror, const char *use)
+entry_cache_is_used(const struct entry_cache *entry_cache, const char *use)
 {
-    return mirror && dict_has(&mirror->used, use);
+    return entry_cache && dict_has(&entry_cache->used, use);
 }
 
 static void
@@ -129,7 +129,8 @@ same(const struct config_entry *a, const struct config_entry *b)
 }
 
 static void
-replace(struct mirror *mirror, struct shelf *shelf, const char *key, struct config_entry *now)
+replace(struct entry_cache *entry_cache, struct shelf *shelf, const char *key,
+        struct config_entry *now)
 {
     struct config_entry *old = dict_get(&shelf->entries, key);
     if (same(old, now)) {
@@ -139,40 +140,41 @@ replace(struct mirror *mirror, struct shelf *shelf, const char *key, struct conf
         }
         return;
     }
-    mirror_set_refusal(mirror, key, 0, NULL);
-    mirror->changes.ours += (old && old->ours) || (now && now->ours);
-    mirror->changes.foreign += (old && !old->ours) || (now && !now->ours);
+    entry_cache_set_refusal(entry_cache, key, 0, NULL);
+    entry_cache->changes.ours += (old && old->ours) || (now && now->ours);
+    entry_cache->changes.foreign += (old && !old->ours) || (now && !now->ours);
     if (now) {
-        count_up(&mirror->needed, &now->needs);
-        count_up(&mirror->used, &now->uses);
+        count_up(&entry_cache->needed, &now->needs);
+        count_up(&entry_cache->used, &now->uses);
         dict_put(&shelf->entries, key, entry_ref(now));
     } else {
         dict_remove(&shelf->entries, key);
     }
     if (old) {
-        count_down(&mirror->needed, &old->needs);
-        count_down(&mirror->used, &old->uses);
+        count_down(&entry_cache->needed, &old->needs);
+        count_down(&entry_cache->used, &old->uses);
         entry_unref(old);
     }
 }
 
 void
-mirror_set(struct mirror *mirror, enum entry_kind kind, const char *key, struct config_entry *entry)
+entry_cache_set(struct entry_cache *entry_cache, enum entry_kind kind, const char *key,
+                struct config_entry *entry)
 {
     uint64_t *stamp = xmalloc(sizeof *stamp);
-    *stamp = ++mirror->stamp;
-    free(dict_put(&mirror->shelves[kind].stamps, key, stamp));
-    replace(mirror, &mirror->shelves[kind], key, entry);
+    *stamp = ++entry_cache->stamp;
+    free(dict_put(&entry_cache->shelves[kind].stamps, key, stamp));
+    replace(entry_cache, &entry_cache->shelves[kind], key, entry);
 }
 
 uint64_t
-mirror_stamp(const struct mirror *mirror)
+entry_cache_stamp(const struct entry_cache *entry_cache)
 {
-    return mirror->stamp;
+    return entry_cache->stamp;
 }
 
-struct listing {
-    struct mirror *mirror;
+struct entry_listing {
+    struct entry_cache *entry_cache;
     enum entry_kind kind;
     struct dict by_hash; /* Holds the references. */
     struct dict by_key;
@@ -190,19 +192,20 @@ read_oversized(enum entry_kind kind, const char *text)
 }
 
 static void
-take_item(void *aux, const struct split_item *item)
+take_item(void *aux, const struct json_stream_item *item)
 {
-    struct listing *listing = aux;
+    struct entry_listing *listing = aux;
     char hash[17];
     snprintf(hash, sizeof hash, "%016" PRIx64, hash_bytes(HASH_BASIS, item->text, item->length));
 
-    struct config_entry *entry = dict_get(&listing->mirror->shelves[listing->kind].listed, hash);
+    struct config_entry *entry =
+        dict_get(&listing->entry_cache->shelves[listing->kind].listed, hash);
     if (entry) {
         entry_ref(entry);
     } else {
         AUTO_JSON json_object *json =
             item->truncated ? NULL : js_parse(item->text, item->length, NULL);
-        entry = json ? entry_from_json(listing->kind, json, listing->mirror->cluster)
+        entry = json ? entry_from_json(listing->kind, json, listing->entry_cache->cluster)
                      : read_oversized(listing->kind, item->text);
     }
     if (entry) {
@@ -214,7 +217,8 @@ take_item(void *aux, const struct split_item *item)
 
 /* Returns false if the list disagrees with what is newer than it. */
 static bool
-apply_list(struct mirror *mirror, struct shelf *shelf, uint64_t stamp, const struct dict *listed)
+apply_list(struct entry_cache *entry_cache, struct shelf *shelf, uint64_t stamp,
+           const struct dict *listed)
 {
     bool agrees = true;
     DICT_FOR_EACH (set, &shelf->stamps) {
@@ -226,31 +230,31 @@ apply_list(struct mirror *mirror, struct shelf *shelf, uint64_t stamp, const str
     }
     DICT_FOR_EACH (item, listed) {
         if (!dict_has(&shelf->stamps, item->key)) {
-            replace(mirror, shelf, item->key, item->value);
+            replace(entry_cache, shelf, item->key, item->value);
         }
     }
     DICT_FOR_EACH (known, &shelf->entries) {
         if (!dict_has(listed, known->key) && !dict_has(&shelf->stamps, known->key)) {
-            replace(mirror, shelf, known->key, NULL);
+            replace(entry_cache, shelf, known->key, NULL);
         }
     }
     return agrees;
 }
 
-enum mirror_listing
-mirror_take_list(struct mirror *mirror, enum entry_kind kind, uint64_t stamp, const char *text,
-                 size_t length)
+enum entry_cache_listing
+entry_cache_take_list(struct entry_cache *entry_cache, enum entry_kind kind, uint64_t stamp,
+                      const char *text, size_t length)
 {
-    struct shelf *shelf = &mirror->shelves[kind];
-    struct listing listing = {.mirror = mirror, .kind = kind};
-    enum mirror_listing result = MIRROR_MALFORMED;
+    struct shelf *shelf = &entry_cache->shelves[kind];
+    struct entry_listing listing = {.entry_cache = entry_cache, .kind = kind};
+    enum entry_cache_listing result = ENTRY_CACHE_MALFORMED;
 
     /* Some versions write an empty list as null. */
     bool whole = str_starts(text, "null") || (text[strspn(text, " \r\n")] == '[' &&
-                                              split_all(text, length, take_item, &listing));
+                                              json_stream_all(text, length, take_item, &listing));
     if (whole && !listing.malformed) {
-        result =
-            apply_list(mirror, shelf, stamp, &listing.by_key) ? MIRROR_LISTED : MIRROR_OVERTAKEN;
+        result = apply_list(entry_cache, shelf, stamp, &listing.by_key) ? ENTRY_CACHE_LISTED
+                                                                        : ENTRY_CACHE_OVERTAKEN;
         struct dict previous = shelf->listed;
         shelf->listed = listing.by_hash;
         listing.by_hash = previous;
@@ -261,48 +265,50 @@ mirror_take_list(struct mirror *mirror, enum entry_kind kind, uint64_t stamp, co
 }
 
 void
-mirror_set_refusal(struct mirror *mirror, const char *key, uint64_t digest, const char *message)
+entry_cache_set_refusal(struct entry_cache *entry_cache, const char *key, uint64_t digest,
+                        const char *message)
 {
-    if (message ? str_eq(mirror_refusal(mirror, key, digest), message)
-                : !dict_has(&mirror->refusals, key)) {
+    if (message ? str_eq(entry_cache_refusal(entry_cache, key, digest), message)
+                : !dict_has(&entry_cache->refusals, key)) {
         return;
     }
-    free(dict_remove(&mirror->refusals, key));
+    free(dict_remove(&entry_cache->refusals, key));
     if (message) {
         size_t size = strlen(message) + 1;
-        struct refusal *refusal = xmalloc(sizeof *refusal + size);
+        struct entry_refusal *refusal = xmalloc(sizeof *refusal + size);
         refusal->digest = digest;
         memcpy(refusal->message, message, size);
-        dict_put(&mirror->refusals, key, refusal);
+        dict_put(&entry_cache->refusals, key, refusal);
     }
-    mirror->changes.refusals++;
+    entry_cache->changes.refusals++;
 }
 
 const char *
-mirror_refusal(const struct mirror *mirror, const char *key, uint64_t digest)
+entry_cache_refusal(const struct entry_cache *entry_cache, const char *key, uint64_t digest)
 {
-    const struct refusal *refusal = mirror ? dict_get(&mirror->refusals, key) : NULL;
+    const struct entry_refusal *refusal =
+        entry_cache ? dict_get(&entry_cache->refusals, key) : NULL;
     return refusal && refusal->digest == digest ? refusal->message : NULL;
 }
 
 void
-mirror_prune_refusals(struct mirror *mirror, const struct dict *wanted)
+entry_cache_prune_refusals(struct entry_cache *entry_cache, const struct dict *wanted)
 {
-    DICT_FOR_EACH (refusal, &mirror->refusals) {
-        if (!dict_has(wanted, refusal->key) && !mirror_get(mirror, refusal->key)) {
-            free(dict_remove(&mirror->refusals, refusal->key));
+    DICT_FOR_EACH (refusal, &entry_cache->refusals) {
+        if (!dict_has(wanted, refusal->key) && !entry_cache_get(entry_cache, refusal->key)) {
+            free(dict_remove(&entry_cache->refusals, refusal->key));
         }
     }
 }
 
 bool
-mirror_is_confirmed(const struct mirror *mirror, enum entry_kind kind)
+entry_cache_is_confirmed(const struct entry_cache *entry_cache, enum entry_kind kind)
 {
-    return !dict_count(&mirror->shelves[kind].stamps);
+    return !dict_count(&entry_cache->shelves[kind].stamps);
 }
 
-struct mirror_changes
-mirror_changes(const struct mirror *mirror)
+struct entry_cache_changes
+entry_cache_changes(const struct entry_cache *entry_cache)
 {
-    return mirror ? mirror->changes : (struct mirror_changes){0};
+    return entry_cache ? entry_cache->changes : (struct entry_cache_changes){0};
 }

@@ -5,53 +5,55 @@
 #include "k8s/util/dict.h"
 
 /* 'cluster' is the UID that marks entries as ours. */
-struct mirror *mirror_create(const char *cluster);
-void mirror_destroy(struct mirror *);
+struct entry_cache *entry_cache_create(const char *cluster);
+void entry_cache_destroy(struct entry_cache *);
 
-const char *mirror_cluster(const struct mirror *);
+const char *entry_cache_cluster(const struct entry_cache *);
 
 /* Each takes a NULL mirror, which is empty. */
-const struct config_entry *mirror_get(const struct mirror *, const char *key);
-const struct config_entry *mirror_find(const struct mirror *, enum entry_kind, const char *name);
+const struct config_entry *entry_cache_get(const struct entry_cache *, const char *key);
+const struct config_entry *entry_cache_find(const struct entry_cache *, enum entry_kind,
+                                            const char *name);
 
 /* The entries of one kind, by key. */
-const struct dict *mirror_entries(const struct mirror *, enum entry_kind);
+const struct dict *entry_cache_entries(const struct entry_cache *, enum entry_kind);
 
 /* True if an entry lists this among its 'needs', or its 'uses'. */
-bool mirror_is_needed(const struct mirror *, const char *key);
-bool mirror_is_used(const struct mirror *, const char *use);
+bool entry_cache_is_needed(const struct entry_cache *, const char *key);
+bool entry_cache_is_used(const struct entry_cache *, const char *use);
 
 /* Records what a call about one entry has just shown.  Keeps a reference; NULL means absent. */
-void mirror_set(struct mirror *, enum entry_kind, const char *key, struct config_entry *);
+void entry_cache_set(struct entry_cache *, enum entry_kind, const char *key, struct config_entry *);
 
-/* A list may be older than a mirror_set() made while it was on its way.  So take a stamp before
- * asking for it, and whatever was set since is left alone. */
-uint64_t mirror_stamp(const struct mirror *);
+/* A list may be older than a entry_cache_set() made while it was on its way.  So take a stamp
+ * before asking for it, and whatever was set since is left alone. */
+uint64_t entry_cache_stamp(const struct entry_cache *);
 
-enum mirror_listing {
-    MIRROR_LISTED,
-    MIRROR_OVERTAKEN, /* Taken, but it disagrees with something set since: list again. */
-    MIRROR_MALFORMED, /* Nothing was taken. */
+enum entry_cache_listing {
+    ENTRY_CACHE_LISTED,
+    ENTRY_CACHE_OVERTAKEN, /* Taken, but it disagrees with something set since: list again. */
+    ENTRY_CACHE_MALFORMED, /* Nothing was taken. */
 };
 
 /* Takes the text of /v1/config/<kind>.  Parses only the entries that differ from the last list. */
-enum mirror_listing mirror_take_list(struct mirror *, enum entry_kind, uint64_t stamp,
-                                     const char *text, size_t length);
+enum entry_cache_listing entry_cache_take_list(struct entry_cache *, enum entry_kind,
+                                               uint64_t stamp, const char *text, size_t length);
 
 /* Consul has refused to write the entry with this digest, or with 0 to delete it.  A NULL message
  * withdraws that, as does any change to the entry.  A refusal of other content does not count. */
-void mirror_set_refusal(struct mirror *, const char *key, uint64_t digest, const char *message);
-const char *mirror_refusal(const struct mirror *, const char *key, uint64_t digest);
+void entry_cache_set_refusal(struct entry_cache *, const char *key, uint64_t digest,
+                             const char *message);
+const char *entry_cache_refusal(const struct entry_cache *, const char *key, uint64_t digest);
 
 /* Forgets refusals of entries that neither exist nor are in 'wanted'. */
-void mirror_prune_refusals(struct mirror *, const struct dict *wanted);
+void entry_cache_prune_refusals(struct entry_cache *, const struct dict *wanted);
 
-/* False while a mirror_set() on this kind is newer than the last list. */
-bool mirror_is_confirmed(const struct mirror *, enum entry_kind);
+/* False while a entry_cache_set() on this kind is newer than the last list. */
+bool entry_cache_is_confirmed(const struct entry_cache *, enum entry_kind);
 
 /* Counters of changes.  Those to our own entries cannot alter a plan; the others can. */
-struct mirror_changes {
+struct entry_cache_changes {
     uint64_t ours, foreign, refusals;
 };
 
-struct mirror_changes mirror_changes(const struct mirror *);
+struct entry_cache_changes entry_cache_changes(const struct entry_cache *);

@@ -228,7 +228,7 @@ entry_start(enum entry_kind kind, const char *name, const char *cluster, const c
     json_object *json = json_object_new_object();
     js_set_string(json, "Kind", entry_kind_name(kind));
     js_set_string(json, "Name", name);
-    entry_mark_ours(json, cluster);
+    entry_set_owner(json, cluster);
     js_set_nonempty(js_object(json, "Meta"), META_NAMESPACE, ns);
     return json;
 }

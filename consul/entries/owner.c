@@ -22,7 +22,7 @@ entry_is_ours(json_object *entry, const char *cluster)
 }
 
 void
-entry_mark_ours(json_object *entry, const char *cluster)
+entry_set_owner(json_object *entry, const char *cluster)
 {
     json_object *meta = js_ensure_object(entry, "Meta");
     js_set_string(meta, "managed-by", "meshlet");

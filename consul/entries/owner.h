@@ -26,4 +26,4 @@ const char *entry_kind_name(enum entry_kind);
 bool entry_is_ours(json_object *entry, const char *cluster);
 
 /* Makes it so. */
-void entry_mark_ours(json_object *entry, const char *cluster);
+void entry_set_owner(json_object *entry, const char *cluster);

@@ -10,56 +10,58 @@
 #define MAX_NAME 256
 
 const char *
-draft_get(const struct draft *draft, const char *key)
+builder_get(const struct registration_builder *builder, const char *key)
 {
-    return str_or(strmap_get(draft->annotations, key), NULL);
+    return str_or(strmap_get(builder->annotations, key), NULL);
 }
 
 void
-draft_fail(struct draft *draft, const char *reason, const char *format, ...)
+builder_fail(struct registration_builder *builder, const char *reason, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
-    problems_add(draft->problems, draft->source, reason, "%s", message);
-    draft->failed = true;
+    problems_add(builder->problems, builder->source, reason, "%s", message);
+    builder->failed = true;
 }
 
 void
-draft_reject(struct draft *draft, const char *reason, const char *key, const char *value,
-             const char *format, ...)
+builder_reject(struct registration_builder *builder, const char *reason, const char *key,
+               const char *value, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     AUTO_FREE char *why = xvasprintf(format, args);
     va_end(args);
     AUTO_FREE char *quoted = str_quote(value);
-    draft_fail(draft, reason, "%s: %s %s", key, quoted, why);
+    builder_fail(builder, reason, "%s: %s %s", key, quoted, why);
 }
 
 bool
-draft_parse_bool(struct draft *draft, const char *key, const char *value, bool fallback)
+builder_parse_bool(struct registration_builder *builder, const char *key, const char *value,
+                   bool fallback)
 {
     bool result = fallback;
     if (value && !scalar_bool(value, &result)) {
-        draft_reject(draft, "InvalidBoolean", key, value, "is not a boolean; write true or false");
+        builder_reject(builder, "InvalidBoolean", key, value,
+                       "is not a boolean; write true or false");
     }
     return result;
 }
 
 bool
-draft_bool(struct draft *draft, const char *key, bool fallback)
+builder_bool(struct registration_builder *builder, const char *key, bool fallback)
 {
-    return draft_parse_bool(draft, key, draft_get(draft, key), fallback);
+    return builder_parse_bool(builder, key, builder_get(builder, key), fallback);
 }
 
 int
-draft_port(const struct draft *draft, const char *text, int lowest)
+builder_port(const struct registration_builder *builder, const char *text, int lowest)
 {
     AUTO_FREE char *copy = xstrdup(text);
     const char *trimmed = str_trim(copy);
-    int port = containers_port(&draft->pod->containers, trimmed, 0);
+    int port = containers_port(&builder->pod->containers, trimmed, 0);
     return port || (scalar_port(trimmed, &port) && port >= lowest) ? port : 0;
 }
 
@@ -73,25 +75,25 @@ survives_in_path(const char *name)
 }
 
 void
-draft_check_name(struct draft *draft, const char *key, const char *name)
+builder_check_name(struct registration_builder *builder, const char *key, const char *name)
 {
     AUTO_TEXT struct text printable = {0};
     text_put_printable(&printable, name);
     if (strlen(name) > MAX_NAME) {
-        draft_reject(draft, "InvalidName", key, name, "is longer than %d bytes", MAX_NAME);
+        builder_reject(builder, "InvalidName", key, name, "is longer than %d bytes", MAX_NAME);
     } else if (!str_eq(printable.data, name) || !survives_in_path(name)) {
-        draft_reject(draft, "InvalidName", key, name,
-                     "cannot be a Consul name; use letters, digits and dashes");
+        builder_reject(builder, "InvalidName", key, name,
+                       "cannot be a Consul name; use letters, digits and dashes");
     }
 }
 
 void
-draft_require(struct draft *draft, enum consul_feature feature, const char *what)
+builder_require(struct registration_builder *builder, enum consul_feature feature, const char *what)
 {
-    if (!consul_supports(draft->options->version, feature)) {
-        AUTO_FREE char *found = consul_version_format(draft->options->version);
-        draft_fail(draft, "ConsulTooOld", "%s needs Consul %s or later, and this Consul is %s",
-                   what, consul_feature_since(feature), found);
+    if (!consul_supports(builder->options->version, feature)) {
+        AUTO_FREE char *found = consul_version_format(builder->options->version);
+        builder_fail(builder, "ConsulTooOld", "%s needs Consul %s or later, and this Consul is %s",
+                     what, consul_feature_since(feature), found);
     }
 }
 
@@ -107,26 +109,26 @@ consul_namespace(const struct sync_options *options, const struct pod *pod)
 }
 
 struct registration
-draft_registration(const struct draft *draft, char *id, const char *name)
+builder_registration(const struct registration_builder *builder, char *id, const char *name)
 {
     return (struct registration){
         .id = id,
         .name = xstrdup(name),
-        .consul_namespace = consul_namespace(draft->options, draft->pod),
-        .endpoint = draft->endpoint,
+        .consul_namespace = consul_namespace(builder->options, builder->pod),
+        .endpoint = builder->endpoint,
     };
 }
 
 /* There is no Partition: a client agent belongs to one, and registers everything there. */
 json_object *
-draft_body(const struct draft *draft, const struct registration *registration, int port,
-           json_object *tags, json_object *meta)
+builder_body(const struct registration_builder *builder, const struct registration *registration,
+             int port, json_object *tags, json_object *meta)
 {
     json_object *body = json_object_new_object();
     js_set_string(body, "ID", registration->id);
     js_set_string(body, "Name", registration->name);
     js_set_nonempty(body, "Namespace", registration->consul_namespace);
-    js_set_string(body, "Address", draft->pod->ip);
+    js_set_string(body, "Address", builder->pod->ip);
     js_set_int(body, "Port", port);
     if (js_length(tags)) {
         js_set(body, "Tags", json_object_get(tags));
@@ -136,20 +138,20 @@ draft_body(const struct draft *draft, const struct registration *registration, i
 }
 
 void
-draft_add_ttl_check(const struct draft *draft, struct registration *registration)
+builder_add_ttl_check(const struct registration_builder *builder, struct registration *registration)
 {
     js_append(js_ensure_array(registration->service, "Checks"),
-              check_ttl_body(draft->pod->meta.ns, registration->id, draft->options->check_ttl,
-                             check_is_passing(draft->pod, draft->endpoint)));
+              check_ttl_body(builder->pod->meta.ns, registration->id, builder->options->check_ttl,
+                             check_is_passing(builder->pod, builder->endpoint)));
 }
 
 void
-draft_commit(const struct draft *draft, struct registration *registration,
-             struct registrations *results)
+builder_commit(const struct registration_builder *builder, struct registration *registration,
+               struct registrations *results)
 {
-    if (draft->failed) {
+    if (builder->failed) {
         registration_clear(registration);
-        strlist_add_new(&results->failed, draft->endpoint->service->meta.name);
+        strlist_add_new(&results->failed, builder->endpoint->service->meta.name);
     } else {
         results->items = xgrow(results->items, results->count, sizeof *results->items);
         results->items[results->count++] = *registration;

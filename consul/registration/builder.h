@@ -3,7 +3,7 @@
 
 #include "consul/registration/registration.h"
 
-struct draft {
+struct registration_builder {
     const struct sync_options *options;
     const struct pod *pod;
     const struct namespace_info *ns;
@@ -19,54 +19,60 @@ struct draft {
 };
 
 /* An annotation of the source, or NULL.  An empty one counts as absent. */
-const char *draft_get(const struct draft *, const char *key);
+const char *builder_get(const struct registration_builder *, const char *key);
 
-/* These report a problem with the source, and fail the draft.  draft_reject() puts the key and the
- * quoted value before the message. */
-void draft_fail(struct draft *, const char *reason, const char *format, ...) PRINTF_LIKE(3, 4);
-void draft_reject(struct draft *, const char *reason, const char *key, const char *value,
-                  const char *format, ...) PRINTF_LIKE(5, 6);
+/* These report a problem with the source, and fail the draft.  builder_reject() puts the key and
+ * the quoted value before the message. */
+void builder_fail(struct registration_builder *, const char *reason, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+void builder_reject(struct registration_builder *, const char *reason, const char *key,
+                    const char *value, const char *format, ...) PRINTF_LIKE(5, 6);
 
 /* The boolean 'value' of 'key', or 'fallback' if it is NULL or, which fails the draft, malformed.
  */
-bool draft_parse_bool(struct draft *, const char *key, const char *value, bool fallback);
-bool draft_bool(struct draft *, const char *key, bool fallback);
+bool builder_parse_bool(struct registration_builder *, const char *key, const char *value,
+                        bool fallback);
+bool builder_bool(struct registration_builder *, const char *key, bool fallback);
 
 /* A container port's name, else a number from 'lowest' to 65535; or 0. */
-int draft_port(const struct draft *, const char *text, int lowest);
+int builder_port(const struct registration_builder *, const char *text, int lowest);
 
 /* Fails the draft unless 'name', from the annotation 'key', can be a Consul service's. */
-void draft_check_name(struct draft *, const char *key, const char *name);
+void builder_check_name(struct registration_builder *, const char *key, const char *name);
 
 /* Fails the draft, saying that 'what' needs a newer Consul, unless this one has the feature. */
-void draft_require(struct draft *, enum consul_feature, const char *what);
+void builder_require(struct registration_builder *, enum consul_feature, const char *what);
 
 /* Start a registration, and the body that its service and proxy have in common.  'id' is taken
  * over; 'tags' and 'meta' gain a reference. */
-struct registration draft_registration(const struct draft *, char *id, const char *name);
-json_object *draft_body(const struct draft *, const struct registration *, int port,
-                        json_object *tags, json_object *meta);
-void draft_add_ttl_check(const struct draft *, struct registration *);
+struct registration builder_registration(const struct registration_builder *, char *id,
+                                         const char *name);
+json_object *builder_body(const struct registration_builder *, const struct registration *,
+                          int port, json_object *tags, json_object *meta);
+void builder_add_ttl_check(const struct registration_builder *, struct registration *);
 
 /* Adds 'registration' to the results, or frees it if the draft has failed. */
-void draft_commit(const struct draft *, struct registration *, struct registrations *);
+void builder_commit(const struct registration_builder *, struct registration *,
+                    struct registrations *);
 void registration_clear(struct registration *);
 
 /* tags.c */
 
 /* Appends the tags in the annotation 'key'. */
-void tags_add_annotated(const struct draft *, const char *key, json_object *tags);
-void tags_add_extra(const struct draft *, json_object *tags);
+void tags_add_annotated(const struct registration_builder *, const char *key, json_object *tags);
+void tags_add_extra(const struct registration_builder *, json_object *tags);
 
 /* Adds what every instance has, then the user's pairs, and checks Consul's limits. */
-void tags_complete_meta(struct draft *, json_object *meta);
+void tags_complete_meta(struct registration_builder *, json_object *meta);
 
 /* upstreams.c: fills in the Upstreams of 'proxy', which is a body's Proxy. */
-void upstreams_add(struct draft *, struct registration *, json_object *proxy);
+void upstreams_add(struct registration_builder *, struct registration *, json_object *proxy);
 
 /* tproxy.c: turns both bodies transparent, if that is asked for.  'port' is the service's. */
-void tproxy_apply(struct draft *, struct registration *, int port);
+void tproxy_apply(struct registration_builder *, struct registration *, int port);
 
 /* mesh.c and plain.c.  The draft has no endpoint or source yet. */
-void mesh_build(const struct draft *, const struct registration_input *, struct registrations *);
-void plain_build(const struct draft *, const struct endpoint *, struct registrations *);
+void mesh_build(const struct registration_builder *, const struct registration_input *,
+                struct registrations *);
+void plain_build(const struct registration_builder *, const struct endpoint *,
+                 struct registrations *);

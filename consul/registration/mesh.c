@@ -30,21 +30,22 @@ position_of(const struct mesh_pod *mesh, const char *name)
 }
 
 static void
-check_lists(struct draft *draft, const struct mesh_pod *mesh)
+check_lists(struct registration_builder *builder, const struct mesh_pod *mesh)
 {
     if ((mesh->names.count > 1 || mesh->ports.count > 1) &&
         mesh->names.count != mesh->ports.count) {
-        AUTO_FREE char *ports = str_quote(str_or(draft_get(draft, PORT_KEY), ""));
-        draft_reject(draft, "InvalidMultiPort", NAME_KEY, str_or(draft_get(draft, NAME_KEY), ""),
-                     "lists %zu, but " PORT_KEY ": %s lists %zu; give one port for each service",
-                     mesh->names.count, ports, mesh->ports.count);
+        AUTO_FREE char *ports = str_quote(str_or(builder_get(builder, PORT_KEY), ""));
+        builder_reject(builder, "InvalidMultiPort", NAME_KEY,
+                       str_or(builder_get(builder, NAME_KEY), ""),
+                       "lists %zu, but " PORT_KEY ": %s lists %zu; give one port for each service",
+                       mesh->names.count, ports, mesh->ports.count);
         return;
     }
     struct dict seen = {0};
     for (size_t i = 0; mesh->names.count > 1 && i < mesh->names.count; i++) {
         if (dict_put(&seen, mesh->names.items[i], mesh->names.items[i])) {
-            draft_reject(draft, "InvalidMultiPort", NAME_KEY, mesh->names.items[i],
-                         "is listed twice; give each port a Service of its own");
+            builder_reject(builder, "InvalidMultiPort", NAME_KEY, mesh->names.items[i],
+                           "is listed twice; give each port a Service of its own");
             break;
         }
     }
@@ -52,52 +53,52 @@ check_lists(struct draft *draft, const struct mesh_pod *mesh)
 }
 
 static int
-read_port(struct draft *draft, const struct mesh_pod *mesh, size_t index)
+read_port(struct registration_builder *builder, const struct mesh_pod *mesh, size_t index)
 {
     if (index >= mesh->ports.count) {
         return 0;
     }
-    int port = draft_port(draft, mesh->ports.items[index], 1);
+    int port = builder_port(builder, mesh->ports.items[index], 1);
     if (!port) {
-        draft_reject(draft, "InvalidPort", PORT_KEY, mesh->ports.items[index],
-                     "is neither the name of a container port nor a number from 1 to 65535");
+        builder_reject(builder, "InvalidPort", PORT_KEY, mesh->ports.items[index],
+                       "is neither the name of a container port nor a number from 1 to 65535");
     }
     return port;
 }
 
 static json_object *
-make_tags(const struct draft *draft)
+make_tags(const struct registration_builder *builder)
 {
     json_object *tags = json_object_new_array();
-    tags_add_annotated(draft, CONSUL_KEY("service-tags"), tags);
-    tags_add_annotated(draft, CONSUL_KEY("connect-service-tags"), tags);
-    tags_add_extra(draft, tags);
+    tags_add_annotated(builder, CONSUL_KEY("service-tags"), tags);
+    tags_add_annotated(builder, CONSUL_KEY("connect-service-tags"), tags);
+    tags_add_extra(builder, tags);
     return tags;
 }
 
 static json_object *
-make_meta(struct draft *draft)
+make_meta(struct registration_builder *builder)
 {
     json_object *meta = json_object_new_object();
-    js_set_string(meta, "pod-name", draft->pod->meta.name);
-    js_set_string(meta, "k8s-service-name", draft->endpoint->service->meta.name);
-    js_set_string(meta, "k8s-namespace", draft->pod->meta.ns);
-    js_set_string(meta, "managed-by", CONSUL_K8S_MARK);
-    tags_complete_meta(draft, meta);
+    js_set_string(meta, "pod-name", builder->pod->meta.name);
+    js_set_string(meta, "k8s-service-name", builder->endpoint->service->meta.name);
+    js_set_string(meta, "k8s-namespace", builder->pod->meta.ns);
+    js_set_string(meta, "managed-by", CONSUL_K8S_OWNER);
+    tags_complete_meta(builder, meta);
     return meta;
 }
 
 /* A bad port is reported even with metrics off, but then stops nothing. */
 static void
-add_metrics(struct draft *draft, json_object *proxy)
+add_metrics(struct registration_builder *builder, json_object *proxy)
 {
-    bool enabled = draft_bool(draft, CONSUL_KEY("enable-metrics"), draft->options->metrics);
-    const char *text = draft_get(draft, SCRAPE_KEY);
-    int port = text ? draft_port(draft, text, 1024) : draft->options->metrics_port;
+    bool enabled = builder_bool(builder, CONSUL_KEY("enable-metrics"), builder->options->metrics);
+    const char *text = builder_get(builder, SCRAPE_KEY);
+    int port = text ? builder_port(builder, text, 1024) : builder->options->metrics_port;
     if (text && !port) {
-        struct draft unused = *draft;
-        draft_reject(enabled ? draft : &unused, "InvalidPort", SCRAPE_KEY, text,
-                     "is neither the name of a container port nor a number from 1024 to 65535");
+        struct registration_builder unused = *builder;
+        builder_reject(enabled ? builder : &unused, "InvalidPort", SCRAPE_KEY, text,
+                       "is neither the name of a container port nor a number from 1024 to 65535");
     }
     if (enabled) {
         js_set_format(js_ensure_object(proxy, "Config"), "envoy_prometheus_bind_addr", "0.0.0.0:%d",
@@ -106,22 +107,24 @@ add_metrics(struct draft *draft, json_object *proxy)
 }
 
 static void
-add_proxy_checks(struct draft *draft, const struct registration *registration, int index)
+add_proxy_checks(struct registration_builder *builder, const struct registration *registration,
+                 int index)
 {
     check_add_proxy(js_ensure_array(registration->proxy, "Checks"), registration->id,
-                    draft->pod->ip, PROXY_PORT + index,
-                    draft_bool(draft, CONSUL_KEY("use-proxy-health-check"), false));
+                    builder->pod->ip, PROXY_PORT + index,
+                    builder_bool(builder, CONSUL_KEY("use-proxy-health-check"), false));
 }
 
 static void
-add_bodies(struct draft *draft, struct registration *registration, int port, int index)
+add_bodies(struct registration_builder *builder, struct registration *registration, int port,
+           int index)
 {
-    AUTO_JSON json_object *tags = make_tags(draft);
-    AUTO_JSON json_object *meta = make_meta(draft);
-    registration->service = draft_body(draft, registration, port, tags, meta);
-    draft_add_ttl_check(draft, registration);
+    AUTO_JSON json_object *tags = make_tags(builder);
+    AUTO_JSON json_object *meta = make_meta(builder);
+    registration->service = builder_body(builder, registration, port, tags, meta);
+    builder_add_ttl_check(builder, registration);
 
-    json_object *body = draft_body(draft, registration, PROXY_PORT + index, tags, meta);
+    json_object *body = builder_body(builder, registration, PROXY_PORT + index, tags, meta);
     registration->proxy = body;
     js_set_format(body, "ID", "%s" PROXY_SUFFIX, registration->id);
     js_set_format(body, "Name", "%s" PROXY_SUFFIX, registration->name);
@@ -135,32 +138,32 @@ add_bodies(struct draft *draft, struct registration *registration, int port, int
         js_set_int(proxy, "LocalServicePort", port);
     }
     if (index == 0) {
-        upstreams_add(draft, registration, proxy);
+        upstreams_add(builder, registration, proxy);
     }
-    add_metrics(draft, proxy);
-    tproxy_apply(draft, registration, port);
-    add_proxy_checks(draft, registration, index);
+    add_metrics(builder, proxy);
+    tproxy_apply(builder, registration, port);
+    add_proxy_checks(builder, registration, index);
 }
 
 static void
-build_one(const struct draft *common, const struct mesh_pod *mesh, const struct endpoint *endpoint,
-          struct registrations *results)
+build_one(const struct registration_builder *common, const struct mesh_pod *mesh,
+          const struct endpoint *endpoint, struct registrations *results)
 {
-    struct draft draft = *common;
-    draft.endpoint = endpoint;
+    struct registration_builder builder = *common;
+    builder.endpoint = endpoint;
     const char *name = endpoint->service->meta.name;
     size_t index = mesh->names.count > 1 ? position_of(mesh, name) : 0;
     if (mesh->names.count == 1) {
         name = mesh->names.items[0];
-        draft_check_name(&draft, NAME_KEY, name);
+        builder_check_name(&builder, NAME_KEY, name);
     }
 
     struct registration registration =
-        draft_registration(&draft, xasprintf("%s-%s", draft.pod->meta.name, name), name);
-    if (registration_role(draft.pod) == ROLE_MESH) {
-        add_bodies(&draft, &registration, read_port(&draft, mesh, index), (int) index);
+        builder_registration(&builder, xasprintf("%s-%s", builder.pod->meta.name, name), name);
+    if (registration_role(builder.pod) == ROLE_MESH) {
+        add_bodies(&builder, &registration, read_port(&builder, mesh, index), (int) index);
     }
-    draft_commit(&draft, &registration, results);
+    builder_commit(&builder, &registration, results);
 }
 
 static bool
@@ -174,8 +177,9 @@ is_wanted(const struct mesh_pod *mesh, const struct service *service)
 /* With one connect-service, every Service gives the same ID.  Staying with the Service that the
  * pod is registered under spares it a write each time Argo moves a selector. */
 static void
-build_shared(const struct draft *draft, const struct mesh_pod *mesh, const struct strlist *wanted,
-             const struct registration_input *input, struct registrations *results)
+build_shared(const struct registration_builder *builder, const struct mesh_pod *mesh,
+             const struct strlist *wanted, const struct registration_input *input,
+             struct registrations *results)
 {
     static const struct strlist none;
     const struct strlist *current = input->current_services ? input->current_services : &none;
@@ -185,7 +189,7 @@ build_shared(const struct draft *draft, const struct mesh_pod *mesh, const struc
             chosen = wanted->items[i];
         }
     }
-    build_one(draft, mesh, endpoints_find(input->endpoints, chosen), results);
+    build_one(builder, mesh, endpoints_find(input->endpoints, chosen), results);
 
     for (size_t i = 0; !results->count && i < wanted->count; i++) {
         strlist_add_new(&results->failed, wanted->items[i]);
@@ -196,10 +200,10 @@ build_shared(const struct draft *draft, const struct mesh_pod *mesh, const struc
 }
 
 static void
-report_several(const struct draft *draft, const struct strlist *services)
+report_several(const struct registration_builder *builder, const struct strlist *services)
 {
     AUTO_FREE char *list = strlist_join(services, ", ");
-    problems_add(draft->problems, draft->source, "MultipleServices",
+    problems_add(builder->problems, builder->source, "MultipleServices",
                  "the pod is registered for each of the Services %s, but its init container waits "
                  "for exactly one service and one proxy; choose a Service with " ONLY_KEY
                  ", or give them one name with " NAME_KEY,
@@ -207,8 +211,8 @@ report_several(const struct draft *draft, const struct strlist *services)
 }
 
 static void
-build_all(struct draft *draft, const struct mesh_pod *mesh, const struct registration_input *input,
-          struct registrations *results)
+build_all(struct registration_builder *builder, const struct mesh_pod *mesh,
+          const struct registration_input *input, struct registrations *results)
 {
     AUTO_STRLIST struct strlist wanted = {0};
     for (size_t i = 0; i < input->endpoints->count; i++) {
@@ -218,11 +222,11 @@ build_all(struct draft *draft, const struct mesh_pod *mesh, const struct registr
         }
     }
 
-    bool ours = registration_role(draft->pod) == ROLE_MESH;
+    bool ours = registration_role(builder->pod) == ROLE_MESH;
     if (ours && (wanted.count || (input->endpoints->count && mesh->names.count > 1))) {
-        check_lists(draft, mesh);
+        check_lists(builder, mesh);
     }
-    if (draft->failed) {
+    if (builder->failed) {
         /* Broken lists do not say which Services were meant. */
         for (size_t i = 0; i < input->endpoints->count; i++) {
             if (!service_is_ignored(input->endpoints->items[i].service)) {
@@ -230,30 +234,30 @@ build_all(struct draft *draft, const struct mesh_pod *mesh, const struct registr
             }
         }
     } else if (mesh->names.count == 1 && wanted.count) {
-        build_shared(draft, mesh, &wanted, input, results);
+        build_shared(builder, mesh, &wanted, input, results);
     } else {
         for (size_t i = 0; i < wanted.count; i++) {
-            build_one(draft, mesh, endpoints_find(input->endpoints, wanted.items[i]), results);
+            build_one(builder, mesh, endpoints_find(input->endpoints, wanted.items[i]), results);
         }
         if (ours && !mesh->names.count && results->count > 1) {
-            report_several(draft, &wanted);
+            report_several(builder, &wanted);
         }
     }
 }
 
 void
-mesh_build(const struct draft *blank, const struct registration_input *input,
+mesh_build(const struct registration_builder *blank, const struct registration_input *input,
            struct registrations *results)
 {
-    struct draft draft = *blank;
-    draft.annotations = &draft.pod->meta.annotations;
-    draft.source = pod_ref(draft.pod);
+    struct registration_builder builder = *blank;
+    builder.annotations = &builder.pod->meta.annotations;
+    builder.source = pod_ref(builder.pod);
 
     struct mesh_pod mesh = {0};
-    strlist_split(&mesh.names, draft_get(&draft, NAME_KEY), ',');
-    strlist_split(&mesh.ports, draft_get(&draft, PORT_KEY), ',');
-    strlist_split(&mesh.only, draft_get(&draft, ONLY_KEY), '\0');
-    build_all(&draft, &mesh, input, results);
+    strlist_split(&mesh.names, builder_get(&builder, NAME_KEY), ',');
+    strlist_split(&mesh.ports, builder_get(&builder, PORT_KEY), ',');
+    strlist_split(&mesh.only, builder_get(&builder, ONLY_KEY), '\0');
+    build_all(&builder, &mesh, input, results);
     strlist_clear(&mesh.names);
     strlist_clear(&mesh.ports);
     strlist_clear(&mesh.only);

@@ -15,7 +15,7 @@ registration_role(const struct pod *pod)
         return ROLE_PLAIN;
     }
     const char *manager = strmap_get(&pod->meta.labels, CONSUL_KEY("connect-inject-managed-by"));
-    return str_eq(manager, CONSUL_K8S_MARK) ? ROLE_MESH : ROLE_LEGACY;
+    return str_eq(manager, CONSUL_K8S_OWNER) ? ROLE_MESH : ROLE_LEGACY;
 }
 
 bool
@@ -28,8 +28,9 @@ struct registrations
 registrations_build(const struct registration_input *input, struct problems *problems)
 {
     struct registrations results = {0};
-    const struct draft blank = {input->options, input->pod, input->ns,
-                                .ns_unknown = input->ns_unknown, .problems = problems};
+    const struct registration_builder blank = {input->options, input->pod, input->ns,
+                                               .ns_unknown = input->ns_unknown,
+                                               .problems = problems};
     if (registration_role(input->pod) != ROLE_PLAIN) {
         mesh_build(&blank, input, &results);
     } else {

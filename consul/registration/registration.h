@@ -11,8 +11,8 @@
 #define META_SYNCED_BY "synced-by"
 #define META_SYNCED_WITH "synced-with"
 #define META_POD_UID "pod-uid"
-#define MESHLET_MARK "meshlet"
-#define CONSUL_K8S_MARK "consul-k8s-endpoints-controller"
+#define MESHLET_OWNER "meshlet"
+#define CONSUL_K8S_OWNER "consul-k8s-endpoints-controller"
 #define PROXY_SUFFIX "-sidecar-proxy"
 
 enum pod_role {

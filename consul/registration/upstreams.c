@@ -123,33 +123,34 @@ forms_wanted(const char *entry, bool scoped)
 
 /* Consul refuses a proxy that repeats a port or a destination.  'seen' maps each to its entry. */
 static void
-check_repeats(struct draft *draft, const struct registration *registration, char *entry,
-              const struct upstream *upstream, int port, struct dict *seen)
+check_repeats(struct registration_builder *builder, const struct registration *registration,
+              char *entry, const struct upstream *upstream, int port, struct dict *seen)
 {
     AUTO_FREE char *port_key = xasprintf("%d", port);
     AUTO_FREE char *destination =
         xasprintf("%d:%s:%s:%s:%s:%s", upstream->prepared_query, upstream->name,
                   str_or(upstream->ns, str_or(registration->consul_namespace, "")),
-                  str_or(upstream->partition, str_or(draft->options->partition, "")),
+                  str_or(upstream->partition, str_or(builder->options->partition, "")),
                   str_or(upstream->datacenter, ""), str_or(upstream->peer, ""));
     const char *same_port = dict_put(seen, port_key, entry);
     const char *same_destination = dict_put(seen, destination, entry);
     if (same_port || same_destination) {
         AUTO_FREE char *earlier = str_quote(same_port ? same_port : same_destination);
-        draft_reject(draft, "InvalidUpstream", UPSTREAMS_KEY, entry,
-                     "repeats the %s of %s; each upstream needs its own",
-                     same_port ? "port" : "destination", earlier);
+        builder_reject(builder, "InvalidUpstream", UPSTREAMS_KEY, entry,
+                       "repeats the %s of %s; each upstream needs its own",
+                       same_port ? "port" : "destination", earlier);
     }
 }
 
 static void
-check_version(struct draft *draft, const char *entry, const struct upstream *upstream)
+check_version(struct registration_builder *builder, const char *entry,
+              const struct upstream *upstream)
 {
     if (upstream->peer || upstream->partition) {
         AUTO_FREE char *quoted = str_quote(entry);
         AUTO_FREE char *what = xasprintf(UPSTREAMS_KEY ": the %s in %s",
                                          upstream->peer ? "peer" : "partition", quoted);
-        draft_require(draft, upstream->peer ? CONSUL_PEERS : CONSUL_PARTITIONS, what);
+        builder_require(builder, upstream->peer ? CONSUL_PEERS : CONSUL_PARTITIONS, what);
     }
 }
 
@@ -167,26 +168,27 @@ append(json_object *upstreams, const struct upstream *upstream, int port)
 }
 
 static void
-add_entry(struct draft *draft, struct registration *registration, char *entry, json_object *proxy,
-          struct dict *seen)
+add_entry(struct registration_builder *builder, struct registration *registration, char *entry,
+          json_object *proxy, struct dict *seen)
 {
-    bool scoped = draft->options->namespaces || !str_empty(draft->options->partition);
+    bool scoped = builder->options->namespaces || !str_empty(builder->options->partition);
     AUTO_FREE char *copy = xstrdup(entry);
     struct upstream upstream = {0};
     if (!parse_entry(copy, scoped, &upstream)) {
-        draft_reject(draft, "InvalidUpstream", UPSTREAMS_KEY, entry, "is not of the form %s",
-                     forms_wanted(entry, scoped));
+        builder_reject(builder, "InvalidUpstream", UPSTREAMS_KEY, entry, "is not of the form %s",
+                       forms_wanted(entry, scoped));
         return;
     }
-    int port = draft_port(draft, upstream.port, 1);
+    int port = builder_port(builder, upstream.port, 1);
     if (!port) {
-        draft_reject(draft, "InvalidUpstream", UPSTREAMS_KEY, entry,
-                     "has a port that is neither the name of a container port nor a number from 1 "
-                     "to 65535");
+        builder_reject(
+            builder, "InvalidUpstream", UPSTREAMS_KEY, entry,
+            "has a port that is neither the name of a container port nor a number from 1 "
+            "to 65535");
         return;
     }
-    check_repeats(draft, registration, entry, &upstream, port, seen);
-    check_version(draft, entry, &upstream);
+    check_repeats(builder, registration, entry, &upstream, port, seen);
+    check_version(builder, entry, &upstream);
     append(js_ensure_array(proxy, "Upstreams"), &upstream, port);
     if (upstream.needs_gateway && !registration->gateway_upstream) {
         registration->gateway_upstream = xstrdup(entry);
@@ -194,17 +196,18 @@ add_entry(struct draft *draft, struct registration *registration, char *entry, j
 }
 
 void
-upstreams_add(struct draft *draft, struct registration *registration, json_object *proxy)
+upstreams_add(struct registration_builder *builder, struct registration *registration,
+              json_object *proxy)
 {
     AUTO_STRLIST struct strlist entries = {0};
-    strlist_split(&entries, draft_get(draft, UPSTREAMS_KEY), ',');
+    strlist_split(&entries, builder_get(builder, UPSTREAMS_KEY), ',');
     struct dict seen = {0};
     for (size_t i = 0, bad = 0; i < entries.count && bad < MAX_REPORTED; i++) {
-        struct draft attempt = *draft;
+        struct registration_builder attempt = *builder;
         attempt.failed = false;
         add_entry(&attempt, registration, entries.items[i], proxy, &seen);
         bad += attempt.failed;
-        draft->failed |= attempt.failed;
+        builder->failed |= attempt.failed;
     }
     dict_clear(&seen, NULL);
 }

@@ -96,9 +96,9 @@ backends_claim(struct compiler *c, struct binding *binding, bool provisional)
 const char *
 backends_protocol(const struct compiler *c, const char *name, bool *ours)
 {
-    const struct config_entry *own = mirror_find(c->in->mirror, ENTRY_DEFAULTS, name);
+    const struct config_entry *own = entry_cache_find(c->in->entry_cache, ENTRY_DEFAULTS, name);
     const struct config_entry *global =
-        own ? NULL : mirror_find(c->in->mirror, ENTRY_PROXY_DEFAULTS, "global");
+        own ? NULL : entry_cache_find(c->in->entry_cache, ENTRY_PROXY_DEFAULTS, "global");
     *ours = own ? own->ours : !global || str_empty(global->protocol);
     return *ours ? "http" : str_or((own ? own : global)->protocol, "unknown");
 }

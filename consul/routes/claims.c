@@ -31,7 +31,8 @@ check_right(struct compiler *c, struct name_claim *claim, bool is_gateway)
     claim->granted = name_is_granted(claim->name, object);
 
     AUTO_FREE char *use = entry_use(ns, claim->name);
-    if (claim->refusal || claim->granted || !c->in->catalog || mirror_is_used(c->in->mirror, use)) {
+    if (claim->refusal || claim->granted || !c->in->catalog ||
+        entry_cache_is_used(c->in->entry_cache, use)) {
         return;
     }
     dict_put(&c->plan->names, claim->lower, NULL);

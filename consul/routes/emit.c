@@ -112,7 +112,7 @@ emit_defaults(struct compiler *c, struct parent *parent, const char *name)
         js_set_string(json, "Protocol", parent->protocol);
         entry = finish(&recipe, json);
     }
-    return mirror_refusal(c->in->mirror, entry->key, entry->digest);
+    return entry_cache_refusal(c->in->entry_cache, entry->key, entry->digest);
 }
 
 /* For the names that are ours.  Clusters that share a Consul share its sinks, so anyone's defaults
@@ -120,7 +120,7 @@ emit_defaults(struct compiler *c, struct parent *parent, const char *name)
 static void
 emit_own_defaults(struct compiler *c, struct parent *parent, const char *name)
 {
-    const struct config_entry *there = mirror_find(c->in->mirror, ENTRY_DEFAULTS, name);
+    const struct config_entry *there = entry_cache_find(c->in->entry_cache, ENTRY_DEFAULTS, name);
     if (!there || there->ours || !str_eq(there->protocol, parent->protocol)) {
         emit_defaults(c, parent, name);
     }

@@ -62,7 +62,7 @@ settle_parent(struct compiler *c, struct parent *parent, struct name_claim *clai
               const char *protocol)
 {
     enum entry_kind kind = parent->gateway ? ENTRY_GATEWAY : ENTRY_ROUTER;
-    const struct config_entry *own = mirror_find(c->in->mirror, kind, claim->name);
+    const struct config_entry *own = entry_cache_find(c->in->entry_cache, kind, claim->name);
     if (own && !own->ours) {
         finding_set(&parent->plan->clash, FOREIGN_REASON, FOREIGN_MESSAGE, own->key);
     }

@@ -28,7 +28,7 @@ struct route_inputs {
     bool mirrors_namespaces; /* Consul namespaces are mirrored, which routes cannot follow. */
     bool unmatched_to_parent;
 
-    const struct mirror *mirror; /* NULL counts as empty. */
+    const struct entry_cache *entry_cache; /* NULL counts as empty. */
     const struct dict *catalog; /* struct catalog_name, by lower-case name; NULL skips the check. */
 
     const char *traced; /* The key of a route to explain, or NULL. */

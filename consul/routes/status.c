@@ -16,8 +16,8 @@ survey_parent(struct survey *survey, const struct plan_parent *parent)
     }
 
     /* Without a Consul to compare with, all counts as written. */
-    if (survey->mirror && !survey->known[parent->index]) {
-        survey->parents[parent->index] = order_progress(parent, survey->mirror);
+    if (survey->entry_cache && !survey->known[parent->index]) {
+        survey->parents[parent->index] = order_progress(parent, survey->entry_cache);
         survey->known[parent->index] = true;
     }
     return &survey->parents[parent->index];
@@ -179,7 +179,7 @@ status_is_pending(const struct status_report *report)
 }
 
 uint64_t
-status_mark(const struct status_report *report)
+status_diff_hash(const struct status_report *report)
 {
     uint64_t hash = HASH_BASIS;
     struct part part;
@@ -328,7 +328,7 @@ disown_gateway(json_object *status, int64_t now)
 json_object *
 status_to_json(const struct status_report *report, int64_t now)
 {
-    if (!status_mark(report)) {
+    if (!status_diff_hash(report)) {
         return NULL;
     }
     const char *text = str_or(report->object->status, "{}");

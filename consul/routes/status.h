@@ -6,7 +6,7 @@
 /* The progress of every parent of a plan. */
 struct survey {
     const struct route_plan *plan;
-    const struct mirror *mirror;
+    const struct entry_cache *entry_cache;
     struct progress *parents; /* By index; each is filled in when it is first asked for. */
     bool *known;
 };
@@ -39,7 +39,7 @@ bool status_is_pending(const struct status_report *);
 
 /* A hash of all that it says, for noticing change without building JSON.  It is 0 if the object is
  * not ours and shows no sign of having been. */
-uint64_t status_mark(const struct status_report *);
+uint64_t status_diff_hash(const struct status_report *);
 
 /* Returns the object's whole status with our part brought up to date, which the caller owns; or
  * NULL if that would change nothing.  'now' is milliseconds since 1970. */

@@ -4,22 +4,22 @@
 #include "consul/sync/instance-table.h"
 #include "consul/sync/server-cache.h"
 
-enum step_type {
-    STEP_NONE,
-    STEP_REGISTER,
-    STEP_DEREGISTER,
-    STEP_ADD_CHECK, /* To a legacy pod's own instance. */
-    STEP_UPDATE_CHECK,
-    STEP_CREATE_NAMESPACE,
+enum agent_call_type {
+    CALL_NONE,
+    CALL_REGISTER,
+    CALL_DEREGISTER,
+    CALL_ADD_CHECK, /* To a legacy pod's own instance. */
+    CALL_UPDATE_CHECK,
+    CALL_CREATE_NAMESPACE,
 
-    STEP_READ_CATALOG,
-    STEP_READ_PROXY_DEFAULTS,
-    STEP_READ_NAMESPACE,
+    CALL_READ_CATALOG,
+    CALL_READ_PROXY_DEFAULTS,
+    CALL_READ_NAMESPACE,
 };
 
 /* It owns its members. */
-struct step {
-    enum step_type type;
+struct agent_call {
+    enum agent_call_type type;
     char *id;        /* The instance that it is for. */
     char *subject;   /* The ID, check ID, name or namespace that it acts on. */
     char *consul_ns; /* NULL with Consul namespaces off. */
@@ -29,29 +29,32 @@ struct step {
     bool needs_confirmation;
 };
 
-void step_clear(struct step *);
+void agent_call_clear(struct agent_call *);
 
-bool step_writes(const struct step *);
-char *step_path(const struct step *);     /* The caller frees it. */
-char *step_describe(const struct step *); /* "register web-0-web"; the caller frees it. */
+bool agent_call_writes(const struct agent_call *);
+char *agent_call_path(const struct agent_call *); /* The caller frees it. */
+char *
+agent_call_describe(const struct agent_call *); /* "register web-0-web"; the caller frees it. */
 
 /* When a write may next be tried, given how Consul has refused it; 0 for at once. */
-int64_t step_retry_at(const struct step *, const struct registry *);
+int64_t agent_call_retry_at(const struct agent_call *, const struct instance_table *);
 
 /* A refusal lasts only while each plan calls this for its write, or for a read that leads to it. */
-void step_note_wanted(const struct step *, const struct registry *);
+void agent_call_note_wanted(const struct agent_call *, const struct instance_table *);
 
-enum step_result {
-    STEP_ACCEPTED,
-    STEP_FAILED,  /* For now: try again soon. */
-    STEP_REFUSED, /* It is on record in the instance, and planning goes round it. */
+enum agent_call_result {
+    CALL_ACCEPTED,
+    CALL_FAILED,  /* For now: try again soon. */
+    CALL_REFUSED, /* It is on record in the instance, and planning goes round it. */
 };
 
-struct step_reply {
+struct agent_call_reply {
     int status; /* 0 if there was no reply. */
     const char *body;
     const char *error; /* NULL for a 2xx. */
 };
 
-enum step_result step_take_reply(const struct step *, const struct step_reply *, struct registry *,
-                                 struct facts *, int64_t now);
+enum agent_call_result agent_call_take_reply(const struct agent_call *,
+                                             const struct agent_call_reply *,
+                                             struct instance_table *, struct server_cache *,
+                                             int64_t now);

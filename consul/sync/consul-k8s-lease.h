@@ -6,18 +6,18 @@
 #include "k8s/util/scalar.h"
 
 /* How long a Lease still counts after it has run out: time for another replica to take over. */
-#define RIVAL_GRACE SECONDS(10)
+#define CONSUL_K8S_LEASE_GRACE SECONDS(10)
 
-struct rival_lease {
+struct consul_k8s_lease {
     struct meta meta;
     int64_t lapses; /* In ms since 1970, grace included; 0 if it was never held. */
 };
 
-extern const struct view_class rival_lease_view;
+extern const struct view_class consul_k8s_lease_view;
 
 /* The 'lapses' of a whole Lease object. */
-int64_t rival_lapses(json_object *lease);
+int64_t consul_k8s_lease_lapses(json_object *lease);
 
 /* Of these views, the first by key that has not lapsed, or NULL.  The choice does not depend on
  * which was renewed last, so the status stays still. */
-const struct rival_lease *rival_find(const struct dict *leases, int64_t wall);
+const struct consul_k8s_lease *consul_k8s_lease_find(const struct dict *leases, int64_t wall);

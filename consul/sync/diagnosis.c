@@ -143,7 +143,7 @@ nearest_service(const struct diagnosis *d)
 {
     const struct service *nearest = NULL;
     size_t least = SIZE_MAX;
-    DICT_FOR_EACH (entry, cluster_services_in(d->in->cluster, d->in->ns)) {
+    DICT_FOR_EACH (entry, node_cache_services_in(d->in->cache, d->in->ns)) {
         const struct service *service = entry->value;
         size_t distance = distance_of(&service->selector, &d->pod->meta.labels);
         if (service->selector.count && !service->external_name &&
@@ -237,7 +237,7 @@ check_services(struct diagnosis *d)
         ADVISE(d, "Look at kubernetes in \"meshlet status\".");
         return;
     }
-    AUTO_ENDPOINTS struct endpoints endpoints = endpoints_of(d->in->cluster, d->pod);
+    AUTO_ENDPOINTS struct endpoints endpoints = endpoints_of(d->in->cache, d->pod);
     if (!endpoints.count) {
         if (d->in->service_unreadable) {
             FAIL(d, "services",
@@ -257,7 +257,7 @@ check_services(struct diagnosis *d)
         strlist_add_new(&current, str_or(js_string(instance, "service"), ""));
     }
     struct registration_input input = {&options, d->pod,
-                                       cluster_namespace(d->in->cluster, d->in->ns), &endpoints,
+                                       node_cache_namespace(d->in->cache, d->in->ns), &endpoints,
                                        .current_services = &current};
     AUTO_PROBLEMS struct problems unused = {0};
     AUTO_REGISTRATIONS struct registrations registrations = registrations_build(&input, &unused);
@@ -288,9 +288,9 @@ check_problems(struct diagnosis *d)
 static const char *
 first_obstacle(const struct diagnosis *d)
 {
-    JS_FOR_EACH (step, js_array(d->out, "steps")) {
-        if (!js_bool(step, "ok", false)) {
-            return js_string(step, "detail");
+    JS_FOR_EACH (call, js_array(d->out, "steps")) {
+        if (!js_bool(call, "ok", false)) {
+            return js_string(call, "detail");
         }
     }
     return NULL;
@@ -353,7 +353,7 @@ check_consul(struct diagnosis *d)
 static bool
 is_published_unready(const struct diagnosis *d)
 {
-    AUTO_ENDPOINTS struct endpoints endpoints = endpoints_of(d->in->cluster, d->pod);
+    AUTO_ENDPOINTS struct endpoints endpoints = endpoints_of(d->in->cache, d->pod);
     for (size_t i = 0; i < endpoints.count; i++) {
         if (check_is_passing(d->pod, &endpoints.items[i])) {
             return true;
@@ -431,7 +431,7 @@ diagnose_pod(const struct diagnosis_input *input)
 {
     AUTO_FREE char *key = object_key(input->ns, input->name);
     struct diagnosis d = {.in = input,
-                          .pod = input->unreadable ? NULL : cluster_pod(input->cluster, key),
+                          .pod = input->unreadable ? NULL : node_cache_pod(input->cache, key),
                           .has_instances = js_length(input->instances) > 0,
                           .out = explanation_create("Pod", input->ns, input->name)};
     if (!d.pod) {

@@ -6,7 +6,7 @@
 
 /* Every pointer but the first three may be NULL. */
 struct diagnosis_input {
-    const struct cluster *cluster;
+    const struct node_cache *cache;
     const struct sync_options *options;
     const char *node;
     const char *ns, *name;

@@ -8,32 +8,32 @@
 #include "k8s/json/stream.h"
 
 void
-registry_clear(struct registry *registry)
+instance_table_clear(struct instance_table *table)
 {
-    dict_clear(&registry->instances, instance_destroy);
-    dict_clear(&registry->pods, NULL);
-    dict_clear(&registry->written, NULL);
-    registry->listed = 0;
+    dict_clear(&table->instances, instance_destroy);
+    dict_clear(&table->pods, NULL);
+    dict_clear(&table->written, NULL);
+    table->listed = 0;
 }
 
 struct instance *
-registry_get(const struct registry *registry, const char *id)
+instance_table_get(const struct instance_table *table, const char *id)
 {
-    return dict_get(&registry->instances, id);
+    return dict_get(&table->instances, id);
 }
 
 struct instance *
-registry_of_pod(const struct registry *registry, const char *pod_key)
+instance_table_of_pod(const struct instance_table *table, const char *pod_key)
 {
-    return dict_get(&registry->pods, pod_key);
+    return dict_get(&table->pods, pod_key);
 }
 
 struct instance *
-registry_take(struct registry *registry, const char *id)
+instance_table_take(struct instance_table *table, const char *id)
 {
-    struct instance *instance = dict_remove(&registry->instances, id);
+    struct instance *instance = dict_remove(&table->instances, id);
     if (instance && instance->pod_key) {
-        struct instance *first = dict_remove(&registry->pods, instance->pod_key);
+        struct instance *first = dict_remove(&table->pods, instance->pod_key);
         struct instance **link = &first;
         while (*link && *link != instance) {
             link = &(*link)->next_of_pod;
@@ -41,16 +41,16 @@ registry_take(struct registry *registry, const char *id)
         *link = instance->next_of_pod;
         instance->next_of_pod = NULL;
         if (first) {
-            dict_put(&registry->pods, instance->pod_key, first);
+            dict_put(&table->pods, instance->pod_key, first);
         }
     }
     return instance;
 }
 
 void
-registry_put(struct registry *registry, struct instance *instance)
+instance_table_put(struct instance_table *table, struct instance *instance)
 {
-    struct instance *old = registry_take(registry, instance->id);
+    struct instance *old = instance_table_take(table, instance->id);
     if (old && old->owner == instance->owner && str_eq(old->pod_key, instance->pod_key) &&
         str_eq(old->pod_uid, instance->pod_uid)) {
         instance->memory = old->memory;
@@ -59,33 +59,33 @@ registry_put(struct registry *registry, struct instance *instance)
     instance_destroy(old);
 
     instance->memory.registered |= instance->present;
-    dict_put(&registry->instances, instance->id, instance);
+    dict_put(&table->instances, instance->id, instance);
     if (instance->pod_key) {
-        instance->next_of_pod = dict_put(&registry->pods, instance->pod_key, instance);
+        instance->next_of_pod = dict_put(&table->pods, instance->pod_key, instance);
     }
 }
 
 void
-registry_expect_list(struct registry *registry)
+instance_table_expect_list(struct instance_table *table)
 {
-    dict_clear(&registry->written, NULL);
+    dict_clear(&table->written, NULL);
 }
 
 void
-registry_note_write(struct registry *registry, const char *id)
+instance_table_note_write(struct instance_table *table, const char *id)
 {
-    struct instance *instance = registry_get(registry, id);
+    struct instance *instance = instance_table_get(table, id);
     if (instance) {
         instance->digest = 0;
     }
-    dict_put(&registry->written, id, NULL);
-    registry->listed = 0;
+    dict_put(&table->written, id, NULL);
+    table->listed = 0;
 }
 
 /* Parsing a full node's list takes long enough to delay a health change, and it mostly repeats the
  * last one.  So each instance's text is hashed with its checks', and parsed only if that is new. */
-struct listing {
-    const struct registry *registry;
+struct agent_listing {
+    const struct instance_table *table;
     bool consul_namespaces;
 
     struct dict check_digests; /* service ID -> uint64_t */
@@ -95,7 +95,7 @@ struct listing {
 
 /* Returns NULL for an item past the limits, which is nothing of ours and is passed over. */
 static json_object *
-parse_member(struct listing *listing, const struct split_item *item)
+parse_member(struct agent_listing *listing, const struct json_stream_item *item)
 {
     json_object *value = item->truncated ? NULL : js_parse(item->text, item->length, NULL);
     bool too_large = !value && (item->truncated || js_is_past_limits(item->text, item->length));
@@ -104,10 +104,10 @@ parse_member(struct listing *listing, const struct split_item *item)
 }
 
 static void
-digest_check(void *aux, const struct split_item *item)
+digest_check(void *aux, const struct json_stream_item *item)
 {
-    struct listing *listing = aux;
-    AUTO_FREE char *id = skim_string(item->text, item->length, "ServiceID");
+    struct agent_listing *listing = aux;
+    AUTO_FREE char *id = json_peek_string(item->text, item->length, "ServiceID");
     if (!id) {
         json_object_put(parse_member(listing, item));
         return;
@@ -121,12 +121,12 @@ digest_check(void *aux, const struct split_item *item)
 }
 
 static void
-take_service(void *aux, const struct split_item *item)
+take_service(void *aux, const struct json_stream_item *item)
 {
-    struct listing *listing = aux;
+    struct agent_listing *listing = aux;
     const uint64_t *checks = dict_get(&listing->check_digests, item->name);
     uint64_t digest = hash_bytes(HASH_BASIS, item->text, item->length) + (checks ? *checks : 0);
-    const struct instance *known = registry_get(listing->registry, item->name);
+    const struct instance *known = instance_table_get(listing->table, item->name);
     if (known && known->present && known->digest == digest) {
         instance_destroy(dict_put(&listing->instances, known->id, NULL));
         return;
@@ -148,10 +148,10 @@ take_service(void *aux, const struct split_item *item)
 }
 
 static void
-take_check(void *aux, const struct split_item *item)
+take_check(void *aux, const struct json_stream_item *item)
 {
-    struct listing *listing = aux;
-    AUTO_FREE char *id = skim_string(item->text, item->length, "ServiceID");
+    struct agent_listing *listing = aux;
+    AUTO_FREE char *id = json_peek_string(item->text, item->length, "ServiceID");
     if (id && !strchr(id, '\\') && !dict_get(&listing->instances, id)) {
         return;
     }
@@ -163,66 +163,67 @@ take_check(void *aux, const struct split_item *item)
 }
 
 static bool
-read_map(const char *text, split_fn *take, struct listing *listing)
+read_map(const char *text, json_stream_fn *take, struct agent_listing *listing)
 {
-    return text[strspn(text, " \t\r\n")] == '{' && split_all(text, strlen(text), take, listing) &&
-           !listing->malformed;
+    return text[strspn(text, " \t\r\n")] == '{' &&
+           json_stream_all(text, strlen(text), take, listing) && !listing->malformed;
 }
 
 static bool
-mark_vanished(struct registry *registry, const struct dict *listed)
+mark_vanished(struct instance_table *table, const struct dict *listed)
 {
     bool changed = false;
-    DICT_FOR_EACH (entry, &registry->instances) {
+    DICT_FOR_EACH (entry, &table->instances) {
         struct instance *instance = entry->value;
         if (!instance->present || dict_has(listed, entry->key) ||
-            dict_has(&registry->written, entry->key)) {
+            dict_has(&table->written, entry->key)) {
             continue;
         }
         changed = true;
         if (instance->owner == OWNER_MESHLET) {
             instance->present = instance->checks.has_ttl = false;
         } else {
-            instance_destroy(registry_take(registry, instance->id));
+            instance_destroy(instance_table_take(table, instance->id));
         }
     }
     return changed;
 }
 
 static bool
-take_differences(struct registry *registry, struct dict *listed)
+take_differences(struct instance_table *table, struct dict *listed)
 {
-    bool changed = mark_vanished(registry, listed);
+    bool changed = mark_vanished(table, listed);
     DICT_FOR_EACH (entry, listed) {
-        struct instance *known = registry_get(registry, entry->key), *instance = entry->value;
-        if (!instance || dict_has(&registry->written, entry->key)) {
+        struct instance *known = instance_table_get(table, entry->key), *instance = entry->value;
+        if (!instance || dict_has(&table->written, entry->key)) {
             continue;
         }
         if (known && instance_equal(known, instance)) {
             known->digest = instance->digest;
         } else {
-            registry_put(registry, STEAL(entry->value));
+            instance_table_put(table, STEAL(entry->value));
             changed = true;
         }
     }
     return changed;
 }
 
-enum registry_change
-registry_take_list(struct registry *registry, const char *services, const char *checks,
-                   bool consul_namespaces)
+enum instance_table_change
+instance_table_take_list(struct instance_table *table, const char *services, const char *checks,
+                         bool consul_namespaces)
 {
     uint64_t hash = hash_string(hash_string(HASH_BASIS, services), checks);
-    if (hash == registry->listed) {
-        return REGISTRY_SAME;
+    if (hash == table->listed) {
+        return INSTANCE_TABLE_SAME;
     }
 
-    struct listing listing = {.registry = registry, .consul_namespaces = consul_namespaces};
-    enum registry_change change = REGISTRY_MALFORMED;
+    struct agent_listing listing = {.table = table, .consul_namespaces = consul_namespaces};
+    enum instance_table_change change = INSTANCE_TABLE_MALFORMED;
     if (read_map(checks, digest_check, &listing) && read_map(services, take_service, &listing) &&
         read_map(checks, take_check, &listing)) {
-        change = take_differences(registry, &listing.instances) ? REGISTRY_CHANGED : REGISTRY_SAME;
-        registry->listed = dict_count(&registry->written) ? 0 : hash;
+        change = take_differences(table, &listing.instances) ? INSTANCE_TABLE_CHANGED
+                                                             : INSTANCE_TABLE_SAME;
+        table->listed = dict_count(&table->written) ? 0 : hash;
     }
     dict_clear(&listing.check_digests, free);
     dict_clear(&listing.instances, instance_destroy);

@@ -17,14 +17,14 @@ copy_string(json_object *object, const char *name)
 static void
 read_origin(struct instance *instance, json_object *meta)
 {
-    instance->owner = js_is(meta, META_SYNCED_BY, MESHLET_MARK)    ? OWNER_MESHLET
-                      : js_is(meta, "managed-by", CONSUL_K8S_MARK) ? OWNER_CONSUL_K8S
-                                                                   : OWNER_OTHER;
+    instance->owner = js_is(meta, META_SYNCED_BY, MESHLET_OWNER)    ? OWNER_MESHLET
+                      : js_is(meta, "managed-by", CONSUL_K8S_OWNER) ? OWNER_CONSUL_K8S
+                                                                    : OWNER_OTHER;
     instance->plain = instance->owner == OWNER_MESHLET && !js_field(meta, "pod-name");
     instance->pod_ns = copy_string(meta, instance->plain ? "external-k8s-ns" : "k8s-namespace");
     instance->pod_name = copy_string(meta, instance->plain ? "external-k8s-ref-name" : "pod-name");
     instance->pod_uid = copy_string(meta, META_POD_UID);
-    instance->mark = copy_string(meta, META_SYNCED_WITH);
+    instance->token_hash = copy_string(meta, META_SYNCED_WITH);
 
     const char *last = strrchr(instance->id, '_');
     instance->service =
@@ -91,7 +91,7 @@ instance_destroy(void *value)
     char *strings[] = {instance->id,       instance->name,        instance->consul_ns,
                        instance->address,  instance->destination, instance->pod_ns,
                        instance->pod_name, instance->pod_uid,     instance->pod_key,
-                       instance->service,  instance->mark,        instance->definition};
+                       instance->service,  instance->token_hash,  instance->definition};
     for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
         free(strings[i]);
     }
@@ -166,7 +166,7 @@ instance_satisfies(const struct instance *actual, const struct instance *wanted)
     bool merged = actual->core == wanted->core &&
                   actual->memory.sent == hash_string(HASH_BASIS, wanted->definition);
     return actual->present && (merged || str_eq(actual->definition, wanted->definition)) &&
-           str_eq(actual->mark, wanted->mark) &&
+           str_eq(actual->token_hash, wanted->token_hash) &&
            same_check_definitions(&actual->checks, &wanted->checks);
 }
 
@@ -174,7 +174,7 @@ bool
 instance_equal(const struct instance *a, const struct instance *b)
 {
     return a->present == b->present && a->owner == b->owner &&
-           str_eq(a->definition, b->definition) && str_eq(a->mark, b->mark) &&
+           str_eq(a->definition, b->definition) && str_eq(a->token_hash, b->token_hash) &&
            str_eq(a->address, b->address) && str_eq(a->pod_ns, b->pod_ns) &&
            str_eq(a->pod_name, b->pod_name) && same_check_definitions(&a->checks, &b->checks) &&
            a->checks.passing == b->checks.passing && a->checks.output == b->checks.output;

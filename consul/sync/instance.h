@@ -69,9 +69,9 @@ struct instance {
     enum instance_owner owner;
     bool plain;
     char *pod_ns, *pod_name, *pod_uid;
-    char *pod_key; /* Of another's instance, only if it has our TTL check: a legacy pod's. */
-    char *service; /* The Kubernetes Service. */
-    char *mark;    /* Meta synced-with. */
+    char *pod_key;    /* Of another's instance, only if it has our TTL check: a legacy pod's. */
+    char *service;    /* The Kubernetes Service. */
+    char *token_hash; /* Meta synced-with. */
 
     /* The fields that we set, less the mark and the checks, as canonical JSON; NULL if another's.
      * 'core' hashes those that Consul's central configuration never adds to. */

@@ -10,29 +10,28 @@ preview_pod(const struct sync_world *world, const char *key, json_object *servic
 {
     for (;;) {
         AUTO_PLAN struct sync_plan plan = sync_plan_pod(world, key);
-        if (plan.step.type == STEP_NONE) {
+        if (plan.call.type == CALL_NONE) {
             problems_extend(problems, &plan.problems);
             return;
         }
-        if (plan.step.type == STEP_REGISTER) {
-            js_append(services, json_object_get(plan.step.body));
+        if (plan.call.type == CALL_REGISTER) {
+            js_append(services, json_object_get(plan.call.body));
         }
-        step_take_reply(&plan.step, &(struct step_reply){.status = 200}, world->registry, NULL,
-                        world->now);
+        agent_call_take_reply(&plan.call, &(struct agent_call_reply){.status = 200}, world->table,
+                              NULL, world->now);
     }
 }
 
 void
-preview_services(const struct cluster *cluster, const struct sync_options *options,
+preview_services(const struct node_cache *cache, const struct sync_options *options,
                  json_object *services, struct problems *problems)
 {
-    struct registry registry = {0};
-    struct sync_world world = {
-        .cluster = cluster, .options = options, .registry = &registry, .now = 1};
+    struct instance_table table = {0};
+    struct sync_world world = {.cache = cache, .options = options, .table = &table, .now = 1};
 
-    AUTO_FREE const struct pod **pods = cluster_pods_by_age(cluster);
+    AUTO_FREE const struct pod **pods = node_cache_pods_by_age(cache);
     for (size_t i = 0; pods[i]; i++) {
         preview_pod(&world, pods[i]->meta.key, services, problems);
     }
-    registry_clear(&registry);
+    instance_table_clear(&table);
 }

@@ -5,5 +5,5 @@
 #include "k8s/objects/node-cache.h"
 
 /* Appends the registration bodies to the array 'services', each service before its proxy. */
-void preview_services(const struct cluster *, const struct sync_options *, json_object *services,
+void preview_services(const struct node_cache *, const struct sync_options *, json_object *services,
                       struct problems *);

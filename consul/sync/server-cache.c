@@ -20,21 +20,21 @@ name_fact_destroy(void *value)
 }
 
 void
-facts_expire(struct facts *facts, int64_t cutoff)
+server_cache_expire(struct server_cache *server_cache, int64_t cutoff)
 {
-    DICT_FOR_EACH (entry, &facts->names) {
+    DICT_FOR_EACH (entry, &server_cache->names) {
         if (((const struct name_fact *) entry->value)->read_at < cutoff) {
-            name_fact_destroy(dict_remove(&facts->names, entry->key));
+            name_fact_destroy(dict_remove(&server_cache->names, entry->key));
         }
     }
-    dict_clear(&facts->namespaces, free);
+    dict_clear(&server_cache->namespaces, free);
 }
 
 void
-facts_clear(struct facts *facts)
+server_cache_clear(struct server_cache *server_cache)
 {
-    facts_expire(facts, NEVER);
-    *facts = (struct facts){0};
+    server_cache_expire(server_cache, NEVER);
+    *server_cache = (struct server_cache){0};
 }
 
 static char *
@@ -44,10 +44,10 @@ name_key(const char *consul_ns, const char *name)
 }
 
 struct name_fact *
-facts_name(const struct facts *facts, const char *consul_ns, const char *name)
+server_cache_name(const struct server_cache *server_cache, const char *consul_ns, const char *name)
 {
     AUTO_FREE char *key = name_key(consul_ns, name);
-    return dict_get(&facts->names, key);
+    return dict_get(&server_cache->names, key);
 }
 
 bool
@@ -57,7 +57,7 @@ name_fact_is_fresh(const struct name_fact *fact, int64_t now)
 }
 
 static void
-count_instance(void *use, const struct split_item *item)
+count_instance(void *use, const struct json_stream_item *item)
 {
     /* One that cannot be read counts as a stranger's. */
     AUTO_JSON json_object *instance = js_parse(item->text, item->length, NULL);
@@ -65,48 +65,49 @@ count_instance(void *use, const struct split_item *item)
 }
 
 bool
-facts_take_catalog(struct facts *facts, const char *consul_ns, const char *name, const char *reply,
-                   int64_t now)
+server_cache_take_catalog(struct server_cache *server_cache, const char *consul_ns,
+                          const char *name, const char *reply, int64_t now)
 {
     struct name_fact *fact = xcalloc(1, sizeof *fact);
     fact->read_at = now;
     if (reply[strspn(reply, " \t\r\n")] != '[' ||
-        !split_all(reply, strlen(reply), count_instance, &fact->use)) {
+        !json_stream_all(reply, strlen(reply), count_instance, &fact->use)) {
         name_fact_destroy(fact);
         return false;
     }
 
     /* A fresh fact may count a use of ours that has not yet reached the catalog. */
-    const struct name_fact *old = facts_name(facts, consul_ns, name);
+    const struct name_fact *old = server_cache_name(server_cache, consul_ns, name);
     for (size_t i = 0; name_fact_is_fresh(old, now) && i < old->use.namespaces.count; i++) {
         strlist_add_new(&fact->use.namespaces, old->use.namespaces.items[i]);
     }
     AUTO_FREE char *key = name_key(consul_ns, name);
-    name_fact_destroy(dict_put(&facts->names, key, fact));
+    name_fact_destroy(dict_put(&server_cache->names, key, fact));
     return true;
 }
 
 void
-facts_take_proxy_defaults(struct facts *facts, const char *reply, int64_t now)
+server_cache_take_proxy_defaults(struct server_cache *server_cache, const char *reply, int64_t now)
 {
     AUTO_JSON json_object *entries = reply ? js_parse(reply, strlen(reply), NULL) : NULL;
     const char *mode = js_string(js_find(entries, "Name", "global"), "MeshGateway.Mode");
-    facts->gateway_missing =
+    server_cache->gateway_missing =
         js_array(entries, "") && !str_eq(mode, "local") && !str_eq(mode, "remote");
-    facts->gateway_read_at = now;
+    server_cache->gateway_read_at = now;
 }
 
 enum namespace_fact
-facts_namespace(const struct facts *facts, const char *consul_ns)
+server_cache_namespace(const struct server_cache *server_cache, const char *consul_ns)
 {
-    const enum namespace_fact *fact = dict_get(&facts->namespaces, consul_ns);
+    const enum namespace_fact *fact = dict_get(&server_cache->namespaces, consul_ns);
     return fact ? *fact : str_eq(consul_ns, "default") ? NAMESPACE_EXISTS : NAMESPACE_UNREAD;
 }
 
 void
-facts_set_namespace(struct facts *facts, const char *consul_ns, enum namespace_fact fact)
+server_cache_set_namespace(struct server_cache *server_cache, const char *consul_ns,
+                           enum namespace_fact fact)
 {
     enum namespace_fact *value = xmalloc(sizeof *value);
     *value = fact;
-    free(dict_put(&facts->namespaces, consul_ns, value));
+    free(dict_put(&server_cache->namespaces, consul_ns, value));
 }

@@ -16,7 +16,7 @@ enum namespace_fact {
 };
 
 /* All zeroes knows nothing. */
-struct facts {
+struct server_cache {
     struct dict names;      /* "namespace/name" in Consul -> struct name_fact */
     struct dict namespaces; /* Consul namespace -> enum namespace_fact */
 
@@ -25,21 +25,22 @@ struct facts {
 };
 
 /* Forgets what was read before 'cutoff', and all about namespaces. */
-void facts_expire(struct facts *, int64_t cutoff);
-void facts_clear(struct facts *);
+void server_cache_expire(struct server_cache *, int64_t cutoff);
+void server_cache_clear(struct server_cache *);
 
 /* NULL if it has not been read.  'consul_ns' may be NULL. */
-struct name_fact *facts_name(const struct facts *, const char *consul_ns, const char *name);
+struct name_fact *server_cache_name(const struct server_cache *, const char *consul_ns,
+                                    const char *name);
 
 /* True if the fact is recent enough to register on. */
 bool name_fact_is_fresh(const struct name_fact *, int64_t now);
 
 /* Takes the reply of /v1/catalog/service/<name>.  Returns false if it is malformed. */
-bool facts_take_catalog(struct facts *, const char *consul_ns, const char *name, const char *reply,
-                        int64_t now);
+bool server_cache_take_catalog(struct server_cache *, const char *consul_ns, const char *name,
+                               const char *reply, int64_t now);
 
 /* Takes the reply of /v1/config/proxy-defaults, or NULL if it could not be read. */
-void facts_take_proxy_defaults(struct facts *, const char *reply, int64_t now);
+void server_cache_take_proxy_defaults(struct server_cache *, const char *reply, int64_t now);
 
-enum namespace_fact facts_namespace(const struct facts *, const char *consul_ns);
-void facts_set_namespace(struct facts *, const char *consul_ns, enum namespace_fact);
+enum namespace_fact server_cache_namespace(const struct server_cache *, const char *consul_ns);
+void server_cache_set_namespace(struct server_cache *, const char *consul_ns, enum namespace_fact);

@@ -5,7 +5,7 @@
 #include "k8s/util/text.h"
 
 bool
-planner_in_scope(const struct planner *planner, bool mesh)
+planner_in_scope(const struct pod_planner *planner, bool mesh)
 {
     const struct sync_options *options = planner->options;
     return (!mesh || options->mesh) &&
@@ -14,7 +14,7 @@ planner_in_scope(const struct planner *planner, bool mesh)
 }
 
 bool
-planner_is_unknown(const struct planner *planner, const struct instance *instance,
+planner_is_unknown(const struct pod_planner *planner, const struct instance *instance,
                    const char *service)
 {
     const struct sync_world *world = planner->world;
@@ -31,15 +31,15 @@ instance_is_of(const struct instance *instance, const struct pod *pod)
 }
 
 struct instance *
-claim(struct planner *planner, struct instance *wanted)
+claim(struct pod_planner *planner, struct instance *wanted)
 {
-    struct registry *registry = planner->world->registry;
-    struct instance *known = registry_get(registry, wanted->id);
+    struct instance_table *table = planner->world->table;
+    struct instance *known = instance_table_get(table, wanted->id);
     if (known && known->memory.registered) {
         instance_destroy(wanted);
         return known;
     }
-    registry_put(registry, wanted);
+    instance_table_put(table, wanted);
     return wanted;
 }
 
@@ -62,9 +62,10 @@ is_sibling(const struct instance *instance, json_object *body)
 }
 
 static enum holder
-holder_of(const struct planner *planner, json_object *body)
+holder_of(const struct pod_planner *planner, json_object *body)
 {
-    const struct instance *instance = registry_get(planner->world->registry, js_string(body, "ID"));
+    const struct instance *instance =
+        instance_table_get(planner->world->table, js_string(body, "ID"));
     if (!instance) {
         return HOLDER_NONE;
     }
@@ -74,7 +75,7 @@ holder_of(const struct planner *planner, json_object *body)
     if (instance_is_of(instance, planner->pod)) {
         return is_sibling(instance, body) ? HOLDER_SIBLING : HOLDER_NONE;
     }
-    const struct pod *rival = cluster_pod(planner->world->cluster, instance->pod_key);
+    const struct pod *rival = node_cache_pod(planner->world->cache, instance->pod_key);
     bool stays = (instance_is_of(instance, rival) && !rival->finished) ||
                  planner_is_unknown(planner, instance, NULL);
     return stays && !instance->memory.tentative ? HOLDER_RIVAL : HOLDER_LEAVING;
@@ -82,7 +83,7 @@ holder_of(const struct planner *planner, json_object *body)
 
 /* The worse of the holders of the service's ID and its proxy's. */
 static enum holder
-holder_of_both(const struct planner *planner, const struct registration *registration,
+holder_of_both(const struct pod_planner *planner, const struct registration *registration,
                const char **id)
 {
     enum holder of_service = holder_of(planner, registration->service);
@@ -92,9 +93,9 @@ holder_of_both(const struct planner *planner, const struct registration *registr
 }
 
 static void
-report_holder(struct planner *planner, enum holder holder, const char *id)
+report_holder(struct pod_planner *planner, enum holder holder, const char *id)
 {
-    const struct instance *instance = registry_get(planner->world->registry, id);
+    const struct instance *instance = instance_table_get(planner->world->table, id);
     AUTO_FREE char *quoted = str_quote(id);
     AUTO_FREE char *who = holder == HOLDER_RIVAL     ? xasprintf("pod %s", instance->pod_key)
                           : holder == HOLDER_SIBLING ? xstrdup("another instance of this pod")
@@ -106,7 +107,7 @@ report_holder(struct planner *planner, enum holder holder, const char *id)
 }
 
 static bool
-choose_id(struct planner *planner, struct registration *registration)
+choose_id(struct pod_planner *planner, struct registration *registration)
 {
     const struct pod *pod = planner->pod;
     const char *id;
@@ -114,7 +115,7 @@ choose_id(struct planner *planner, struct registration *registration)
     /* A plain ID can only meet a mesh ID that was made to look like it, and none starts with _. */
     AUTO_FREE char *other = registration->proxy ? xasprintf("%s-%s", registration->id, pod->meta.ns)
                                                 : xasprintf("_%s", registration->id);
-    const struct instance *ours = registry_get(planner->world->registry, other);
+    const struct instance *ours = instance_table_get(planner->world->table, other);
     bool has_other = ours && instance_is_of(ours, pod) &&
                      (ours->plain || str_eq(ours->name, registration->name));
     if (has_other || holder_of_both(planner, registration, &id) == HOLDER_RIVAL) {
@@ -131,10 +132,10 @@ choose_id(struct planner *planner, struct registration *registration)
 
 /* Keeps the pod's place in line for its ID while a server is asked. */
 static void
-ask(struct planner *planner, const struct registration *registration, enum step_type type,
+ask(struct pod_planner *planner, const struct registration *registration, enum agent_call_type type,
     const char *subject, const char *consul_ns, bool reserve)
 {
-    offer_step(planner, RANK_READ, type, registration->id, subject, consul_ns, NULL);
+    offer_call(planner, RANK_READ, type, registration->id, subject, consul_ns, NULL);
     if (reserve) {
         struct instance *instance =
             claim(planner, instance_parse(registration->service, planner->options->namespaces));
@@ -151,23 +152,25 @@ ask(struct planner *planner, const struct registration *registration, enum step_
 /* The answer to a pod's own question stays good while the pod waits for its turn.  Otherwise,
  * behind a long queue, it would be stale each time that turn came. */
 static bool
-may_register_on(const struct planner *planner, const struct registration *registration,
+may_register_on(const struct pod_planner *planner, const struct registration *registration,
                 const struct name_fact *fact)
 {
-    const struct instance *own = registry_get(planner->world->registry, registration->id);
+    const struct instance *own = instance_table_get(planner->world->table, registration->id);
     return name_fact_is_fresh(fact, planner->world->now) ||
            (fact && own && own->memory.tentative && fact->read_at >= own->memory.asked_at);
 }
 
 static bool
-name_is_allowed(struct planner *planner, const struct registration *registration)
+name_is_allowed(struct pod_planner *planner, const struct registration *registration)
 {
     const struct sync_world *world = planner->world;
     const char *name = registration->name, *ns = planner->pod->meta.ns;
-    const struct namespace_info *object = cluster_namespace(world->cluster, ns);
-    bool needs_catalog = world->facts && !name_is_reserved(name) && !name_is_granted(name, object);
+    const struct namespace_info *object = node_cache_namespace(world->cache, ns);
+    bool needs_catalog =
+        world->server_cache && !name_is_reserved(name) && !name_is_granted(name, object);
     struct name_fact *fact =
-        needs_catalog ? facts_name(world->facts, registration->consul_namespace, name) : NULL;
+        needs_catalog ? server_cache_name(world->server_cache, registration->consul_namespace, name)
+                      : NULL;
 
     /* A stale fact is good enough to go on refusing with, so that the problem does not flicker. */
     AUTO_FREE char *refusal = name_refusal(name, ns, object, fact ? &fact->use : NULL);
@@ -181,7 +184,7 @@ name_is_allowed(struct planner *planner, const struct registration *registration
     if (fact && refusal && world->now < fact->read_at + world->resync) {
         planner_wake(planner, fact->read_at + world->resync);
     } else if (refusal || !may_register_on(planner, registration, fact)) {
-        ask(planner, registration, STEP_READ_CATALOG, name, registration->consul_namespace,
+        ask(planner, registration, CALL_READ_CATALOG, name, registration->consul_namespace,
             !refusal);
     } else if (fact) {
         strlist_add_new(&fact->use.namespaces, ns);
@@ -191,32 +194,33 @@ name_is_allowed(struct planner *planner, const struct registration *registration
 }
 
 static bool
-gateway_is_there(struct planner *planner, const struct registration *registration)
+gateway_is_there(struct pod_planner *planner, const struct registration *registration)
 {
     const struct sync_world *world = planner->world;
-    const struct facts *facts = world->facts;
-    if (!facts || !registration->gateway_upstream) {
+    const struct server_cache *server_cache = world->server_cache;
+    if (!server_cache || !registration->gateway_upstream) {
         return true;
     }
 
-    if (facts->gateway_read_at && world->now < facts->gateway_read_at + world->resync) {
-        planner_wake(planner, facts->gateway_read_at + world->resync);
+    if (server_cache->gateway_read_at &&
+        world->now < server_cache->gateway_read_at + world->resync) {
+        planner_wake(planner, server_cache->gateway_read_at + world->resync);
     } else {
-        ask(planner, registration, STEP_READ_PROXY_DEFAULTS, "proxy-defaults", NULL,
-            !facts->gateway_read_at);
+        ask(planner, registration, CALL_READ_PROXY_DEFAULTS, "proxy-defaults", NULL,
+            !server_cache->gateway_read_at);
     }
-    if (facts->gateway_missing) {
+    if (server_cache->gateway_missing) {
         AUTO_FREE char *quoted = str_quote(registration->gateway_upstream);
         problems_add(&planner->plan.problems, pod_ref(planner->pod), "InvalidUpstream",
                      "the upstream %s names a datacenter, so the config entry "
                      "proxy-defaults/global needs MeshGateway.Mode \"local\" or \"remote\"",
                      quoted);
     }
-    return facts->gateway_read_at && !facts->gateway_missing;
+    return server_cache->gateway_read_at && !server_cache->gateway_missing;
 }
 
 bool
-admit(struct planner *planner, struct registration *registration)
+admit(struct pod_planner *planner, struct registration *registration)
 {
     const struct sync_world *world = planner->world;
     bool mesh = registration->proxy != NULL;
@@ -224,7 +228,7 @@ admit(struct planner *planner, struct registration *registration)
         return false;
     }
 
-    const struct instance *known = registry_get(world->registry, registration->id);
+    const struct instance *known = instance_table_get(world->table, registration->id);
     bool had = known && known->memory.registered;
     if (had ? world->no_rewrites : (world->no_adding || !planner_in_scope(planner, mesh))) {
         return false;

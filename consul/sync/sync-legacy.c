@@ -16,7 +16,7 @@ belongs_to(const struct instance *instance, const struct pod *pod)
 }
 
 static void
-keep_check(struct planner *planner, struct instance *instance, const struct endpoint *endpoint)
+keep_check(struct pod_planner *planner, struct instance *instance, const struct endpoint *endpoint)
 {
     const struct pod *pod = planner->pod;
     AUTO_JSON json_object *check = check_ttl_body(
@@ -28,7 +28,7 @@ keep_check(struct planner *planner, struct instance *instance, const struct endp
 
     bool outdated = instance->checks.notes != hash_string(HASH_BASIS, js_string(check, "Notes"));
     if (!instance->checks.has_ttl || (outdated && !planner->world->no_rewrites)) {
-        offer_step(planner, RANK_SERVICE, STEP_ADD_CHECK, instance->id, js_string(check, "ID"),
+        offer_call(planner, RANK_SERVICE, CALL_ADD_CHECK, instance->id, js_string(check, "ID"),
                    instance->consul_ns, json_object_get(check));
     }
     offer_health(planner, instance, endpoint);
@@ -41,9 +41,9 @@ keep_check(struct planner *planner, struct instance *instance, const struct endp
 }
 
 void
-legacy_want(struct planner *planner, const struct registration *registration)
+legacy_want(struct pod_planner *planner, const struct registration *registration)
 {
-    struct instance *instance = registry_get(planner->world->registry, registration->id);
+    struct instance *instance = instance_table_get(planner->world->table, registration->id);
     if (!instance || planner->world->yielding || !belongs_to(instance, planner->pod) ||
         !str_eq(instance->name, registration->name)) {
         return;
@@ -56,7 +56,7 @@ legacy_want(struct planner *planner, const struct registration *registration)
 }
 
 void
-legacy_settle(struct planner *planner, struct instance *instance)
+legacy_settle(struct pod_planner *planner, struct instance *instance)
 {
     const struct sync_options *options = planner->options;
     if (namespace_scope(instance->pod_ns, &options->allow_namespaces, &options->deny_namespaces) ==

@@ -9,33 +9,33 @@
 #define ENDLESS_TTL SECONDS(365 * 24 * 3600)
 
 void
-planner_wake(struct planner *planner, int64_t when)
+planner_wake(struct pod_planner *planner, int64_t when)
 {
     planner->plan.wake_at = MIN(planner->plan.wake_at, when);
 }
 
 bool
-offer_step(struct planner *planner, enum rank rank, enum step_type type, const char *id,
+offer_call(struct pod_planner *planner, enum rank rank, enum agent_call_type type, const char *id,
            const char *subject, const char *consul_ns, json_object *body)
 {
-    struct step step = {
+    struct agent_call call = {
         .type = type,
         .id = xstrdup(id),
         .subject = xstrdup(subject),
         .consul_ns = xstrdup_or_null(consul_ns),
         .body = body,
     };
-    step_note_wanted(&step, planner->world->registry);
-    int64_t retry_at = step_retry_at(&step, planner->world->registry);
+    agent_call_note_wanted(&call, planner->world->table);
+    int64_t retry_at = agent_call_retry_at(&call, planner->world->table);
     bool refused = retry_at > planner->world->now;
     if (refused) {
         planner_wake(planner, retry_at);
     }
     if (refused || rank >= planner->rank) {
-        step_clear(&step);
+        agent_call_clear(&call);
     } else {
-        step_clear(&planner->plan.step);
-        planner->plan.step = step;
+        agent_call_clear(&planner->plan.call);
+        planner->plan.call = call;
         planner->rank = rank;
     }
     return !refused;
@@ -44,24 +44,24 @@ offer_step(struct planner *planner, enum rank rank, enum step_type type, const c
 /* Consul does not show a check's TTL either, so one that is not the default goes in its notes.
  * That is how a changed setting is noticed, across a restart too. */
 void
-stamp_check(const struct planner *planner, json_object *check, bool with_mark)
+stamp_check(const struct pod_planner *planner, json_object *check, bool with_token_hash)
 {
     const char *ttl = planner->options->check_ttl;
     AUTO_TEXT struct text notes = {0};
-    if (planner->world->facts && !str_eq(ttl, DEFAULT_CHECK_TTL)) {
+    if (planner->world->server_cache && !str_eq(ttl, DEFAULT_CHECK_TTL)) {
         text_format(&notes, "TTL %s", ttl);
     }
-    if (with_mark && planner->world->mark) {
+    if (with_token_hash && planner->world->token_hash) {
         text_format(&notes, "%s" META_SYNCED_WITH " %s", notes.length ? ", " : "",
-                    planner->world->mark);
+                    planner->world->token_hash);
     }
     js_set_nonempty(check, "Notes", notes.data);
 }
 
 void
-stamp_body(const struct planner *planner, json_object *body)
+stamp_body(const struct pod_planner *planner, json_object *body)
 {
-    js_set_nonempty(js_ensure_object(body, "Meta"), META_SYNCED_WITH, planner->world->mark);
+    js_set_nonempty(js_ensure_object(body, "Meta"), META_SYNCED_WITH, planner->world->token_hash);
     stamp_check(planner, js_find(js_array(body, "Checks"), "Name", CHECK_NAME), false);
 }
 
@@ -80,40 +80,40 @@ namespace_body(const struct sync_options *options, const char *name)
 }
 
 bool
-offer_registration(struct planner *planner, const struct instance *instance, json_object *body)
+offer_registration(struct pod_planner *planner, const struct instance *instance, json_object *body)
 {
     enum rank rank = instance->destination ? RANK_PROXY : RANK_SERVICE;
-    const struct facts *facts = planner->world->facts;
+    const struct server_cache *server_cache = planner->world->server_cache;
     const char *ns = instance->consul_ns;
-    enum namespace_fact fact = ns && facts && !instance->present && !instance->destination
-                                   ? facts_namespace(facts, ns)
+    enum namespace_fact fact = ns && server_cache && !instance->present && !instance->destination
+                                   ? server_cache_namespace(server_cache, ns)
                                    : NAMESPACE_EXISTS;
     if (fact == NAMESPACE_EXISTS) {
-        return offer_step(planner, rank, STEP_REGISTER, instance->id, instance->id, ns, body);
+        return offer_call(planner, rank, CALL_REGISTER, instance->id, instance->id, ns, body);
     }
 
     json_object_put(body);
     if (fact == NAMESPACE_UNREAD) {
-        return offer_step(planner, RANK_READ, STEP_READ_NAMESPACE, instance->id, ns, NULL, NULL);
+        return offer_call(planner, RANK_READ, CALL_READ_NAMESPACE, instance->id, ns, NULL, NULL);
     }
-    return offer_step(planner, rank, STEP_CREATE_NAMESPACE, instance->id, ns, NULL,
+    return offer_call(planner, rank, CALL_CREATE_NAMESPACE, instance->id, ns, NULL,
                       namespace_body(planner->options, ns));
 }
 
 static void
-offer_update(struct planner *planner, const struct instance *instance, bool passing,
+offer_update(struct pod_planner *planner, const struct instance *instance, bool passing,
              const char *output)
 {
     json_object *body = json_object_new_object();
     js_set_string(body, "Status", passing ? "passing" : "critical");
     js_set_string(body, "Output", output);
     AUTO_FREE char *id = check_id(instance->pod_ns, instance->id);
-    offer_step(planner, instance->checks.passing && !passing ? RANK_CRITICAL : RANK_HEALTH,
-               STEP_UPDATE_CHECK, instance->id, id, instance->consul_ns, body);
+    offer_call(planner, instance->checks.passing && !passing ? RANK_CRITICAL : RANK_HEALTH,
+               CALL_UPDATE_CHECK, instance->id, id, instance->consul_ns, body);
 }
 
 static bool
-refresh_is_due(struct planner *planner, struct instance *instance)
+refresh_is_due(struct pod_planner *planner, struct instance *instance)
 {
     int64_t now = planner->world->now, ttl = ENDLESS_TTL;
     scalar_duration(planner->options->check_ttl, &ttl);
@@ -133,7 +133,7 @@ refresh_is_due(struct planner *planner, struct instance *instance)
  * slice.  So while it is unknown, the check stays as it is until that readiness is seen to change.
  */
 const struct endpoint *
-planner_endpoint(const struct planner *planner, struct instance *instance)
+planner_endpoint(const struct pod_planner *planner, struct instance *instance)
 {
     static const struct endpoint ready = {.ready = true}, unready = {.ready = false};
     const struct endpoint *endpoint = endpoints_find(&planner->endpoints, instance->service);
@@ -151,7 +151,8 @@ planner_endpoint(const struct planner *planner, struct instance *instance)
 }
 
 void
-offer_health(struct planner *planner, struct instance *instance, const struct endpoint *endpoint)
+offer_health(struct pod_planner *planner, struct instance *instance,
+             const struct endpoint *endpoint)
 {
     if (!instance->present || !instance->checks.has_ttl) {
         return;
@@ -167,15 +168,15 @@ offer_health(struct planner *planner, struct instance *instance, const struct en
 
 /* If the step that stands is one that was just offered for 'instance', it needs confirmation. */
 static void
-require_confirmation(struct planner *planner, const struct instance *instance, enum rank before)
+require_confirmation(struct pod_planner *planner, const struct instance *instance, enum rank before)
 {
-    if (planner->rank != before && str_eq(planner->plan.step.id, instance->id)) {
-        planner->plan.step.needs_confirmation = true;
+    if (planner->rank != before && str_eq(planner->plan.call.id, instance->id)) {
+        planner->plan.call.needs_confirmation = true;
     }
 }
 
 void
-offer_critical(struct planner *planner, const struct instance *instance)
+offer_critical(struct pod_planner *planner, const struct instance *instance)
 {
     enum rank before = planner->rank;
     AUTO_FREE char *output = xasprintf("Pod \"%s\" is not ready", instance->pod_key);
@@ -184,9 +185,9 @@ offer_critical(struct planner *planner, const struct instance *instance)
 }
 
 static bool
-has_proxy(const struct planner *planner, const struct instance *service)
+has_proxy(const struct pod_planner *planner, const struct instance *service)
 {
-    for (const struct instance *other = registry_of_pod(planner->world->registry, planner->key);
+    for (const struct instance *other = instance_table_of_pod(planner->world->table, planner->key);
          other; other = other->next_of_pod) {
         if (other->present && other->destination && str_eq(other->destination, service->id) &&
             sync_owns(planner->options, other)) {
@@ -199,10 +200,10 @@ has_proxy(const struct planner *planner, const struct instance *service)
 /* The agent removes an instance from the catalog with the token that registered it, which may have
  * been deleted.  So it is first registered with ours.  Returns false if that is not to be done. */
 static bool
-offer_new_token(struct planner *planner, struct instance *instance, enum rank rank)
+offer_new_token(struct pod_planner *planner, struct instance *instance, enum rank rank)
 {
-    const char *mark = planner->world->mark;
-    if (!mark || str_eq(instance->mark, mark)) {
+    const char *token_hash = planner->world->token_hash;
+    if (!token_hash || str_eq(instance->token_hash, token_hash)) {
         return false;
     }
     struct refusal *refusal = &instance->memory.refusals[REFUSED_REGISTER];
@@ -212,14 +213,14 @@ offer_new_token(struct planner *planner, struct instance *instance, enum rank ra
     }
     json_object *body = instance_to_body(instance, planner->options->check_ttl, false);
     stamp_body(planner, body);
-    return offer_step(planner, rank, STEP_REGISTER, instance->id, instance->id, instance->consul_ns,
+    return offer_call(planner, rank, CALL_REGISTER, instance->id, instance->id, instance->consul_ns,
                       body);
 }
 
 static bool
-removal_was_refused(const struct planner *planner)
+removal_was_refused(const struct pod_planner *planner)
 {
-    for (const struct instance *each = registry_of_pod(planner->world->registry, planner->key);
+    for (const struct instance *each = instance_table_of_pod(planner->world->table, planner->key);
          each; each = each->next_of_pod) {
         if (each->memory.refusals[REFUSED_DEREGISTER].message) {
             return true;
@@ -229,10 +230,10 @@ removal_was_refused(const struct planner *planner)
 }
 
 void
-offer_removal(struct planner *planner, struct instance *instance, enum rank rank)
+offer_removal(struct pod_planner *planner, struct instance *instance, enum rank rank)
 {
     if (!instance->present) {
-        instance_destroy(registry_take(planner->world->registry, instance->id));
+        instance_destroy(instance_table_take(planner->world->table, instance->id));
         return;
     }
     if (rank == RANK_REMOVE_GONE && instance->checks.passing && removal_was_refused(planner)) {
@@ -244,7 +245,7 @@ offer_removal(struct planner *planner, struct instance *instance, enum rank rank
 
     enum rank before = planner->rank;
     if (!offer_new_token(planner, instance, rank)) {
-        offer_step(planner, rank, STEP_DEREGISTER, instance->id, instance->id, instance->consul_ns,
+        offer_call(planner, rank, CALL_DEREGISTER, instance->id, instance->id, instance->consul_ns,
                    NULL);
     }
     require_confirmation(planner, instance, before);

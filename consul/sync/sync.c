@@ -17,11 +17,11 @@ sync_owns(const struct sync_options *options, const struct instance *instance)
 
 /* Brings one instance in line with 'body'.  Returns it, or NULL if Consul refuses that. */
 static struct instance *
-converge(struct planner *planner, json_object *body, bool may_register)
+converge(struct pod_planner *planner, json_object *body, bool may_register)
 {
     stamp_body(planner, body);
     struct instance *wanted = instance_parse(body, planner->options->namespaces);
-    const struct instance *actual = registry_get(planner->world->registry, wanted->id);
+    const struct instance *actual = instance_table_get(planner->world->table, wanted->id);
     bool satisfied = actual && instance_satisfies(actual, wanted);
 
     struct instance *instance = claim(planner, wanted);
@@ -35,14 +35,14 @@ converge(struct planner *planner, json_object *body, bool may_register)
 }
 
 static void
-hold(struct planner *planner, const struct registration *registration)
+hold(struct pod_planner *planner, const struct registration *registration)
 {
     strlist_add(&planner->held_ids, registration->id);
     strlist_add(&planner->held_services, registration->endpoint->service->meta.name);
 }
 
 static void
-want(struct planner *planner, struct registration *registration)
+want(struct pod_planner *planner, struct registration *registration)
 {
     if (registration->proxy && planner->world->yielding) {
         return;
@@ -53,7 +53,7 @@ want(struct planner *planner, struct registration *registration)
     }
 
     bool accepted = converge(planner, registration->service, true) != NULL;
-    struct instance *service = registry_get(planner->world->registry, registration->id);
+    struct instance *service = instance_table_get(planner->world->table, registration->id);
     if (registration->proxy) {
         accepted &= converge(planner, registration->proxy, service->present) != NULL;
     }
@@ -65,11 +65,11 @@ want(struct planner *planner, struct registration *registration)
 
 /* Leaves an instance as it is but for its health, and puts it back if Consul has lost it. */
 static void
-keep(struct planner *planner, struct instance *instance)
+keep(struct pod_planner *planner, struct instance *instance)
 {
     const struct sync_world *world = planner->world;
     if (!instance->memory.registered) {
-        instance_destroy(registry_take(world->registry, instance->id));
+        instance_destroy(instance_table_take(world->table, instance->id));
         return;
     }
     instance->memory.held = !planner->pod->meta.deleting;
@@ -83,7 +83,7 @@ keep(struct planner *planner, struct instance *instance)
         same->checks.notes = instance->checks.notes; /* The TTL in the settings may be wrong. */
     }
 
-    const struct instance *service = registry_get(world->registry, instance->destination);
+    const struct instance *service = instance_table_get(world->table, instance->destination);
     bool may_register =
         instance->present ||
         (!planner->pod->meta.deleting && (!instance->destination || (service && service->present)));
@@ -95,7 +95,7 @@ keep(struct planner *planner, struct instance *instance)
 }
 
 static bool
-is_held(const struct planner *planner, const struct instance *instance)
+is_held(const struct pod_planner *planner, const struct instance *instance)
 {
     return planner->world->no_rewrites ||
            strlist_has(&planner->held_ids, str_or(instance->destination, instance->id)) ||
@@ -106,7 +106,7 @@ is_held(const struct planner *planner, const struct instance *instance)
 
 /* Decides on an instance that no registration has spoken for. */
 static void
-settle(struct planner *planner, struct instance *instance)
+settle(struct pod_planner *planner, struct instance *instance)
 {
     if (!instance->plain && planner->world->yielding) {
         return;
@@ -130,15 +130,15 @@ settle(struct planner *planner, struct instance *instance)
 }
 
 static void
-plan_registrations(struct planner *planner)
+plan_registrations(struct pod_planner *planner)
 {
     const struct sync_world *world = planner->world;
     const struct pod *pod = planner->pod;
     enum pod_role role = registration_role(pod);
 
     AUTO_STRLIST struct strlist current = {0};
-    for (const struct instance *instance = registry_of_pod(world->registry, planner->key); instance;
-         instance = instance->next_of_pod) {
+    for (const struct instance *instance = instance_table_of_pod(world->table, planner->key);
+         instance; instance = instance->next_of_pod) {
         if (!instance->destination && instance_is_of(instance, pod)) {
             strlist_add(&current, instance->service);
         }
@@ -150,7 +150,7 @@ plan_registrations(struct planner *planner)
     struct registration_input input = {
         .options = planner->options,
         .pod = pod,
-        .ns = cluster_namespace(world->cluster, pod->meta.ns),
+        .ns = node_cache_namespace(world->cache, pod->meta.ns),
         .endpoints = &planner->endpoints,
         .current_services = &current,
     };
@@ -169,9 +169,9 @@ plan_registrations(struct planner *planner)
 
 /* Reports those whose write is still wanted, and forgets the others. */
 static void
-review_refusals(struct planner *planner)
+review_refusals(struct pod_planner *planner)
 {
-    for (struct instance *instance = registry_of_pod(planner->world->registry, planner->key);
+    for (struct instance *instance = instance_table_of_pod(planner->world->table, planner->key);
          instance; instance = instance->next_of_pod) {
         struct object_ref ref = {"v1", "Pod", instance->pod_ns, instance->pod_name,
                                  instance->pod_uid};
@@ -190,14 +190,14 @@ review_refusals(struct planner *planner)
 
 /* Claims hold nothing in Consul, so those of a former pod of this name are simply dropped. */
 static void
-drop_former_claims(struct planner *planner)
+drop_former_claims(struct pod_planner *planner)
 {
-    struct registry *registry = planner->world->registry;
-    for (struct instance *instance = registry_of_pod(registry, planner->key), *next; instance;
+    struct instance_table *table = planner->world->table;
+    for (struct instance *instance = instance_table_of_pod(table, planner->key), *next; instance;
          instance = next) {
         next = instance->next_of_pod;
         if (!instance->present && !instance_is_of(instance, planner->pod)) {
-            instance_destroy(registry_take(registry, instance->id));
+            instance_destroy(instance_table_take(table, instance->id));
         }
     }
 }
@@ -205,20 +205,20 @@ drop_former_claims(struct planner *planner)
 struct sync_plan
 sync_plan_pod(const struct sync_world *world, const char *key)
 {
-    struct planner planner = {
+    struct pod_planner planner = {
         .world = world,
         .options = world->options,
         .key = key,
-        .pod = cluster_pod(world->cluster, key),
+        .pod = node_cache_pod(world->cache, key),
         .plan.wake_at = NEVER,
         .rank = RANK_NONE,
     };
     drop_former_claims(&planner);
     if (planner.pod) {
-        planner.endpoints = endpoints_of(world->cluster, planner.pod);
+        planner.endpoints = endpoints_of(world->cache, planner.pod);
         plan_registrations(&planner);
     }
-    for (struct instance *instance = registry_of_pod(world->registry, key), *next; instance;
+    for (struct instance *instance = instance_table_of_pod(world->table, key), *next; instance;
          instance = next) {
         next = instance->next_of_pod;
         if (!strlist_has(&planner.settled, instance->id)) {
@@ -237,6 +237,6 @@ sync_plan_pod(const struct sync_world *world, const char *key)
 void
 sync_plan_clear(struct sync_plan *plan)
 {
-    step_clear(&plan->step);
+    agent_call_clear(&plan->call);
     problems_clear(&plan->problems);
 }

@@ -2,8 +2,8 @@
  *
  * Planning a pod looks only at that pod, so one event costs the same on a full node as on an empty
  * one.  Pods meet only over IDs, and settle that through claims in the registry: plan them oldest
- * first when several are new.  The caller makes the call, passes its reply to step_take_reply(),
- * and plans again, until there is no step. */
+ * first when several are new.  The caller makes the call, passes its reply to
+ * agent_call_take_reply(), and plans again, until there is no step. */
 #pragma once
 
 #include "consul/registration/options.h"
@@ -11,12 +11,12 @@
 #include "k8s/objects/node-cache.h"
 
 struct sync_world {
-    const struct cluster *cluster;
+    const struct node_cache *cache;
     const struct sync_options *options;
-    struct registry *registry; /* Planning claims IDs here, and drops claims. */
-    struct facts *facts;       /* NULL skips the checks that need a live Consul. */
+    struct instance_table *table;      /* Planning claims IDs here, and drops claims. */
+    struct server_cache *server_cache; /* NULL skips the checks that need a live Consul. */
 
-    const char *mark; /* Of our token, or NULL. */
+    const char *token_hash; /* Of our token, or NULL. */
     int64_t now;
     int64_t resync;
 
@@ -32,7 +32,7 @@ struct sync_world {
 };
 
 struct sync_plan {
-    struct step step;
+    struct agent_call call;
     struct problems problems;
     int64_t wake_at; /* Plan again by then, or NEVER. */
     bool waiting;    /* Plan again when another pod has moved: it has the ID that we want. */

@@ -37,7 +37,7 @@ static const struct hold stable_short = {
     "StableNotReady", "too few stable pods are available for the traffic that they would get"};
 
 /* What the table reads. */
-struct facts {
+struct decision_inputs {
     const struct rollout *rollout;
     const struct replica_set *stable, *canary;
     json_object *steps;
@@ -54,26 +54,26 @@ percent(int64_t value)
 }
 
 static int64_t
-pods_for(const struct facts *facts, int64_t weight)
+pods_for(const struct decision_inputs *facts, int64_t weight)
 {
     return (facts->replicas * MAX(0, MIN(weight, INT32_MAX)) + 99) / 100;
 }
 
 static int64_t
-share_of(const struct facts *facts, int64_t pods)
+share_of(const struct decision_inputs *facts, int64_t pods)
 {
     return 100 * pods / facts->replicas;
 }
 
 static int64_t
-spare_weight(const struct facts *facts)
+spare_weight(const struct decision_inputs *facts)
 {
     return percent(100 - share_of(facts, facts->stable_available));
 }
 
 /* The last 'field' among the first 'count' steps, or NULL. */
 static json_object *
-last_step(const struct facts *facts, const char *field, size_t count)
+last_step(const struct decision_inputs *facts, const char *field, size_t count)
 {
     while (count--) {
         json_object *value = js_field(js_at(facts->steps, count), field);
@@ -85,25 +85,25 @@ last_step(const struct facts *facts, const char *field, size_t count)
 }
 
 static int64_t
-last_weight(const struct facts *facts, size_t count)
+last_weight(const struct decision_inputs *facts, size_t count)
 {
     return percent(js_int(last_step(facts, "setWeight", count), "", 0));
 }
 
 static bool
-steps_done(const struct facts *facts)
+steps_done(const struct decision_inputs *facts)
 {
     return facts->index == js_length(facts->steps);
 }
 
 static int64_t
-step_weight(const struct facts *facts)
+step_weight(const struct decision_inputs *facts)
 {
     return steps_done(facts) ? 100 : last_weight(facts, facts->index + 1);
 }
 
 static int64_t
-wanted_pods(const struct facts *facts)
+wanted_pods(const struct decision_inputs *facts)
 {
     /* After the last step Argo scales the canary up in full, whatever setCanaryScale said. */
     json_object *scale =
@@ -119,7 +119,7 @@ wanted_pods(const struct facts *facts)
 }
 
 static bool
-threshold_met(const struct facts *facts, int64_t wanted)
+threshold_met(const struct decision_inputs *facts, int64_t wanted)
 {
     json_object *threshold = js_object(facts->rollout->canary, "replicaProgressThreshold");
     int64_t value = MIN(js_int(threshold, "value", 0), INT32_MAX);
@@ -133,7 +133,7 @@ threshold_met(const struct facts *facts, int64_t wanted)
 }
 
 static bool
-at_desired_count(const struct facts *facts)
+at_desired_count(const struct decision_inputs *facts)
 {
     int64_t wanted = wanted_pods(facts);
     bool canary_ready =
@@ -145,7 +145,7 @@ at_desired_count(const struct facts *facts)
 
 /* With dynamicStableScale an abort walks back through the steps as stable regains its pods. */
 static int64_t
-dynamic_abort_weight(const struct facts *facts)
+dynamic_abort_weight(const struct decision_inputs *facts)
 {
     int64_t lacking = facts->replicas - facts->stable_available;
     bool canary_lingers = js_field(facts->rollout->canary, "abortScaleDownDelaySeconds") != NULL;
@@ -175,7 +175,7 @@ recorded_hash(const struct rollout *rollout)
 }
 
 static enum rule
-choose_rule(const struct facts *facts)
+choose_rule(const struct decision_inputs *facts)
 {
     json_object *status = facts->rollout->status;
     const char *stable = js_string(status, "stableRS");
@@ -204,7 +204,7 @@ choose_rule(const struct facts *facts)
 }
 
 static int64_t
-rule_weight(const struct facts *facts, enum rule rule)
+rule_weight(const struct decision_inputs *facts, enum rule rule)
 {
     switch (rule) {
     case RULE_ROLLING_BACK:
@@ -228,7 +228,7 @@ rule_weight(const struct facts *facts, enum rule rule)
 }
 
 static const struct hold *
-stable_guard(const struct facts *facts, enum rule rule, int weight)
+stable_guard(const struct decision_inputs *facts, enum rule rule, int weight)
 {
     int64_t needed = (100 - weight) * facts->replicas / 100;
     if (!facts->dynamic && (rule == RULE_PROMOTED || rule == RULE_ABORTED)) {
@@ -277,7 +277,7 @@ decision_make(const struct rollout *rollout, const struct dict *sets, int previo
     decision.stable_hash = js_string(rollout->status, "stableRS");
     decision.canary_hash = js_string(rollout->status, "currentPodHash");
     decision.dynamic = js_bool(rollout->canary, "dynamicStableScale", false);
-    struct facts facts = {
+    struct decision_inputs facts = {
         .rollout = rollout,
         .stable = replica_set_find(sets, rollout, decision.stable_hash),
         .canary = replica_set_find(sets, rollout, decision.canary_hash),

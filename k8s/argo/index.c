@@ -15,10 +15,10 @@ index_rollout_of(const struct pod *pod)
 }
 
 const struct pod *
-index_pod(const struct cluster *cluster, const char *ns, const char *name, const char *node)
+index_pod(const struct node_cache *cache, const char *ns, const char *name, const char *node)
 {
     const struct pod *newest = NULL;
-    DICT_FOR_EACH (entry, cluster_pods_in(cluster, ns)) {
+    DICT_FOR_EACH (entry, node_cache_pods_in(cache, ns)) {
         const struct pod *pod = entry->value;
         AUTO_FREE char *owner = index_rollout_of(pod);
         if (owner && str_eq(owner, name) && (str_empty(node) || str_eq(pod->node, node)) &&
@@ -36,11 +36,11 @@ says_true(const struct strmap *map, const char *key)
 }
 
 static const char *
-why_ignored(const struct rollout *rollout, const struct cluster *cluster,
+why_ignored(const struct rollout *rollout, const struct node_cache *cache,
             const struct rollout_options *options)
 {
     const char *ns = rollout->meta.ns;
-    const struct namespace_info *info = cluster_namespace(cluster, ns);
+    const struct namespace_info *info = node_cache_namespace(cache, ns);
     if (namespace_scope(ns, options->allow_namespaces, options->deny_namespaces) != SCOPE_IN) {
         return "its namespace is out of scope";
     }
@@ -54,19 +54,19 @@ why_ignored(const struct rollout *rollout, const struct cluster *cluster,
 }
 
 struct index_entry
-index_lookup(const struct rollout *rollout, const struct cluster *cluster,
+index_lookup(const struct rollout *rollout, const struct node_cache *cache,
              const struct rollout_options *options)
 {
     const struct meta *meta = &rollout->meta;
     const struct pod *pod =
-        rollout->workload_ref ? index_pod(cluster, meta->ns, meta->name, NULL) : NULL;
+        rollout->workload_ref ? index_pod(cache, meta->ns, meta->name, NULL) : NULL;
     const struct strmap *labels = pod ? &pod->meta.labels : &rollout->template_labels;
     const struct strmap *annotations =
         pod ? &pod->meta.annotations : &rollout->template_annotations;
     bool template_known = pod || !rollout->workload_ref;
 
     struct index_entry entry = {
-        .ignored = why_ignored(rollout, cluster, options),
+        .ignored = why_ignored(rollout, cache, options),
         .identity = workload_identity(labels, annotations, options->identity_key),
         .env = workload_env(labels, annotations, options->env_key, meta->ns),
     };
@@ -99,9 +99,9 @@ index_service_matches(const struct rollout *rollout, const struct service *servi
 }
 
 void
-index_services(const struct rollout *rollout, const struct cluster *cluster, struct strlist *names)
+index_services(const struct rollout *rollout, const struct node_cache *cache, struct strlist *names)
 {
-    DICT_FOR_EACH (entry, cluster_services_in(cluster, rollout->meta.ns)) {
+    DICT_FOR_EACH (entry, node_cache_services_in(cache, rollout->meta.ns)) {
         const struct service *service = entry->value;
         if (index_service_matches(rollout, service)) {
             strlist_add(names, service->meta.name);

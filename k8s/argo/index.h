@@ -19,17 +19,17 @@ struct index_entry {
     const char *env;
 };
 
-struct index_entry index_lookup(const struct rollout *, const struct cluster *,
+struct index_entry index_lookup(const struct rollout *, const struct node_cache *,
                                 const struct rollout_options *);
 
 /* The name of the Rollout that has a live pod in this one, which the caller frees, or NULL. */
 char *index_rollout_of(const struct pod *);
 
 /* The newest live pod of a Rollout on 'node' (on any, if that is empty), or NULL. */
-const struct pod *index_pod(const struct cluster *, const char *ns, const char *name,
+const struct pod *index_pod(const struct node_cache *, const char *ns, const char *name,
                             const char *node);
 
 bool index_service_matches(const struct rollout *, const struct service *);
 
 /* Appends the names of the Services that match, and sorts the list. */
-void index_services(const struct rollout *, const struct cluster *, struct strlist *);
+void index_services(const struct rollout *, const struct node_cache *, struct strlist *);

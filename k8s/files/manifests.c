@@ -42,7 +42,7 @@ static const struct kind {
 
 /* The state of one text.  The API's own lists leave the kind out of their items, and may give it
  * only after them, so such items wait for the end of their document. */
-struct reading {
+struct manifest_reading {
     struct manifests *manifests;
     struct waiting {
         json_object *item;
@@ -233,7 +233,7 @@ add_object(struct manifests *manifests, json_object *object)
 static char *
 take_item(void *aux, json_object *item, size_t line)
 {
-    struct reading *reading = aux;
+    struct manifest_reading *reading = aux;
     if (js_string(item, "kind")) {
         return add_object(reading->manifests, item);
     }
@@ -243,7 +243,7 @@ take_item(void *aux, json_object *item, size_t line)
 }
 
 static void
-drop_waiting(struct reading *reading)
+drop_waiting(struct manifest_reading *reading)
 {
     for (size_t i = 0; i < reading->n_waiting; i++) {
         json_object_put(reading->waiting[i].item);
@@ -255,7 +255,7 @@ drop_waiting(struct reading *reading)
 static char *
 take_document(void *aux, json_object *document, size_t line UNUSED)
 {
-    struct reading *reading = aux;
+    struct manifest_reading *reading = aux;
     bool is_array = js_array(document, "") != NULL;
     bool is_list = is_array || str_ends(js_string(document, "kind"), "List");
     for (size_t i = 0; i < reading->n_waiting; i++) {
@@ -278,7 +278,7 @@ take_document(void *aux, json_object *document, size_t line UNUSED)
 char *
 manifests_add(struct manifests *manifests, const char *source, const char *text, size_t length)
 {
-    struct reading reading = {.manifests = manifests};
+    struct manifest_reading reading = {.manifests = manifests};
     struct yaml_handler handler = {take_document, take_item, manifest_field_is_text, &reading};
     struct yaml_fault fault;
     bool ok = yaml_read(text, length, &handler, &fault);

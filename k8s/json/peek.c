@@ -68,7 +68,7 @@ find_value(const char *text, const char *end, const char *path)
 }
 
 char *
-skim_string(const char *text, size_t length, const char *path)
+json_peek_string(const char *text, size_t length, const char *path)
 {
     const char *end = text + length;
     const char *p = find_value(text, end, path);
@@ -96,7 +96,7 @@ array_end(const char *p, const char *end)
 }
 
 bool
-skim_without_items(const char *text, size_t length, const char *path, struct text *rest)
+json_peek_without_items(const char *text, size_t length, const char *path, struct text *rest)
 {
     const char *end = text + length;
     const char *open = find_value(text, end, path);

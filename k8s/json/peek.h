@@ -4,7 +4,7 @@
 #include "k8s/util/text.h"
 
 /* Returns the string at 'path' (as in js.h), still escaped, which the caller frees; or NULL. */
-char *skim_string(const char *text, size_t length, const char *path);
+char *json_peek_string(const char *text, size_t length, const char *path);
 
 /* If there is a whole array at 'path', appends 'text' to 'rest' with that array emptied. */
-bool skim_without_items(const char *text, size_t length, const char *path, struct text *rest);
+bool json_peek_without_items(const char *text, size_t length, const char *path, struct text *rest);

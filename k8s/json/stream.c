@@ -11,9 +11,9 @@
 #define MAX_REST 65536
 #define MAX_NAME 4096
 
-struct split {
+struct json_stream {
     char *opener; /* What the rest ends with just before the items' array; NULL at top level. */
-    split_fn *emit;
+    json_stream_fn *emit;
     void *aux;
 
     long depth;
@@ -27,149 +27,149 @@ struct split {
     bool truncated;
 };
 
-struct split *
-split_create(const char *field, split_fn *emit, void *aux)
+struct json_stream *
+json_stream_create(const char *field, json_stream_fn *emit, void *aux)
 {
-    struct split *split = xcalloc(1, sizeof *split);
-    split->opener = field ? xasprintf("\"%s\":", field) : NULL;
-    split->emit = emit;
-    split->aux = aux;
-    return split;
+    struct json_stream *stream = xcalloc(1, sizeof *stream);
+    stream->opener = field ? xasprintf("\"%s\":", field) : NULL;
+    stream->emit = emit;
+    stream->aux = aux;
+    return stream;
 }
 
 void
-split_destroy(struct split *split)
+json_stream_destroy(struct json_stream *stream)
 {
-    if (split) {
-        free(split->opener);
-        text_destroy(&split->rest);
-        text_destroy(&split->name);
-        text_destroy(&split->item);
-        free(split);
+    if (stream) {
+        free(stream->opener);
+        text_destroy(&stream->rest);
+        text_destroy(&stream->name);
+        text_destroy(&stream->item);
+        free(stream);
     }
 }
 
 static void
-keep(struct split *split, const char *bytes, size_t length)
+keep(struct json_stream *stream, const char *bytes, size_t length)
 {
-    if (!split->item_depth) {
-        split->broken |= split->rest.length + length > MAX_REST;
-        text_put(&split->rest, bytes, split->broken ? 0 : length);
+    if (!stream->item_depth) {
+        stream->broken |= stream->rest.length + length > MAX_REST;
+        text_put(&stream->rest, bytes, stream->broken ? 0 : length);
     } else {
-        size_t room = JS_MAX_BYTES - split->item.length;
-        split->truncated |= length > room;
-        text_put(&split->item, bytes, MIN(length, room));
+        size_t room = JS_MAX_BYTES - stream->item.length;
+        stream->truncated |= length > room;
+        text_put(&stream->item, bytes, MIN(length, room));
     }
 }
 
 static void
-end_name(struct split *split)
+end_name(struct json_stream *stream)
 {
-    const struct text *quoted = &split->item;
+    const struct text *quoted = &stream->item;
     if (quoted->length < 2 || quoted->length > MAX_NAME) {
-        split->broken = true;
+        stream->broken = true;
         return;
     }
-    text_put(&split->name, quoted->data + 1, quoted->length - 2);
-    text_clear(&split->item);
-    split->have_name = true;
+    text_put(&stream->name, quoted->data + 1, quoted->length - 2);
+    text_clear(&stream->item);
+    stream->have_name = true;
 }
 
 static void
-end_item(struct split *split)
+end_item(struct json_stream *stream)
 {
-    if (split->item.length) {
-        struct split_item item = {split->members ? text_cstr(&split->name) : NULL, split->item.data,
-                                  split->item.length, split->truncated};
-        split->emit(split->aux, &item);
+    if (stream->item.length) {
+        struct json_stream_item item = {stream->members ? text_cstr(&stream->name) : NULL,
+                                        stream->item.data, stream->item.length, stream->truncated};
+        stream->emit(stream->aux, &item);
     }
-    text_clear(&split->item);
-    text_clear(&split->name);
-    split->have_name = split->truncated = false;
+    text_clear(&stream->item);
+    text_clear(&stream->name);
+    stream->have_name = stream->truncated = false;
 }
 
 static bool
-opens_items(const struct split *split, char c)
+opens_items(const struct json_stream *stream, char c)
 {
-    if (!split->opener) {
-        return split->depth == 0;
+    if (!stream->opener) {
+        return stream->depth == 0;
     }
-    return c == '[' && split->depth == 1 && str_ends(text_cstr(&split->rest), split->opener);
+    return c == '[' && stream->depth == 1 && str_ends(text_cstr(&stream->rest), stream->opener);
 }
 
 /* Takes one byte that is outside any string. */
 static void
-feed_structure(struct split *split, char c)
+feed_structure(struct json_stream *stream, char c)
 {
-    bool between_items = split->item_depth && split->depth == split->item_depth;
-    if (split->ended || (!split->depth && c != '{' && c != '[')) {
-        split->broken = true;
+    bool between_items = stream->item_depth && stream->depth == stream->item_depth;
+    if (stream->ended || (!stream->depth && c != '{' && c != '[')) {
+        stream->broken = true;
     } else if (c == '{' || c == '[') {
-        bool opens = !split->item_depth && opens_items(split, c);
-        keep(split, &c, 1);
-        split->depth++;
+        bool opens = !stream->item_depth && opens_items(stream, c);
+        keep(stream, &c, 1);
+        stream->depth++;
         if (opens) {
-            split->item_depth = split->depth;
-            split->members = c == '{';
+            stream->item_depth = stream->depth;
+            stream->members = c == '{';
         }
     } else if (c == '}' || c == ']') {
         if (between_items) {
-            end_item(split);
-            split->item_depth = 0;
-            split->broken |= split->members != (c == '}');
+            end_item(stream);
+            stream->item_depth = 0;
+            stream->broken |= stream->members != (c == '}');
         }
-        keep(split, &c, 1);
-        split->ended = --split->depth == 0;
+        keep(stream, &c, 1);
+        stream->ended = --stream->depth == 0;
     } else if (between_items && c == ',') {
-        end_item(split);
-    } else if (between_items && c == ':' && split->members && !split->have_name) {
-        end_name(split);
+        end_item(stream);
+    } else if (between_items && c == ':' && stream->members && !stream->have_name) {
+        end_name(stream);
     } else {
-        split->in_string = c == '"';
-        keep(split, &c, 1);
+        stream->in_string = c == '"';
+        keep(stream, &c, 1);
     }
 }
 
 /* Takes bytes up to the end of the current string.  Returns how many. */
 static size_t
-feed_string(struct split *split, const char *bytes, size_t length)
+feed_string(struct json_stream *stream, const char *bytes, size_t length)
 {
     size_t n = 0;
-    while (n < length && split->in_string) {
+    while (n < length && stream->in_string) {
         char c = bytes[n++];
-        split->in_string = split->escaped || c != '"';
-        split->escaped = !split->escaped && c == '\\';
+        stream->in_string = stream->escaped || c != '"';
+        stream->escaped = !stream->escaped && c == '\\';
     }
-    keep(split, bytes, n);
+    keep(stream, bytes, n);
     return n;
 }
 
 void
-split_feed(struct split *split, const char *bytes, size_t length)
+json_stream_feed(struct json_stream *stream, const char *bytes, size_t length)
 {
-    for (size_t i = 0; i < length && !split->broken;) {
-        if (split->in_string) {
-            i += feed_string(split, bytes + i, length - i);
+    for (size_t i = 0; i < length && !stream->broken;) {
+        if (stream->in_string) {
+            i += feed_string(stream, bytes + i, length - i);
         } else if (isspace((unsigned char) bytes[i])) {
             i++;
         } else {
-            feed_structure(split, bytes[i++]);
+            feed_structure(stream, bytes[i++]);
         }
     }
 }
 
 const char *
-split_finish(struct split *split)
+json_stream_finish(struct json_stream *stream)
 {
-    return split->ended && !split->broken ? text_cstr(&split->rest) : NULL;
+    return stream->ended && !stream->broken ? text_cstr(&stream->rest) : NULL;
 }
 
 bool
-split_all(const char *text, size_t length, split_fn *emit, void *aux)
+json_stream_all(const char *text, size_t length, json_stream_fn *emit, void *aux)
 {
-    struct split *split = split_create(NULL, emit, aux);
-    split_feed(split, text, length);
-    bool whole = split_finish(split) != NULL;
-    split_destroy(split);
+    struct json_stream *stream = json_stream_create(NULL, emit, aux);
+    json_stream_feed(stream, text, length);
+    bool whole = json_stream_finish(stream) != NULL;
+    json_stream_destroy(stream);
     return whole;
 }

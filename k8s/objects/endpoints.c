@@ -48,16 +48,16 @@ merge_entry(struct endpoints *endpoints, const struct service *service, const st
 }
 
 static void
-add_listed(struct endpoints *endpoints, const struct cluster *cluster, const struct pod *pod)
+add_listed(struct endpoints *endpoints, const struct node_cache *cache, const struct pod *pod)
 {
     /* In name order, so that slices which disagree give the same answer after a restart. */
-    const struct dict *slices = cluster_slices_naming(cluster, pod);
+    const struct dict *slices = node_cache_slices_naming(cache, pod);
     AUTO_STRLIST struct strlist keys = {0};
     dict_keys(slices, &keys);
 
     for (size_t i = 0; i < keys.count; i++) {
         const struct slice *slice = dict_get(slices, keys.items[i]);
-        const struct service *service = cluster_service(cluster, pod->meta.ns, slice->service);
+        const struct service *service = node_cache_service(cache, pod->meta.ns, slice->service);
         if (!service || service->selector.count || service->external_name) {
             continue;
         }
@@ -79,7 +79,7 @@ compare_endpoints(const void *left, const void *right)
 }
 
 struct endpoints
-endpoints_of(const struct cluster *cluster, const struct pod *pod)
+endpoints_of(const struct node_cache *cache, const struct pod *pod)
 {
     struct endpoints endpoints = {0};
     if (!pod_is_addressable(pod)) {
@@ -87,7 +87,7 @@ endpoints_of(const struct cluster *cluster, const struct pod *pod)
     }
 
     struct dict selecting = {0};
-    cluster_services_selecting(cluster, pod, &selecting);
+    node_cache_services_selecting(cache, pod, &selecting);
     DICT_FOR_EACH (entry, &selecting) {
         const struct service *service = entry->value;
         if (!service->external_name) {
@@ -96,7 +96,7 @@ endpoints_of(const struct cluster *cluster, const struct pod *pod)
     }
     dict_clear(&selecting, NULL);
 
-    add_listed(&endpoints, cluster, pod);
+    add_listed(&endpoints, cache, pod);
     if (endpoints.count) {
         qsort(endpoints.items, endpoints.count, sizeof *endpoints.items, compare_endpoints);
     }

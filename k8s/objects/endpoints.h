@@ -18,6 +18,6 @@ struct endpoints {
 
 #define AUTO_ENDPOINTS __attribute__((cleanup(endpoints_clear)))
 
-struct endpoints endpoints_of(const struct cluster *, const struct pod *);
+struct endpoints endpoints_of(const struct node_cache *, const struct pod *);
 const struct endpoint *endpoints_find(const struct endpoints *, const char *service);
 void endpoints_clear(struct endpoints *);

@@ -27,7 +27,7 @@ struct loaded {
     void *view;
 };
 
-struct cluster {
+struct node_cache {
     struct dict pods;       /* key -> struct pod */
     struct dict namespaces; /* name -> struct namespace_info */
     struct dict spaces;     /* name -> struct space */
@@ -37,29 +37,29 @@ struct cluster {
 static const struct space empty_space;
 
 static const struct space *
-find_space(const struct cluster *cluster, const char *ns)
+find_space(const struct node_cache *cache, const char *ns)
 {
-    const struct space *space = dict_get(&cluster->spaces, ns);
+    const struct space *space = dict_get(&cache->spaces, ns);
     return space ? space : &empty_space;
 }
 
 static struct space *
-open_space(struct cluster *cluster, const char *ns)
+open_space(struct node_cache *cache, const char *ns)
 {
-    struct space *space = dict_get(&cluster->spaces, ns);
+    struct space *space = dict_get(&cache->spaces, ns);
     if (!space) {
         space = xcalloc(1, sizeof *space);
-        dict_put(&cluster->spaces, ns, space);
+        dict_put(&cache->spaces, ns, space);
     }
     return space;
 }
 
 static void
-close_space(struct cluster *cluster, const char *ns)
+close_space(struct node_cache *cache, const char *ns)
 {
-    const struct space *space = find_space(cluster, ns);
+    const struct space *space = find_space(cache, ns);
     if (!dict_count(&space->pods) && !dict_count(&space->services) && !dict_count(&space->naming)) {
-        free(dict_remove(&cluster->spaces, ns));
+        free(dict_remove(&cache->spaces, ns));
     }
 }
 
@@ -100,45 +100,45 @@ destroy_loaded(void *value)
     }
 }
 
-struct cluster *
-cluster_create(void)
+struct node_cache *
+node_cache_create(void)
 {
-    return xcalloc(1, sizeof(struct cluster));
+    return xcalloc(1, sizeof(struct node_cache));
 }
 
 void
-cluster_destroy(struct cluster *cluster)
+node_cache_destroy(struct node_cache *cache)
 {
-    if (cluster) {
-        dict_clear(&cluster->pods, NULL);
-        dict_clear(&cluster->namespaces, NULL);
-        dict_clear(&cluster->spaces, destroy_space);
-        dict_clear(&cluster->loaded, destroy_loaded);
-        free(cluster);
+    if (cache) {
+        dict_clear(&cache->pods, NULL);
+        dict_clear(&cache->namespaces, NULL);
+        dict_clear(&cache->spaces, destroy_space);
+        dict_clear(&cache->loaded, destroy_loaded);
+        free(cache);
     }
 }
 
 void
-cluster_set_pod(struct cluster *cluster, const struct pod *old, const struct pod *now)
+node_cache_set_pod(struct node_cache *cache, const struct pod *old, const struct pod *now)
 {
     if (now) {
-        dict_put(&cluster->pods, now->meta.key, (void *) now);
-        dict_put(&open_space(cluster, now->meta.ns)->pods, now->meta.name, (void *) now);
+        dict_put(&cache->pods, now->meta.key, (void *) now);
+        dict_put(&open_space(cache, now->meta.ns)->pods, now->meta.name, (void *) now);
     } else if (old) {
-        dict_remove(&cluster->pods, old->meta.key);
-        dict_remove(&open_space(cluster, old->meta.ns)->pods, old->meta.name);
-        close_space(cluster, old->meta.ns);
+        dict_remove(&cache->pods, old->meta.key);
+        dict_remove(&open_space(cache, old->meta.ns)->pods, old->meta.name);
+        close_space(cache, old->meta.ns);
     }
 }
 
 void
-cluster_set_namespace(struct cluster *cluster, const struct namespace_info *old,
-                      const struct namespace_info *now)
+node_cache_set_namespace(struct node_cache *cache, const struct namespace_info *old,
+                         const struct namespace_info *now)
 {
     if (now) {
-        dict_put(&cluster->namespaces, now->meta.name, (void *) now);
+        dict_put(&cache->namespaces, now->meta.name, (void *) now);
     } else if (old) {
-        dict_remove(&cluster->namespaces, old->meta.name);
+        dict_remove(&cache->namespaces, old->meta.name);
     }
 }
 
@@ -193,42 +193,43 @@ unfile_service(struct space *space, const struct service *service)
 }
 
 void
-cluster_set_service(struct cluster *cluster, const struct service *old, const struct service *now)
+node_cache_set_service(struct node_cache *cache, const struct service *old,
+                       const struct service *now)
 {
     if (old) {
-        struct space *space = open_space(cluster, old->meta.ns);
+        struct space *space = open_space(cache, old->meta.ns);
         unfile_service(space, old);
         dict_remove(&space->services, old->meta.name);
-        close_space(cluster, old->meta.ns);
+        close_space(cache, old->meta.ns);
     }
     if (now) {
-        struct space *space = open_space(cluster, now->meta.ns);
+        struct space *space = open_space(cache, now->meta.ns);
         file_service(space, now);
         dict_put(&space->services, now->meta.name, (void *) now);
     }
 }
 
 static void
-unfile_slice(struct cluster *cluster, const struct slice *slice)
+unfile_slice(struct node_cache *cache, const struct slice *slice)
 {
-    struct space *space = open_space(cluster, slice->meta.ns);
+    struct space *space = open_space(cache, slice->meta.ns);
     for (size_t i = 0; i < slice->n_entries; i++) {
         struct dict *slices = dict_get(&space->naming, slice->entries[i].pod);
         if (slices && dict_remove(slices, slice->meta.key) && !dict_count(slices)) {
             free(dict_remove(&space->naming, slice->entries[i].pod));
         }
     }
-    close_space(cluster, slice->meta.ns);
+    close_space(cache, slice->meta.ns);
 }
 
 void
-cluster_set_slice(struct cluster *cluster, const struct slice *old, const struct slice *now)
+node_cache_set_slice(struct node_cache *cache, const struct slice *old, const struct slice *now)
 {
     if (old) {
-        unfile_slice(cluster, old);
+        unfile_slice(cache, old);
     }
     for (size_t i = 0; now && !now->derived && now->service && i < now->n_entries; i++) {
-        struct space *space = open_space(cluster, now->meta.ns);
+        struct space *space = open_space(cache, now->meta.ns);
         struct dict *slices = dict_get(&space->naming, now->entries[i].pod);
         if (!slices) {
             slices = xcalloc(1, sizeof *slices);
@@ -239,7 +240,7 @@ cluster_set_slice(struct cluster *cluster, const struct slice *old, const struct
 }
 
 bool
-cluster_load(struct cluster *cluster, json_object *object)
+node_cache_load(struct node_cache *cache, json_object *object)
 {
     const char *kind = js_string(object, "kind");
     const struct view_class *view_class = str_eq(kind, "Pod")             ? &pod_view
@@ -254,43 +255,43 @@ cluster_load(struct cluster *cluster, json_object *object)
     struct loaded *loaded = xmalloc(sizeof *loaded);
     *loaded = (struct loaded){view_class, view_class->parse(object)};
     AUTO_FREE char *key = xasprintf("%s %s", kind, ((const struct meta *) loaded->view)->key);
-    struct loaded *replaced = dict_put(&cluster->loaded, key, loaded);
+    struct loaded *replaced = dict_put(&cache->loaded, key, loaded);
     const void *old = replaced ? replaced->view : NULL;
     if (view_class == &pod_view) {
-        cluster_set_pod(cluster, old, loaded->view);
+        node_cache_set_pod(cache, old, loaded->view);
     } else if (view_class == &service_view) {
-        cluster_set_service(cluster, old, loaded->view);
+        node_cache_set_service(cache, old, loaded->view);
     } else if (view_class == &slice_view) {
-        cluster_set_slice(cluster, old, loaded->view);
+        node_cache_set_slice(cache, old, loaded->view);
     } else {
-        cluster_set_namespace(cluster, old, loaded->view);
+        node_cache_set_namespace(cache, old, loaded->view);
     }
     destroy_loaded(replaced);
     return true;
 }
 
 const struct pod *
-cluster_pod(const struct cluster *cluster, const char *key)
+node_cache_pod(const struct node_cache *cache, const char *key)
 {
-    return dict_get(&cluster->pods, key);
+    return dict_get(&cache->pods, key);
 }
 
 const struct service *
-cluster_service(const struct cluster *cluster, const char *ns, const char *name)
+node_cache_service(const struct node_cache *cache, const char *ns, const char *name)
 {
-    return dict_get(cluster_services_in(cluster, ns), name);
+    return dict_get(node_cache_services_in(cache, ns), name);
 }
 
 const struct namespace_info *
-cluster_namespace(const struct cluster *cluster, const char *name)
+node_cache_namespace(const struct node_cache *cache, const char *name)
 {
-    return dict_get(&cluster->namespaces, name);
+    return dict_get(&cache->namespaces, name);
 }
 
 const struct dict *
-cluster_pods(const struct cluster *cluster)
+node_cache_pods(const struct node_cache *cache)
 {
-    return &cluster->pods;
+    return &cache->pods;
 }
 
 static int
@@ -300,11 +301,11 @@ compare_age(const void *a, const void *b)
 }
 
 const struct pod **
-cluster_pods_by_age(const struct cluster *cluster)
+node_cache_pods_by_age(const struct node_cache *cache)
 {
-    const struct pod **pods = xcalloc(dict_count(&cluster->pods) + 1, sizeof(void *));
+    const struct pod **pods = xcalloc(dict_count(&cache->pods) + 1, sizeof(void *));
     size_t count = 0;
-    DICT_FOR_EACH (entry, &cluster->pods) {
+    DICT_FOR_EACH (entry, &cache->pods) {
         pods[count++] = entry->value;
     }
     qsort(pods, count, sizeof(void *), compare_age);
@@ -312,29 +313,29 @@ cluster_pods_by_age(const struct cluster *cluster)
 }
 
 const struct dict *
-cluster_pods_in(const struct cluster *cluster, const char *ns)
+node_cache_pods_in(const struct node_cache *cache, const char *ns)
 {
-    return &find_space(cluster, ns)->pods;
+    return &find_space(cache, ns)->pods;
 }
 
 const struct dict *
-cluster_services_in(const struct cluster *cluster, const char *ns)
+node_cache_services_in(const struct node_cache *cache, const char *ns)
 {
-    return &find_space(cluster, ns)->services;
+    return &find_space(cache, ns)->services;
 }
 
 const struct dict *
-cluster_slices_naming(const struct cluster *cluster, const struct pod *pod)
+node_cache_slices_naming(const struct node_cache *cache, const struct pod *pod)
 {
-    const struct dict *slices =
-        dict_get(&find_space(cluster, pod->meta.ns)->naming, pod->meta.name);
+    const struct dict *slices = dict_get(&find_space(cache, pod->meta.ns)->naming, pod->meta.name);
     return slices ? slices : &empty_space.naming;
 }
 
 void
-cluster_services_selecting(const struct cluster *cluster, const struct pod *pod, struct dict *found)
+node_cache_services_selecting(const struct node_cache *cache, const struct pod *pod,
+                              struct dict *found)
 {
-    const struct space *space = find_space(cluster, pod->meta.ns);
+    const struct space *space = find_space(cache, pod->meta.ns);
     for (size_t i = 0; i < pod->meta.labels.count; i++) {
         AUTO_FREE char *key = pair_key(&pod->meta.labels.pairs[i]);
         for (const struct selecting *link = dict_get(&space->selecting, key); link;

@@ -12,7 +12,7 @@
 static void
 destroy_task(void *value)
 {
-    struct task *task = value;
+    struct profile_task *task = value;
     if (task) {
         free(task->node);
         profile_request_clear(&task->request);
@@ -21,10 +21,10 @@ destroy_task(void *value)
 }
 
 /* Returns the task of this name, which is submitted if it is new. */
-static struct task *
+static struct profile_task *
 want_task(struct group *group, const char *name)
 {
-    struct task *task = dict_get(&group->tasks, name);
+    struct profile_task *task = dict_get(&group->tasks, name);
     if (!task) {
         task = xcalloc(1, sizeof *task);
         dict_put(&group->tasks, name, task);
@@ -38,7 +38,7 @@ want_task(struct group *group, const char *name)
 static void
 want_request(struct group *group, const char *name, struct profile_request request)
 {
-    struct task *task = want_task(group, name);
+    struct profile_task *task = want_task(group, name);
     profile_request_clear(&task->request);
     task->request = request;
 }
@@ -54,7 +54,7 @@ void
 group_withdraw_unsent(struct group *group)
 {
     DICT_FOR_EACH (entry, &group->tasks) {
-        if (!((struct task *) entry->value)->sent_until) {
+        if (!((struct profile_task *) entry->value)->sent_until) {
             destroy_task(dict_remove(&group->tasks, entry->key));
         }
     }
@@ -83,7 +83,7 @@ take_step(void *aux, enum roll_step step, const struct node *node, const struct 
 
     AUTO_FREE char *name =
         summary ? xstrdup(summary->name) : profile_summary_name(group->name, node->name);
-    struct task *task = want_task(group, name);
+    struct profile_task *task = want_task(group, name);
     if (task->sent_until) {
         return task->step != STEP_APPLY;
     }
@@ -116,7 +116,8 @@ static bool
 has_summary_under_way(const struct group *group)
 {
     DICT_FOR_EACH (entry, &group->tasks) {
-        if (!str_eq(entry->key, OWN_TASK) && ((const struct task *) entry->value)->sent_until) {
+        if (!str_eq(entry->key, OWN_TASK) &&
+            ((const struct profile_task *) entry->value)->sent_until) {
             return true;
         }
     }
@@ -168,7 +169,7 @@ plan_profile(struct group *group, const struct dict *unknown_nodes, int64_t now)
         .aux = group,
     };
     DICT_FOR_EACH (entry, &group->tasks) {
-        const struct task *task = entry->value;
+        const struct profile_task *task = entry->value;
         roll.n_sent += task->sent_until && task->step == STEP_APPLY;
     }
 
@@ -199,7 +200,7 @@ void
 group_plan(struct group *group, bool unknown, const struct dict *unknown_nodes, int64_t now)
 {
     DICT_FOR_EACH (entry, &group->tasks) {
-        struct task *task = entry->value;
+        struct profile_task *task = entry->value;
         task->confirmed = false;
         if (task->sent_until && task->sent_until <= now) {
             group_retire_task(group, entry->key);
@@ -215,7 +216,7 @@ group_plan(struct group *group, bool unknown, const struct dict *unknown_nodes, 
     }
 
     DICT_FOR_EACH (entry, &group->tasks) {
-        const struct task *task = entry->value;
+        const struct profile_task *task = entry->value;
         if (task->sent_until) {
             group->next_look = MIN(group->next_look, task->sent_until);
         } else if (!task->confirmed) {

@@ -8,7 +8,7 @@
 #define CONFIGURATIONS "*" /* The group that removes NodeConfigurations; no profile's name. */
 
 /* One write that is wanted.  Its key is GROUP/NAME. */
-struct task {
+struct profile_task {
     /* For a summary.  A change to the summary retires the task, so the pointer is safe. */
     enum roll_step step;
     char *node;
@@ -22,7 +22,7 @@ struct task {
 
 /* All that goes under one profile's name, including what an earlier profile of that name left. */
 struct group {
-    struct planner *planner;
+    struct profile_planner *planner;
     char *name;
     const struct profile *profile;
     struct problems faults;
@@ -35,8 +35,8 @@ struct group {
     bool status_owed; /* It is out of date, but was written only a moment ago. */
 };
 
-struct planner {
-    struct planner_spec spec;
+struct profile_planner {
+    struct profile_planner_spec spec;
     struct view_index nodes;
     struct dict groups;
     struct dict configurations;

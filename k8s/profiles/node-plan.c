@@ -6,7 +6,7 @@
 #include "k8s/util/text.h"
 
 /* One summary's part in the layer. */
-struct share {
+struct setting_share {
     json_object *summary;
     const char *name;
     const char *profile;
@@ -15,8 +15,8 @@ struct share {
     char *fault;
 };
 
-struct shares {
-    struct share *items;
+struct setting_shares {
+    struct setting_share *items;
     size_t count;
 };
 
@@ -34,10 +34,10 @@ is_dry_run(json_object *summary)
 
 /* A summary that we refuse leaves in force what we last accepted.  The status records that, so a
  * restart changes nothing.  It is checked again: a status is no more to be trusted than a spec. */
-static struct share
+static struct setting_share
 judge(json_object *summary, profile_check_fn *check)
 {
-    struct share share = {
+    struct setting_share share = {
         .summary = summary,
         .name = str_or(js_string(summary, "metadata.name"), ""),
         .profile = str_or(js_string(summary, "spec.profile"), ""),
@@ -59,7 +59,7 @@ judge(json_object *summary, profile_check_fn *check)
 static int
 compare_strength(const void *left, const void *right)
 {
-    const struct share *a = left, *b = right;
+    const struct setting_share *a = left, *b = right;
     int64_t a_tier = js_int(a->in_force, "tier", PROFILE_DEFAULT_TIER);
     int64_t b_tier = js_int(b->in_force, "tier", PROFILE_DEFAULT_TIER);
     if (a_tier != b_tier) {
@@ -74,7 +74,7 @@ compare_strength(const void *left, const void *right)
 
 /* Sorts the shares, and returns their values. */
 static struct profile_value *
-stack(struct shares *shares, size_t *count)
+stack(struct setting_shares *shares, size_t *count)
 {
     if (shares->count) {
         qsort(shares->items, shares->count, sizeof *shares->items, compare_strength);
@@ -102,21 +102,22 @@ add_keys(struct strlist *keys, json_object *holder)
 
 /* What would change if this one profile left its dry run, while all else stayed as it is. */
 static json_object *
-report(const struct node_plan_spec *spec, const struct shares *shares, size_t which,
+report(const struct node_plan_spec *spec, const struct setting_shares *shares, size_t which,
        json_object *before)
 {
-    const struct share *share = &shares->items[which];
+    const struct setting_share *share = &shares->items[which];
     json_object *proposed = js_bool(share->summary, "spec.matches", false)
                                 ? js_object(share->summary, "spec.profileSpec")
                                 : NULL;
 
-    AUTO_FREE struct share *items = xcalloc(shares->count, sizeof *items);
+    AUTO_FREE struct setting_share *items = xcalloc(shares->count, sizeof *items);
     for (size_t i = 0; i < shares->count; i++) {
         items[i] = shares->items[i];
     }
     items[which].in_force = proposed;
     size_t count;
-    AUTO_FREE struct profile_value *values = stack(&(struct shares){items, shares->count}, &count);
+    AUTO_FREE struct profile_value *values =
+        stack(&(struct setting_shares){items, shares->count}, &count);
     AUTO_JSON json_object *after = spec->preview(spec->aux, values, count);
 
     AUTO_STRLIST struct strlist keys = {0};
@@ -137,7 +138,7 @@ report(const struct node_plan_spec *spec, const struct shares *shares, size_t wh
 }
 
 static json_object *
-status_of(const struct share *share)
+status_of(const struct setting_share *share)
 {
     const char *reason = "Applied", *message = "The settings are in this node's profile layer";
     if (share->fault) {
@@ -164,13 +165,13 @@ status_of(const struct share *share)
 }
 
 static void
-describe_node(struct node_plan *plan, const struct shares *shares, json_object *settings)
+describe_node(struct node_plan *plan, const struct setting_shares *shares, json_object *settings)
 {
     AUTO_JSON json_object *spec = json_object_new_object();
     json_object *profiles = js_ensure_array(spec, "profiles");
     plan->owners = json_object_new_array();
     for (size_t i = 0; i < shares->count; i++) {
-        const struct share *share = &shares->items[i];
+        const struct setting_share *share = &shares->items[i];
         json_object *owner = profile_owner(share->summary);
         const char *uid = js_string(owner, "uid");
         if (share->in_force) {
@@ -194,7 +195,7 @@ describe_node(struct node_plan *plan, const struct shares *shares, json_object *
 void
 node_plan_make(struct node_plan *plan, const struct node_plan_spec *spec)
 {
-    struct shares shares = {0};
+    struct setting_shares shares = {0};
     DICT_FOR_EACH (entry, spec->summaries) {
         if (js_is(entry->value, "spec.nodeName", spec->node) &&
             !js_string(entry->value, "metadata.deletionTimestamp")) {
@@ -209,7 +210,7 @@ node_plan_make(struct node_plan *plan, const struct node_plan_spec *spec)
     describe_node(plan, &shares, settings);
 
     for (size_t i = 0; i < shares.count; i++) {
-        struct share *share = &shares.items[i];
+        struct setting_share *share = &shares.items[i];
         json_object *status = status_of(share);
         dict_put(&plan->statuses, share->name, status);
         if (share->fault) {

@@ -11,7 +11,7 @@
 #define WATCH_LAG SECONDS(5)
 
 static struct group *
-get_group(struct planner *planner, const char *name)
+get_group(struct profile_planner *planner, const char *name)
 {
     struct group *group = dict_get(&planner->groups, name);
     if (!group) {
@@ -24,16 +24,16 @@ get_group(struct planner *planner, const char *name)
     return group;
 }
 
-struct planner *
-planner_create(const struct planner_spec *spec)
+struct profile_planner *
+profile_planner_create(const struct profile_planner_spec *spec)
 {
-    struct planner *planner = xcalloc(1, sizeof *planner);
+    struct profile_planner *planner = xcalloc(1, sizeof *planner);
     planner->spec = *spec;
     return planner;
 }
 
 void
-planner_destroy(struct planner *planner)
+profile_planner_destroy(struct profile_planner *planner)
 {
     if (planner) {
         dict_clear(&planner->groups, group_destroy);
@@ -48,7 +48,7 @@ planner_destroy(struct planner *planner)
 static void
 judge(struct group *group)
 {
-    const struct planner_spec *spec = &group->planner->spec;
+    const struct profile_planner_spec *spec = &group->planner->spec;
     const struct profile *profile = group->profile;
     AUTO_FREE char *bad = profile ? profile_check_settings(profile->spec, spec->check) : NULL;
 
@@ -63,8 +63,8 @@ judge(struct group *group)
 }
 
 void
-planner_profile_changed(struct planner *planner, const struct profile *old,
-                        const struct profile *now)
+profile_planner_profile_changed(struct profile_planner *planner, const struct profile *old,
+                                const struct profile *now)
 {
     struct group *group = get_group(planner, (now ? now : old)->meta.name);
     group->profile = now;
@@ -85,7 +85,8 @@ concerns(const struct group *group, const struct node *node)
 }
 
 void
-planner_node_changed(struct planner *planner, const struct node *old, const struct node *now)
+profile_planner_node_changed(struct profile_planner *planner, const struct node *old,
+                             const struct node *now)
 {
     view_index_update_node(&planner->nodes, old, now);
     if (old && now && old->ready == now->ready && old->deleting == now->deleting &&
@@ -104,15 +105,15 @@ planner_node_changed(struct planner *planner, const struct node *old, const stru
 
 /* A summary that someone has written by hand may name any profile at all. */
 static struct group *
-group_of(struct planner *planner, const struct summary *summary)
+group_of(struct profile_planner *planner, const struct summary *summary)
 {
     return get_group(planner,
                      strpbrk(summary->profile, "/" CONFIGURATIONS) ? "" : summary->profile);
 }
 
 void
-planner_summary_changed(struct planner *planner, const struct summary *old,
-                        const struct summary *now)
+profile_planner_summary_changed(struct profile_planner *planner, const struct summary *old,
+                                const struct summary *now)
 {
     if (old) {
         struct group *group = group_of(planner, old);
@@ -130,8 +131,8 @@ planner_summary_changed(struct planner *planner, const struct summary *old,
 }
 
 void
-planner_configuration_changed(struct planner *planner, const struct meta *old,
-                              const struct meta *now)
+profile_planner_configuration_changed(struct profile_planner *planner, const struct meta *old,
+                                      const struct meta *now)
 {
     const char *name = (now ? now : old)->name;
     if (now) {
@@ -143,7 +144,7 @@ planner_configuration_changed(struct planner *planner, const struct meta *old,
 }
 
 void
-planner_reset(struct planner *planner)
+profile_planner_reset(struct profile_planner *planner)
 {
     get_group(planner, CONFIGURATIONS);
     DICT_FOR_EACH (entry, &planner->groups) {
@@ -152,7 +153,7 @@ planner_reset(struct planner *planner)
 }
 
 bool
-planner_is_behind(const struct planner *planner)
+profile_planner_is_behind(const struct profile_planner *planner)
 {
     DICT_FOR_EACH (entry, &planner->groups) {
         if (((struct group *) entry->value)->behind) {
@@ -163,7 +164,7 @@ planner_is_behind(const struct planner *planner)
 }
 
 bool
-planner_is_settled(const struct planner *planner)
+profile_planner_is_settled(const struct profile_planner *planner)
 {
     DICT_FOR_EACH (entry, &planner->groups) {
         const struct group *group = entry->value;
@@ -177,8 +178,8 @@ planner_is_settled(const struct planner *planner)
 /* Deciding. */
 
 int64_t
-planner_run(struct planner *planner, const struct dict *unknown_profiles,
-            const struct dict *unknown_nodes, int64_t now)
+profile_planner_run(struct profile_planner *planner, const struct dict *unknown_profiles,
+                    const struct dict *unknown_nodes, int64_t now)
 {
     int64_t next = NEVER;
     DICT_FOR_EACH (entry, &planner->groups) {
@@ -196,8 +197,8 @@ planner_run(struct planner *planner, const struct dict *unknown_profiles,
 
 /* Writing. */
 
-static struct task *
-find_task(const struct planner *planner, const char *key, struct group **group)
+static struct profile_task *
+find_task(const struct profile_planner *planner, const char *key, struct group **group)
 {
     const char *slash = strchr(key, '/');
     AUTO_FREE char *name = xmemdup0(key, (size_t) (slash - key));
@@ -206,11 +207,11 @@ find_task(const struct planner *planner, const char *key, struct group **group)
 }
 
 bool
-planner_begin(struct planner *planner, const char *key, int64_t now,
-              struct profile_request *request)
+profile_planner_begin(struct profile_planner *planner, const char *key, int64_t now,
+                      struct profile_request *request)
 {
     struct group *group;
-    struct task *task = find_task(planner, key, &group);
+    struct profile_task *task = find_task(planner, key, &group);
     if (!task || task->sent_until) {
         return false;
     }
@@ -232,10 +233,10 @@ planner_begin(struct planner *planner, const char *key, int64_t now,
 }
 
 void
-planner_end(struct planner *planner, const char *key, bool overtaken, int64_t now)
+profile_planner_end(struct profile_planner *planner, const char *key, bool overtaken, int64_t now)
 {
     struct group *group;
-    struct task *task = find_task(planner, key, &group);
+    struct profile_task *task = find_task(planner, key, &group);
     if (task && task->sent_until) {
         task->sent_until = overtaken ? now + WATCH_LAG : 0;
         task->confirmed = false;

@@ -11,42 +11,45 @@
 #include "k8s/profiles/views.h"
 #include "k8s/util/dict.h"
 
-struct planner_spec {
+struct profile_planner_spec {
     profile_check_fn *check;
-    void (*submit)(void *aux, const char *key); /* Asks for a later planner_begin(). */
+    void (*submit)(void *aux, const char *key); /* Asks for a later profile_planner_begin(). */
     void (*judged)(void *aux, const char *profile, const struct problems *);
     void *aux;
 };
 
-struct planner *planner_create(const struct planner_spec *);
-void planner_destroy(struct planner *);
+struct profile_planner *profile_planner_create(const struct profile_planner_spec *);
+void profile_planner_destroy(struct profile_planner *);
 
 /* The planner borrows 'now' until it is told of it as 'old'.  Either may be NULL. */
-void planner_profile_changed(struct planner *, const struct profile *old,
-                             const struct profile *now);
-void planner_node_changed(struct planner *, const struct node *old, const struct node *now);
-void planner_summary_changed(struct planner *, const struct summary *old,
-                             const struct summary *now);
-void planner_configuration_changed(struct planner *, const struct meta *old,
-                                   const struct meta *now);
+void profile_planner_profile_changed(struct profile_planner *, const struct profile *old,
+                                     const struct profile *now);
+void profile_planner_node_changed(struct profile_planner *, const struct node *old,
+                                  const struct node *now);
+void profile_planner_summary_changed(struct profile_planner *, const struct summary *old,
+                                     const struct summary *now);
+void profile_planner_configuration_changed(struct profile_planner *, const struct meta *old,
+                                           const struct meta *now);
 
 /* Withdraws every decision, to be made again by the next run. */
-void planner_reset(struct planner *);
+void profile_planner_reset(struct profile_planner *);
 
-/* True if a change is waiting for planner_run(). */
-bool planner_is_behind(const struct planner *);
+/* True if a change is waiting for profile_planner_run(). */
+bool profile_planner_is_behind(const struct profile_planner *);
 
 /* True if, besides, nothing is left to write. */
-bool planner_is_settled(const struct planner *);
+bool profile_planner_is_settled(const struct profile_planner *);
 
 /* Decides.  Call it only when all four kinds have been listed; the two tables hold the names of the
  * objects that exist but could not be read.  Returns when to run again at the latest, or NEVER. */
-int64_t planner_run(struct planner *, const struct dict *unknown_profiles,
-                    const struct dict *unknown_nodes, int64_t now);
+int64_t profile_planner_run(struct profile_planner *, const struct dict *unknown_profiles,
+                            const struct dict *unknown_nodes, int64_t now);
 
 /* Gives the request for a key, or returns false if it is no longer wanted. */
-bool planner_begin(struct planner *, const char *key, int64_t now, struct profile_request *);
+bool profile_planner_begin(struct profile_planner *, const char *key, int64_t now,
+                           struct profile_request *);
 
-/* Ends what planner_begin() began.  'overtaken' means that the object has changed, by this write or
- * by another that it lost to; otherwise the caller is to try the key again.  Run again after it. */
-void planner_end(struct planner *, const char *key, bool overtaken, int64_t now);
+/* Ends what profile_planner_begin() began.  'overtaken' means that the object has changed, by this
+ * write or by another that it lost to; otherwise the caller is to try the key again.  Run again
+ * after it. */
+void profile_planner_end(struct profile_planner *, const char *key, bool overtaken, int64_t now);

@@ -2,67 +2,69 @@
 
 #include "k8s/util/text.h"
 
-struct verdict {
+struct profile_verdict {
     bool holds;
     const char *reason;
     char *message;
 };
 
-static struct verdict
+static struct profile_verdict
 validity(const struct problem *fault)
 {
     if (fault) {
-        return (struct verdict){false, fault->reason, xstrdup(fault->message)};
+        return (struct profile_verdict){false, fault->reason, xstrdup(fault->message)};
     }
-    return (struct verdict){true, "Valid", xstrdup("The selector and the settings are valid")};
+    return (struct profile_verdict){true, "Valid",
+                                    xstrdup("The selector and the settings are valid")};
 }
 
-static struct verdict
+static struct profile_verdict
 readiness(const struct profile *profile, bool valid, const struct roll_progress *progress)
 {
     if (profile->meta.deleting) {
-        return (struct verdict){false, "Deleting",
-                                xasprintf("Summaries left to remove: %zu", progress->owned)};
+        return (struct profile_verdict){
+            false, "Deleting", xasprintf("Summaries left to remove: %zu", progress->owned)};
     }
     if (!valid) {
-        return (struct verdict){false, "Invalid",
-                                xstrdup("Nodes keep what they have until the profile is valid")};
+        return (struct profile_verdict){
+            false, "Invalid", xstrdup("Nodes keep what they have until the profile is valid")};
     }
     if (progress->failed) {
         const struct summary *first = progress->failing[0];
-        return (struct verdict){
+        return (struct profile_verdict){
             false, progress->stopped ? "RollStopped" : "Failed",
             xasprintf("Failed on %s%s: %s", first->node,
                       progress->stopped ? ", and stopped until the next edit" : "",
                       first->failure)};
     }
     if (progress->n_overdue) {
-        return (struct verdict){
+        return (struct profile_verdict){
             false, "Unanswered",
             xasprintf("No answer from %s: is meshlet running there?", progress->overdue[0]->node)};
     }
     if (progress->waiting) {
-        return (struct verdict){false, "Progressing",
-                                xasprintf("Nodes still to answer: %zu", progress->waiting)};
+        return (struct profile_verdict){false, "Progressing",
+                                        xasprintf("Nodes still to answer: %zu", progress->waiting)};
     }
     if (progress->unready) {
-        return (struct verdict){false, "NodesNotReady",
-                                xasprintf("Nodes that wait to be Ready: %zu", progress->unready)};
+        return (struct profile_verdict){
+            false, "NodesNotReady",
+            xasprintf("Nodes that wait to be Ready: %zu", progress->unready)};
     }
     if (profile->mode == SYNC_DRY_RUN) {
-        return (struct verdict){true, "DryRun",
-                                xstrdup("Each NodeSummary's status.report says what would change")};
+        return (struct profile_verdict){
+            true, "DryRun", xstrdup("Each NodeSummary's status.report says what would change")};
     }
     if (!progress->matching) {
-        return (struct verdict){true, "NoNodes", xstrdup("The selector matches no node")};
+        return (struct profile_verdict){true, "NoNodes", xstrdup("The selector matches no node")};
     }
-    return (struct verdict){true, "Applied", xstrdup("Every matching node has applied it")};
+    return (struct profile_verdict){true, "Applied", xstrdup("Every matching node has applied it")};
 }
 
 /* Frees the verdict's message. */
 static void
 add_condition(json_object *conditions, const struct profile *profile, const char *type,
-              struct verdict verdict, int64_t now)
+              struct profile_verdict verdict, int64_t now)
 {
     AUTO_FREE char *message = verdict.message;
     AUTO_FREE char *stamp = scalar_format_time(now);

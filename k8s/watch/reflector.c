@@ -18,12 +18,12 @@ set_fault(struct reflector *reflector, int status, const char *what)
 
 /* The key of an object that cannot be parsed.  'prefix' leads to it in 'text'. */
 static char *
-skim_key(const char *text, size_t length, const char *prefix)
+peek_key(const char *text, size_t length, const char *prefix)
 {
     AUTO_FREE char *ns_path = xasprintf("%smetadata.namespace", prefix);
     AUTO_FREE char *name_path = xasprintf("%smetadata.name", prefix);
-    AUTO_FREE char *ns = skim_string(text, length, ns_path);
-    AUTO_FREE char *name = skim_string(text, length, name_path);
+    AUTO_FREE char *ns = json_peek_string(text, length, ns_path);
+    AUTO_FREE char *name = json_peek_string(text, length, name_path);
     return name ? object_key(ns, name) : xstrdup(STORE_UNNAMED);
 }
 
@@ -35,7 +35,7 @@ parse(struct reflector *reflector, const char *text, size_t length, const char *
       char **past_limits)
 {
     AUTO_TEXT struct text rest = {0};
-    if (length <= JS_MAX_BYTES && skim_without_items(text, length, unread, &rest)) {
+    if (length <= JS_MAX_BYTES && json_peek_without_items(text, length, unread, &rest)) {
         text = rest.data;
         length = rest.length;
     }
@@ -65,7 +65,7 @@ accept_object(struct reflector *reflector, json_object *object)
 }
 
 static void
-take_item(void *aux, const struct split_item *item)
+take_item(void *aux, const struct json_stream_item *item)
 {
     struct reflector *reflector = aux;
     if (reflector->fault) {
@@ -80,7 +80,7 @@ take_item(void *aux, const struct split_item *item)
     }
 
     if (past_limits) {
-        AUTO_FREE char *key = skim_key(item->text, item->length, "");
+        AUTO_FREE char *key = peek_key(item->text, item->length, "");
         store_stage_unreadable(&reflector->store, key, past_limits);
     } else if (object && accept_object(reflector, object)) {
         store_stage(&reflector->store, object);
@@ -91,10 +91,10 @@ static void
 take_unreadable_event(struct reflector *reflector, const char *why)
 {
     const struct text *line = &reflector->line;
-    AUTO_FREE char *type = skim_string(line->data, line->length, "type");
-    AUTO_FREE char *key = skim_key(line->data, line->length, "object.");
+    AUTO_FREE char *type = json_peek_string(line->data, line->length, "type");
+    AUTO_FREE char *key = peek_key(line->data, line->length, "object.");
     AUTO_FREE char *version =
-        skim_string(line->data, line->length, "object.metadata.resourceVersion");
+        json_peek_string(line->data, line->length, "object.metadata.resourceVersion");
 
     if (str_eq(type, "DELETED") && !str_eq(key, STORE_UNNAMED)) {
         store_remove(&reflector->store, key);
@@ -170,8 +170,8 @@ feed_lines(struct reflector *reflector, const char *bytes, size_t length)
 static void
 drop_partial_input(struct reflector *reflector)
 {
-    split_destroy(reflector->split);
-    reflector->split = NULL;
+    json_stream_destroy(reflector->stream);
+    reflector->stream = NULL;
     text_destroy(&reflector->line);
 }
 
@@ -181,7 +181,7 @@ reflector_request(struct reflector *reflector, int64_t now, struct text *query)
     drop_partial_input(reflector);
     xreplace(&reflector->fault, NULL);
     if (reflector->watch.listing) {
-        reflector->split = split_create("items", take_item, reflector);
+        reflector->stream = json_stream_create("items", take_item, reflector);
     }
     return watch_request(&reflector->watch, now, query);
 }
@@ -190,8 +190,8 @@ bool
 reflector_feed(struct reflector *reflector, const char *bytes, size_t length)
 {
     watch_connected(&reflector->watch);
-    if (reflector->split) {
-        split_feed(reflector->split, bytes, length);
+    if (reflector->stream) {
+        json_stream_feed(reflector->stream, bytes, length);
     } else {
         feed_lines(reflector, bytes, length);
     }
@@ -202,7 +202,7 @@ reflector_feed(struct reflector *reflector, const char *bytes, size_t length)
 static void
 finish_page(struct reflector *reflector)
 {
-    const char *text = split_finish(reflector->split);
+    const char *text = json_stream_finish(reflector->stream);
     AUTO_JSON json_object *rest = text ? js_parse(text, strlen(text), NULL) : NULL;
     const char *version = js_string(rest, "metadata.resourceVersion");
     bool has_items = js_array(rest, "items") ||
@@ -222,7 +222,7 @@ finish_page(struct reflector *reflector)
 struct reflector_end
 reflector_finish(struct reflector *reflector, int64_t now, int status, int64_t retry_after)
 {
-    bool was_list = reflector->split != NULL;
+    bool was_list = reflector->stream != NULL;
     if (was_list && status == 200 && !reflector->fault) {
         finish_page(reflector);
     }

@@ -13,7 +13,7 @@ struct reflector {
 
     bool listed;
 
-    struct split *split;
+    struct json_stream *stream;
     struct text line;
     int fault_status; /* An ERROR event's code. */
     char *fault;      /* What is wrong with this reply, or NULL. */

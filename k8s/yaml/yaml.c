@@ -23,7 +23,7 @@ struct usage {
     bool aliased;
 };
 
-struct reader {
+struct yaml_reader {
     const struct yaml_handler *handler;
     struct yaml_fault *fault;
     struct tokens *tokens;
@@ -40,7 +40,7 @@ struct place {
     bool has_items;
 };
 
-static bool read_value(struct reader *, struct place, json_object **);
+static bool read_value(struct yaml_reader *, struct place, json_object **);
 
 /* Each of 'words' is followed by a space. */
 static bool
@@ -99,7 +99,7 @@ parse_typed(const char *text)
 }
 
 static json_object *
-make_scalar(const struct reader *reader, struct place place)
+make_scalar(const struct yaml_reader *reader, struct place place)
 {
     const struct token *token = &reader->token;
     json_object *value = NULL;
@@ -116,7 +116,7 @@ make_scalar(const struct reader *reader, struct place place)
 }
 
 static bool
-fail_limit(struct reader *reader, const char *before, size_t limit, const char *after)
+fail_limit(struct yaml_reader *reader, const char *before, size_t limit, const char *after)
 {
     return yaml_fail(reader->fault, reader->token.line, "%sthe value %s %zu %s",
                      reader->usage.aliased ? "with its aliases expanded, " : "", before, limit,
@@ -125,7 +125,7 @@ fail_limit(struct reader *reader, const char *before, size_t limit, const char *
 
 /* Counts the current token against the limits. */
 static bool
-charge(struct reader *reader)
+charge(struct yaml_reader *reader)
 {
     const struct token *token = &reader->token;
     struct usage *usage = &reader->usage;
@@ -150,14 +150,15 @@ charge(struct reader *reader)
 }
 
 static bool
-advance(struct reader *reader)
+advance(struct yaml_reader *reader)
 {
     return tokens_next(reader->tokens, &reader->token);
 }
 
 /* Reads the current value under fresh limits, and hands it on. */
 static bool
-deliver(struct reader *reader, struct place place, char *(*take)(void *, json_object *, size_t))
+deliver(struct yaml_reader *reader, struct place place,
+        char *(*take)(void *, json_object *, size_t))
 {
     struct usage outer = reader->usage;
     size_t line = reader->token.line;
@@ -176,7 +177,7 @@ deliver(struct reader *reader, struct place place, char *(*take)(void *, json_ob
 }
 
 static bool
-read_sequence(struct reader *reader, struct place place, json_object *array)
+read_sequence(struct yaml_reader *reader, struct place place, json_object *array)
 {
     bool streamed = reader->handler->item && (place.is_root || place.has_items);
     while (advance(reader) && reader->token.kind != TOKEN_END) {
@@ -207,7 +208,7 @@ add_missing(json_object *object, json_object *from)
 
 /* Adds to 'merged' the value of a "<<" key: a mapping, or several of which the first wins. */
 static bool
-read_merge(struct reader *reader, struct place place, json_object *merged)
+read_merge(struct yaml_reader *reader, struct place place, json_object *merged)
 {
     size_t line = reader->token.line;
     AUTO_JSON json_object *value = NULL;
@@ -226,7 +227,7 @@ read_merge(struct reader *reader, struct place place, json_object *merged)
 }
 
 static bool
-read_pair(struct reader *reader, struct place place, json_object *object, json_object **merged)
+read_pair(struct yaml_reader *reader, struct place place, json_object *object, json_object **merged)
 {
     const struct token *token = &reader->token;
     if (!token->text) {
@@ -255,7 +256,7 @@ read_pair(struct reader *reader, struct place place, json_object *object, json_o
 }
 
 static bool
-read_mapping(struct reader *reader, struct place place, json_object *object)
+read_mapping(struct yaml_reader *reader, struct place place, json_object *object)
 {
     AUTO_JSON json_object *merged = NULL;
     while (advance(reader) && reader->token.kind != TOKEN_END) {
@@ -269,7 +270,7 @@ read_mapping(struct reader *reader, struct place place, json_object *object)
 
 /* Reads the value that starts at the current token.  The caller owns '*value' even on failure. */
 static bool
-read_value(struct reader *reader, struct place place, json_object **value)
+read_value(struct yaml_reader *reader, struct place place, json_object **value)
 {
     if (!charge(reader)) {
         return false;
@@ -287,7 +288,7 @@ read_value(struct reader *reader, struct place place, json_object **value)
 }
 
 static bool
-read_stream(struct reader *reader, const struct text *text, size_t first_line)
+read_stream(struct yaml_reader *reader, const struct text *text, size_t first_line)
 {
     reader->tokens = tokens_create(text_cstr(text), text->length, first_line, reader->fault);
     bool ok = true;
@@ -308,8 +309,8 @@ yaml_read(const char *text, size_t length, const struct yaml_handler *handler,
     if (!yaml_decode(text, length, &decoded, fault)) {
         return false;
     }
-    struct reader reader = {handler, fault,
-                            .expansion_left = EXPANSION_ALLOWED + EXPANSION_PER_BYTE * length};
+    struct yaml_reader reader = {handler, fault,
+                                 .expansion_left = EXPANSION_ALLOWED + EXPANSION_PER_BYTE * length};
     if (!yaml_is_json(decoded.data, decoded.length)) {
         return read_stream(&reader, &decoded, 1);
     }

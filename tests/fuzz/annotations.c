@@ -51,9 +51,9 @@ check_body(json_object *body)
 
 /* No annotation makes an instance pass for another pod's, or for nobody's. */
 static void
-check_owner(const struct instance *instance, const struct cluster *cluster)
+check_owner(const struct instance *instance, const struct node_cache *cache)
 {
-    const struct pod *pod = cluster_pod(cluster, instance->pod_key);
+    const struct pod *pod = node_cache_pod(cache, instance->pod_key);
     HOLDS(instance->owner == OWNER_MESHLET && pod);
     SAME_TEXT(instance->pod_uid, pod->meta.uid);
     SAME_TEXT(instance->address, pod->ip);
@@ -61,46 +61,45 @@ check_owner(const struct instance *instance, const struct cluster *cluster)
 
 /* An agent that starts with these in Consul neither adds nor removes anything. */
 static void
-check_restart(const struct cluster *cluster, const struct sync_options *options,
+check_restart(const struct node_cache *cache, const struct sync_options *options,
               json_object *bodies)
 {
-    struct registry registry = {0};
+    struct instance_table table = {0};
     JS_FOR_EACH (body, bodies) {
         struct instance *instance = instance_parse(body, options->namespaces);
-        HOLDS(instance && !registry_get(&registry, instance->id));
-        HOLDS(!instance->destination || registry_get(&registry, instance->destination));
-        check_owner(instance, cluster);
+        HOLDS(instance && !instance_table_get(&table, instance->id));
+        HOLDS(!instance->destination || instance_table_get(&table, instance->destination));
+        check_owner(instance, cache);
         instance->present = true;
-        registry_put(&registry, instance);
+        instance_table_put(&table, instance);
     }
-    struct sync_world world = {
-        .cluster = cluster, .options = options, .registry = &registry, .now = 1};
-    DICT_FOR_EACH (entry, cluster_pods(cluster)) {
+    struct sync_world world = {.cache = cache, .options = options, .table = &table, .now = 1};
+    DICT_FOR_EACH (entry, node_cache_pods(cache)) {
         AUTO_PLAN struct sync_plan plan = sync_plan_pod(&world, entry->key);
-        HOLDS(plan.step.type == STEP_NONE || plan.step.type == STEP_UPDATE_CHECK);
+        HOLDS(plan.call.type == CALL_NONE || plan.call.type == CALL_UPDATE_CHECK);
     }
-    registry_clear(&registry);
+    instance_table_clear(&table);
 }
 
 static json_object *
 preview(json_object *objects, const struct sync_options *options, bool backwards)
 {
-    struct cluster *cluster = cluster_create();
+    struct node_cache *cache = node_cache_create();
     AUTO_JSON json_object *served = fuzz_served(objects, backwards);
     JS_FOR_EACH (object, served) {
-        cluster_load(cluster, object);
+        node_cache_load(cache, object);
     }
     AUTO_PROBLEMS struct problems problems = {0};
     json_object *bodies = json_object_new_array();
-    preview_services(cluster, options, bodies, &problems);
+    preview_services(cache, options, bodies, &problems);
     if (!backwards) {
         fuzz_check_problems(&problems);
         JS_FOR_EACH (body, bodies) {
             check_body(body);
         }
-        check_restart(cluster, options, bodies);
+        check_restart(cache, options, bodies);
     }
-    cluster_destroy(cluster);
+    node_cache_destroy(cache);
     return bodies;
 }
 

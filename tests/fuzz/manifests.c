@@ -55,13 +55,13 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
 
-    struct cluster *cluster = cluster_create();
+    struct node_cache *cache = node_cache_create();
     JS_FOR_EACH (object, objects) {
         struct object_ref ref = object_ref_from_json(object);
         HOLDS(!str_empty(ref.api_version) && !str_empty(ref.kind) && !str_empty(ref.name));
-        cluster_load(cluster, object);
+        node_cache_load(cache, object);
     }
-    cluster_destroy(cluster);
+    node_cache_destroy(cache);
 
     /* What was read, written out as JSON, reads back the same.  Aliases may make it too large. */
     const char *json = js_dump(objects);

@@ -193,12 +193,12 @@ static void
 check_preview(json_object *objects)
 {
     struct rollout_options options = {.mode = MODE_DRIVE, .identity_key = "id", .env_key = "env"};
-    struct cluster *cluster = cluster_create();
+    struct node_cache *cache = node_cache_create();
     AUTO_PROBLEMS struct problems problems = {0};
     AUTO_JSON json_object *changed = json_object_new_array();
     AUTO_STRLIST struct strlist notes = {0};
-    preview_rollouts(objects, cluster, &options, "", changed, &notes, &problems);
-    cluster_destroy(cluster);
+    preview_rollouts(objects, cache, &options, "", changed, &notes, &problems);
+    node_cache_destroy(cache);
 }
 
 int

@@ -135,20 +135,21 @@ check_same_entries(const struct route_plan *a, const struct route_plan *b)
 
 /* Plays a Consul that takes everything.  Each entry is written once, after those that it needs. */
 static void
-write_all(const struct route_plan *plan, struct mirror *mirror)
+write_all(const struct route_plan *plan, struct entry_cache *entry_cache)
 {
     const struct dict none = {0};
     DICT_FOR_EACH (parent, &plan->parents) {
         for (const struct config_entry *entry;
-             (entry = order_next_write(parent->value, mirror, &none));) {
-            HOLDS(!mirror_get(mirror, entry->key));
+             (entry = order_next_write(parent->value, entry_cache, &none));) {
+            HOLDS(!entry_cache_get(entry_cache, entry->key));
             for (size_t i = 0; i < entry->needs.count; i++) {
                 const char *need = entry->needs.items[i];
-                HOLDS(!dict_has(&plan->entries, need) || mirror_get(mirror, need));
+                HOLDS(!dict_has(&plan->entries, need) || entry_cache_get(entry_cache, need));
             }
             AUTO_JSON json_object *json = js_parse(entry->body, strlen(entry->body), NULL);
-            struct config_entry *read = entry_from_json(entry->kind, json, mirror_cluster(mirror));
-            mirror_set(mirror, entry->kind, entry->key, read);
+            struct config_entry *read =
+                entry_from_json(entry->kind, json, entry_cache_cluster(entry_cache));
+            entry_cache_set(entry_cache, entry->kind, entry->key, read);
             entry_unref(read);
         }
     }
@@ -172,7 +173,7 @@ static void
 check_statuses(const struct route_inputs *inputs, const struct route_plan *plan)
 {
     AUTO_PROBLEMS struct problems problems = {0};
-    struct survey survey = {.plan = plan, .mirror = inputs->mirror};
+    struct survey survey = {.plan = plan, .entry_cache = inputs->entry_cache};
     for (enum status_kind kind = 0; kind < N_STATUS_KINDS; kind++) {
         DICT_FOR_EACH (entry, status_objects(inputs, kind)) {
             struct api_object *object = entry->value;
@@ -196,14 +197,14 @@ check_statuses(const struct route_inputs *inputs, const struct route_plan *plan)
 static void
 check_convergence(struct route_inputs inputs, const struct route_plan *plan)
 {
-    struct mirror *mirror = mirror_create(inputs.cluster);
-    write_all(plan, mirror);
-    inputs.mirror = mirror;
+    struct entry_cache *entry_cache = entry_cache_create(inputs.cluster);
+    write_all(plan, entry_cache);
+    inputs.entry_cache = entry_cache;
     struct route_plan *again = route_plan_compile(&inputs, plan);
     check_same_entries(plan, again);
     check_statuses(&inputs, again);
     route_plan_destroy(again);
-    mirror_destroy(mirror);
+    entry_cache_destroy(entry_cache);
 }
 
 /* This one takes the objects as they come, whatever their names. */

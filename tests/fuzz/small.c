@@ -102,10 +102,10 @@ fuzz_scalars(char *text)
 
 /* The index by pod has exactly the instances that have a pod, and ours can be registered again. */
 static void
-check_registry(const struct registry *registry)
+check_registry(const struct instance_table *table)
 {
     size_t with_pod = 0, indexed = 0;
-    DICT_FOR_EACH (entry, &registry->instances) {
+    DICT_FOR_EACH (entry, &table->instances) {
         const struct instance *instance = entry->value;
         SAME_TEXT(instance->id, entry->key);
         HOLDS(instance->present || instance->owner == OWNER_MESHLET);
@@ -115,10 +115,10 @@ check_registry(const struct registry *registry)
             HOLDS(js_is(body, "ID", instance->id));
         }
     }
-    DICT_FOR_EACH (entry, &registry->pods) {
+    DICT_FOR_EACH (entry, &table->pods) {
         for (const struct instance *each = entry->value; each; each = each->next_of_pod) {
             SAME_TEXT(each->pod_key, entry->key);
-            HOLDS(each == registry_get(registry, each->id) && ++indexed <= with_pod);
+            HOLDS(each == instance_table_get(table, each->id) && ++indexed <= with_pod);
         }
     }
     HOLDS(indexed == with_pod);
@@ -128,21 +128,22 @@ check_registry(const struct registry *registry)
 static void
 fuzz_lists(char *text)
 {
-    struct registry registry = {0};
+    struct instance_table table = {0};
     bool namespaces = strstr(text, "Namespace") != NULL;
     for (const char *services; (services = strsep(&text, "\n")) && text;) {
         const char *checks = strsep(&text, "\n");
-        size_t before = dict_count(&registry.instances);
-        enum registry_change change = registry_take_list(&registry, services, checks, namespaces);
-        HOLDS(change == REGISTRY_CHANGED || dict_count(&registry.instances) == before);
-        check_registry(&registry);
+        size_t before = dict_count(&table.instances);
+        enum instance_table_change change =
+            instance_table_take_list(&table, services, checks, namespaces);
+        HOLDS(change == INSTANCE_TABLE_CHANGED || dict_count(&table.instances) == before);
+        check_registry(&table);
 
         /* The same again is no news, also when it has to be parsed to see that. */
-        registry.listed = 0;
-        HOLDS(registry_take_list(&registry, services, checks, namespaces) ==
-              (change == REGISTRY_MALFORMED ? change : REGISTRY_SAME));
+        table.listed = 0;
+        HOLDS(instance_table_take_list(&table, services, checks, namespaces) ==
+              (change == INSTANCE_TABLE_MALFORMED ? change : INSTANCE_TABLE_SAME));
     }
-    registry_clear(&registry);
+    instance_table_clear(&table);
 }
 
 int

@@ -22,7 +22,7 @@ static const struct kind {
     {"Service", &service_view},
     {"Namespace", &namespace_view},
     {"EndpointSlice", &slice_view},
-    {"Lease", &rival_lease_view},
+    {"Lease", &consul_k8s_lease_view},
     {"ReplicaSet", &replica_set_view},
     {"Rollout", &rollout_view},
     {"VirtualService", &json_view},

@@ -13,7 +13,7 @@
 /* Changes within this many milliseconds are planned together. */
 #define GATHER 10
 
-#define BOARD_JOB "profile planner"
+#define PROBLEM_OWNER "profile planner"
 
 enum watch_id {
     PROFILES,
@@ -23,27 +23,27 @@ enum watch_id {
     N_WATCHES
 };
 
-struct leader {
+struct profiles_leader {
     struct agent *agent;
     const struct lease *lease;
     void (*changed)(void *aux);
     void *aux;
 
     struct informer *watches[N_WATCHES];
-    struct planner *planner;
-    struct sender *sender;
+    struct profile_planner *planner;
+    struct profile_writer *writer;
     struct timer timer;
 };
 
 static void
 announce(void *aux)
 {
-    struct leader *leader = aux;
+    struct profiles_leader *leader = aux;
     leader->changed(leader->aux);
 }
 
 bool
-leader_listed(const struct leader *leader)
+profiles_leader_listed(const struct profiles_leader *leader)
 {
     for (size_t i = 0; i < N_WATCHES; i++) {
         if (!informer_listed(leader->watches[i])) {
@@ -55,28 +55,29 @@ leader_listed(const struct leader *leader)
 
 /* While one watch is failing, the others may speak of objects that it has yet to show. */
 static bool
-sees_everything(const struct leader *leader)
+sees_everything(const struct profiles_leader *leader)
 {
     for (size_t i = 0; i < N_WATCHES; i++) {
         if (informer_error(leader->watches[i])) {
             return false;
         }
     }
-    return leader_listed(leader);
+    return profiles_leader_listed(leader);
 }
 
 static void
 plan(void *aux)
 {
-    struct leader *leader = aux;
+    struct profiles_leader *leader = aux;
     if (sees_everything(leader)) {
         int64_t now = clock_wall();
-        int64_t next = planner_run(leader->planner, informer_unreadable(leader->watches[PROFILES]),
-                                   informer_unreadable(leader->watches[NODES]), now);
+        int64_t next =
+            profile_planner_run(leader->planner, informer_unreadable(leader->watches[PROFILES]),
+                                informer_unreadable(leader->watches[NODES]), now);
         if (next != NEVER) {
             timer_within(&leader->timer, next - now);
         }
-        if (planner_is_settled(leader->planner)) {
+        if (profile_planner_is_settled(leader->planner)) {
             metrics_mark_synced(leader->agent->metrics, "profiles");
         }
     }
@@ -86,9 +87,9 @@ plan(void *aux)
 /* Watching. */
 
 static void
-plan_soon(struct leader *leader)
+plan_soon(struct profiles_leader *leader)
 {
-    if (planner_is_behind(leader->planner)) {
+    if (profile_planner_is_behind(leader->planner)) {
         timer_within(&leader->timer, GATHER);
     }
 }
@@ -96,40 +97,40 @@ plan_soon(struct leader *leader)
 static void
 on_profile(void *aux, const char *key UNUSED, const void *old, const void *now)
 {
-    planner_profile_changed(((struct leader *) aux)->planner, old, now);
+    profile_planner_profile_changed(((struct profiles_leader *) aux)->planner, old, now);
     plan_soon(aux);
 }
 
 static void
 on_node(void *aux, const char *key UNUSED, const void *old, const void *now)
 {
-    planner_node_changed(((struct leader *) aux)->planner, old, now);
+    profile_planner_node_changed(((struct profiles_leader *) aux)->planner, old, now);
     plan_soon(aux);
 }
 
 static void
 on_summary(void *aux, const char *key UNUSED, const void *old, const void *now)
 {
-    planner_summary_changed(((struct leader *) aux)->planner, old, now);
+    profile_planner_summary_changed(((struct profiles_leader *) aux)->planner, old, now);
     plan_soon(aux);
 }
 
 static void
 on_configuration(void *aux, const char *key UNUSED, const void *old, const void *now)
 {
-    planner_configuration_changed(((struct leader *) aux)->planner, old, now);
+    profile_planner_configuration_changed(((struct profiles_leader *) aux)->planner, old, now);
     plan_soon(aux);
 }
 
 static void
 on_state(void *aux)
 {
-    planner_reset(((struct leader *) aux)->planner);
+    profile_planner_reset(((struct profiles_leader *) aux)->planner);
     plan_soon(aux);
 }
 
 static void
-start_watches(struct leader *leader)
+start_watches(struct profiles_leader *leader)
 {
     static const struct kube_kind nodes = {"v1", "Node", "nodes"};
     struct informer_spec specs[N_WATCHES] = {
@@ -153,26 +154,27 @@ start_watches(struct leader *leader)
 static void
 submit(void *aux, const char *key)
 {
-    sender_submit(((struct leader *) aux)->sender, key);
+    profile_writer_submit(((struct profiles_leader *) aux)->writer, key);
 }
 
 static void
 judged(void *aux, const char *profile, const struct problems *problems)
 {
-    board_set(((struct leader *) aux)->agent->board, BOARD_JOB, profile, problems);
+    problem_set_set(((struct profiles_leader *) aux)->agent->problem_set, PROBLEM_OWNER, profile,
+                    problems);
 }
 
 static bool
 holds_lease(void *aux, const char *key UNUSED)
 {
-    return lease_held(((struct leader *) aux)->lease);
+    return lease_held(((struct profiles_leader *) aux)->lease);
 }
 
 static bool
 begin_write(void *aux, const char *key, struct profile_request *request)
 {
-    struct leader *leader = aux;
-    bool wanted = planner_begin(leader->planner, key, clock_wall(), request);
+    struct profiles_leader *leader = aux;
+    bool wanted = profile_planner_begin(leader->planner, key, clock_wall(), request);
     plan_soon(leader);
     return wanted;
 }
@@ -180,17 +182,19 @@ begin_write(void *aux, const char *key, struct profile_request *request)
 static void
 end_write(void *aux, const char *key, bool overtaken)
 {
-    struct leader *leader = aux;
-    planner_end(leader->planner, key, overtaken, clock_wall());
+    struct profiles_leader *leader = aux;
+    profile_planner_end(leader->planner, key, overtaken, clock_wall());
     timer_within(&leader->timer, GATHER);
 }
 
-struct leader *
-leader_create(struct agent *agent, const struct lease *lease, void (*changed)(void *aux), void *aux)
+struct profiles_leader *
+profiles_leader_create(struct agent *agent, const struct lease *lease, void (*changed)(void *aux),
+                       void *aux)
 {
-    struct leader *leader = xmalloc(sizeof *leader);
-    *leader = (struct leader){.agent = agent, .lease = lease, .changed = changed, .aux = aux};
-    struct sender_spec sender = {
+    struct profiles_leader *leader = xmalloc(sizeof *leader);
+    *leader =
+        (struct profiles_leader){.agent = agent, .lease = lease, .changed = changed, .aux = aux};
+    struct profile_writer_spec writer = {
         .concurrency = 8,
         .allowed = holds_lease,
         .begin = begin_write,
@@ -198,50 +202,50 @@ leader_create(struct agent *agent, const struct lease *lease, void (*changed)(vo
         .error_changed = announce,
         .aux = leader,
     };
-    leader->sender = sender_create(agent, &sender);
-    leader->planner =
-        planner_create(&(struct planner_spec){config_check_live, submit, judged, leader});
+    leader->writer = profile_writer_create(agent, &writer);
+    leader->planner = profile_planner_create(
+        &(struct profile_planner_spec){config_check_live, submit, judged, leader});
     timer_init(&leader->timer, agent->loop, plan, leader);
     start_watches(leader);
     return leader;
 }
 
 void
-leader_destroy(struct leader *leader)
+profiles_leader_destroy(struct profiles_leader *leader)
 {
     if (leader) {
         timer_stop(&leader->timer);
-        sender_destroy(leader->sender);
-        planner_destroy(leader->planner);
+        profile_writer_destroy(leader->writer);
+        profile_planner_destroy(leader->planner);
         for (size_t i = 0; i < N_WATCHES; i++) {
             informer_destroy(leader->watches[i]);
         }
-        board_clear(leader->agent->board, BOARD_JOB);
+        problem_set_clear(leader->agent->problem_set, PROBLEM_OWNER);
         free(leader);
     }
 }
 
 /* A write that the server refuses is a failure to show, not something to wait for. */
 bool
-leader_synced(const struct leader *leader)
+profiles_leader_synced(const struct profiles_leader *leader)
 {
-    return leader_listed(leader) &&
-           (planner_is_settled(leader->planner) || sender_error(leader->sender));
+    return profiles_leader_listed(leader) &&
+           (profile_planner_is_settled(leader->planner) || profile_writer_error(leader->writer));
 }
 
 const char *
-leader_error(const struct leader *leader)
+profiles_leader_error(const struct profiles_leader *leader)
 {
     for (size_t i = 0; i < N_WATCHES; i++) {
         if (profile_watch_error(leader->watches[i])) {
             return profile_watch_error(leader->watches[i]);
         }
     }
-    return sender_error(leader->sender);
+    return profile_writer_error(leader->writer);
 }
 
 bool
-leader_denied(const struct leader *leader)
+profiles_leader_denied(const struct profiles_leader *leader)
 {
     for (size_t i = 0; i < N_WATCHES; i++) {
         if (informer_error_status(leader->watches[i]) == 403) {

@@ -12,7 +12,7 @@
 /* While more answers are on their way, compiling for each would be wasted. */
 #define BATCH_DELAY 100
 
-struct reading {
+struct name_reading {
     struct catalog_name name;
     bool malformed;
 };
@@ -27,9 +27,9 @@ name_destroy(void *name)
 }
 
 static void
-read_instance(void *aux, const struct split_item *item)
+read_instance(void *aux, const struct json_stream_item *item)
 {
-    struct reading *reading = aux;
+    struct name_reading *reading = aux;
     AUTO_JSON json_object *instance = js_parse(item->text, item->length, NULL);
     reading->malformed |= item->name || !js_object(instance, "");
     catalog_name_add(&reading->name, instance);
@@ -45,71 +45,73 @@ is_same(const struct catalog_name *a, const struct catalog_name *b)
 static void
 on_instances(void *aux, const struct http_reply *reply, const char *error)
 {
-    struct write *write = aux;
-    struct term *term = write->aux;
-    struct reading reading = {0};
+    struct work_item *item = aux;
+    struct routes_leader *leader = item->aux;
+    struct name_reading reading = {0};
     if (error || reply->body[strspn(reply->body, " \r\n")] != '[' ||
-        !split_all(reply->body, reply->length, read_instance, &reading) || reading.malformed) {
-        AUTO_FREE char *failure = xasprintf("cannot look up %s in the catalog: %s", write->key,
+        !json_stream_all(reply->body, reply->length, read_instance, &reading) ||
+        reading.malformed) {
+        AUTO_FREE char *failure = xasprintf("cannot look up %s in the catalog: %s", item->key,
                                             str_or(error, "the reply is not a list of instances"));
         catalog_name_clear(&reading.name);
-        term_retry_after(write, reply->retry_after, failure);
+        routes_leader_retry_after(item, reply->retry_after, failure);
         return;
     }
 
     struct catalog_name *name = xmalloc(sizeof *name);
     *name = reading.name;
-    struct catalog_name *old = dict_put(&term->catalog, write->key, name);
+    struct catalog_name *old = dict_put(&leader->catalog, item->key, name);
     if (!is_same(old, name)) {
-        review_within(term, writer_pending(term->lookups) > 1 ? BATCH_DELAY : 0, true);
+        routes_reconcile_within(leader, worker_pending(leader->lookups) > 1 ? BATCH_DELAY : 0,
+                                true);
     }
     name_destroy(old);
-    term_finish(write, WRITE_DONE, NULL);
+    routes_leader_finish(item, WORK_DONE, NULL);
 }
 
 static void
-look_up(struct write *write)
+look_up(struct work_item *item)
 {
     AUTO_TEXT struct text path = {0};
     text_puts(&path, "/v1/catalog/service/");
-    text_put_url(&path, write->key);
-    term_send(write->aux, &write->calls,
-              (struct consul_request){.path = path.data, .max_body = MAX_CATALOG_BYTES},
-              on_instances, write);
+    text_put_url(&path, item->key);
+    routes_leader_send(item->aux, &item->calls,
+                       (struct consul_request){.path = path.data, .max_body = MAX_CATALOG_BYTES},
+                       on_instances, item);
 }
 
-struct writer *
-catalog_create_writer(struct term *term)
+struct worker *
+catalog_create_worker(struct routes_leader *leader)
 {
-    struct writer_spec spec = {.job = ROUTES_JOB, .concurrency = 3, .run = look_up, .aux = term};
-    return writer_create(term->agent->queue, &spec);
+    struct worker_spec spec = {.job = ROUTES_JOB, .concurrency = 3, .run = look_up, .aux = leader};
+    return worker_create(leader->agent->queue, &spec);
 }
 
 void
-catalog_refresh(struct term *term, bool all)
+catalog_refresh(struct routes_leader *leader, bool all)
 {
-    const struct dict *wanted = &term->plan->names;
-    DICT_FOR_EACH (name, &term->looked_up) {
+    const struct dict *wanted = &leader->plan->names;
+    DICT_FOR_EACH (name, &leader->looked_up) {
         if (!dict_has(wanted, name->key)) {
-            writer_cancel(term->lookups, name->key);
-            free(dict_remove(&term->failures, name->key));
-            name_destroy(dict_remove(&term->catalog, name->key));
-            dict_remove(&term->looked_up, name->key);
+            worker_cancel(leader->lookups, name->key);
+            free(dict_remove(&leader->failures, name->key));
+            name_destroy(dict_remove(&leader->catalog, name->key));
+            dict_remove(&leader->looked_up, name->key);
         }
     }
     DICT_FOR_EACH (name, wanted) {
-        if (!dict_has(&term->looked_up, name->key)) {
-            dict_put(&term->looked_up, name->key, NULL);
-            writer_submit_urgent(term->lookups, name->key);
+        if (!dict_has(&leader->looked_up, name->key)) {
+            dict_put(&leader->looked_up, name->key, NULL);
+            worker_submit_urgent(leader->lookups, name->key);
         } else if (all) {
-            writer_submit(term->lookups, name->key);
+            worker_submit(leader->lookups, name->key);
         }
     }
 }
 
 void
-catalog_clear(struct term *term)
+catalog_clear(struct routes_leader *leader)
 {
-    dict_clear(&term->catalog, name_destroy);
-    dict_clear(&term->looked_up, NULL);
+    dict_clear(&leader->catalog, name_destroy);
+    dict_clear(&leader->looked_up, NULL);
 }

@@ -18,108 +18,110 @@
 #define LONGEST_REST SECONDS(3)
 
 static bool
-is_needed(const struct term *term)
+is_needed(const struct routes_leader *leader)
 {
-    return consul_supports(consul_client_version(term->agent->consul), CONSUL_ROUTES);
+    return consul_supports(consul_client_version(leader->agent->consul), CONSUL_ROUTES);
 }
 
 static void
-fail(struct feed *feed, const char *cause, int64_t retry_after)
+fail(struct entry_watch *watch, const char *cause, int64_t retry_after)
 {
-    struct term *term = feed->term;
-    feed->failing_since = feed->error ? feed->failing_since : clock_now();
-    xreplace(&feed->error, xasprintf("cannot list %s: %s", entry_kind_name(feed->kind), cause));
-    feed->index = 0;
-    int64_t delay = backoff_next(&feed->backoff, &term->rng, 200, SECONDS(5));
-    timer_set(&feed->timer, MAX(delay, retry_after));
-    term->changed(term->aux);
+    struct routes_leader *leader = watch->leader;
+    watch->failing_since = watch->error ? watch->failing_since : clock_now();
+    xreplace(&watch->error, xasprintf("cannot list %s: %s", entry_kind_name(watch->kind), cause));
+    watch->index = 0;
+    int64_t delay = backoff_next(&watch->backoff, &leader->rng, 200, SECONDS(5));
+    timer_set(&watch->timer, MAX(delay, retry_after));
+    leader->changed(leader->aux);
 }
 
 static void
 on_list(void *aux, const struct http_reply *reply, const char *error)
 {
-    struct feed *feed = aux;
-    struct term *term = feed->term;
-    struct mirror_changes before = mirror_changes(term->mirror);
-    enum mirror_listing listing =
-        error ? MIRROR_MALFORMED
-              : mirror_take_list(term->mirror, feed->kind, feed->stamp, reply->body, reply->length);
-    if (listing == MIRROR_MALFORMED) {
-        fail(feed, str_or(error, "the reply is not a list of such entries"), reply->retry_after);
+    struct entry_watch *watch = aux;
+    struct routes_leader *leader = watch->leader;
+    struct entry_cache_changes before = entry_cache_changes(leader->entry_cache);
+    enum entry_cache_listing listing =
+        error ? ENTRY_CACHE_MALFORMED
+              : entry_cache_take_list(leader->entry_cache, watch->kind, watch->stamp, reply->body,
+                                      reply->length);
+    if (listing == ENTRY_CACHE_MALFORMED) {
+        fail(watch, str_or(error, "the reply is not a list of such entries"), reply->retry_after);
         return;
     }
 
-    struct mirror_changes after = mirror_changes(term->mirror);
-    if (!feed->listed || feed->error || after.ours != before.ours ||
+    struct entry_cache_changes after = entry_cache_changes(leader->entry_cache);
+    if (!watch->listed || watch->error || after.ours != before.ours ||
         after.foreign != before.foreign) {
-        review_within(term, 0, !feed->listed);
+        routes_reconcile_within(leader, 0, !watch->listed);
     }
-    feed->listed = true;
-    xreplace(&feed->error, NULL);
-    backoff_reset(&feed->backoff);
+    watch->listed = true;
+    xreplace(&watch->error, NULL);
+    backoff_reset(&watch->backoff);
 
-    feed->index = listing == MIRROR_OVERTAKEN ? 0 : MAX(reply->index, 1);
+    watch->index = listing == ENTRY_CACHE_OVERTAKEN ? 0 : MAX(reply->index, 1);
     int64_t rest = SHORTEST_REST + (int64_t) (reply->length / BYTES_PER_MS_OF_REST);
-    timer_set(&feed->timer, reply->index ? MIN(rest, LONGEST_REST) : LONGEST_REST);
+    timer_set(&watch->timer, reply->index ? MIN(rest, LONGEST_REST) : LONGEST_REST);
 }
 
 static void
 ask(void *aux)
 {
-    struct feed *feed = aux;
-    struct term *term = feed->term;
+    struct entry_watch *watch = aux;
+    struct routes_leader *leader = watch->leader;
     AUTO_TEXT struct text path = {0};
-    text_format(&path, "/v1/config/%s", entry_kind_name(feed->kind));
-    if (feed->index) {
-        text_format(&path, "?index=%" PRIu64 "&wait=%ds", feed->index, WAIT_SECONDS);
+    text_format(&path, "/v1/config/%s", entry_kind_name(watch->kind));
+    if (watch->index) {
+        text_format(&path, "?index=%" PRIu64 "&wait=%ds", watch->index, WAIT_SECONDS);
     }
-    feed->stamp = mirror_stamp(term->mirror);
+    watch->stamp = entry_cache_stamp(leader->entry_cache);
 
     /* The one proxy-defaults entry is in Consul's default namespace, and holds for them all. */
-    term_send(term, &feed->calls,
-              (struct consul_request){.path = path.data,
-                                      .ns = feed->kind == ENTRY_PROXY_DEFAULTS ? "default" : NULL,
-                                      .timeout = feed->index ? WAIT_TIMEOUT : LIST_TIMEOUT,
-                                      .max_body = MAX_LIST_BYTES,
-                                      .blocking = true},
-              on_list, feed);
+    routes_leader_send(
+        leader, &watch->calls,
+        (struct consul_request){.path = path.data,
+                                .ns = watch->kind == ENTRY_PROXY_DEFAULTS ? "default" : NULL,
+                                .timeout = watch->index ? WAIT_TIMEOUT : LIST_TIMEOUT,
+                                .max_body = MAX_LIST_BYTES,
+                                .blocking = true},
+        on_list, watch);
 }
 
 void
-feeds_init(struct term *term)
+entry_watches_init(struct routes_leader *leader)
 {
     for (enum entry_kind kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        struct feed *feed = &term->feeds[kind];
-        *feed = (struct feed){.term = term, .kind = kind};
-        timer_init(&feed->timer, term->agent->loop, ask, feed);
+        struct entry_watch *watch = &leader->entry_watches[kind];
+        *watch = (struct entry_watch){.leader = leader, .kind = kind};
+        timer_init(&watch->timer, leader->agent->loop, ask, watch);
     }
 }
 
 static void
-stop(struct feed *feed)
+stop(struct entry_watch *watch)
 {
-    calls_cancel(&feed->calls);
-    timer_stop(&feed->timer);
-    feed->index = 0;
+    calls_cancel(&watch->calls);
+    timer_stop(&watch->timer);
+    watch->index = 0;
 }
 
 void
-feeds_clear(struct term *term)
+entry_watches_clear(struct routes_leader *leader)
 {
     for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        stop(&term->feeds[kind]);
-        xreplace(&term->feeds[kind].error, NULL);
-        term->feeds[kind].listed = false;
+        stop(&leader->entry_watches[kind]);
+        xreplace(&leader->entry_watches[kind].error, NULL);
+        leader->entry_watches[kind].listed = false;
     }
 }
 
 void
-feeds_restart(struct term *term)
+entry_watches_restart(struct routes_leader *leader)
 {
-    feeds_clear(term);
+    entry_watches_clear(leader);
     for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        if (consul_client_ready(term->agent->consul) && is_needed(term)) {
-            timer_set(&term->feeds[kind].timer, 0);
+        if (consul_client_ready(leader->agent->consul) && is_needed(leader)) {
+            timer_set(&leader->entry_watches[kind].timer, 0);
         }
     }
 }
@@ -127,35 +129,35 @@ feeds_restart(struct term *term)
 /* The reply to a write can arrive after a list that already shows a later change to that entry,
  * and no query would then wake to put it right. */
 void
-feeds_confirm(struct term *term)
+entry_watches_confirm(struct routes_leader *leader)
 {
     for (enum entry_kind kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        struct feed *feed = &term->feeds[kind];
-        if (feed->listed && feed->index && !mirror_is_confirmed(term->mirror, kind)) {
-            stop(feed);
-            timer_set(&feed->timer, 0);
+        struct entry_watch *watch = &leader->entry_watches[kind];
+        if (watch->listed && watch->index && !entry_cache_is_confirmed(leader->entry_cache, kind)) {
+            stop(watch);
+            timer_set(&watch->timer, 0);
         }
     }
 }
 
 bool
-feeds_are_listed(const struct term *term)
+entry_watches_are_listed(const struct routes_leader *leader)
 {
-    for (int kind = 0; is_needed(term) && kind < N_ENTRY_KINDS; kind++) {
-        if (!term->feeds[kind].listed) {
+    for (int kind = 0; is_needed(leader) && kind < N_ENTRY_KINDS; kind++) {
+        if (!leader->entry_watches[kind].listed) {
             return false;
         }
     }
-    return consul_client_ready(term->agent->consul);
+    return consul_client_ready(leader->agent->consul);
 }
 
 int64_t
-feeds_outage(const struct term *term)
+entry_watches_outage(const struct routes_leader *leader)
 {
     int64_t now = clock_now(), longest = 0;
     for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        if (term->feeds[kind].error) {
-            longest = MAX(longest, now - term->feeds[kind].failing_since);
+        if (leader->entry_watches[kind].error) {
+            longest = MAX(longest, now - leader->entry_watches[kind].failing_since);
         }
     }
     return longest;

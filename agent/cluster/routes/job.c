@@ -18,7 +18,7 @@ struct routes {
     struct component *component;
     struct informer *probe; /* Tells whether HTTPRoutes are served.  NULL if the job is off. */
     struct lease *lease;    /* NULL unless they are. */
-    struct term *term;      /* NULL unless it is held. */
+    struct routes_leader *leader; /* NULL unless it is held. */
 
     struct timer step;
     struct hook on_consul, on_leases;
@@ -45,8 +45,8 @@ static void
 on_consul(void *aux, const void *event UNUSED)
 {
     struct routes *routes = aux;
-    if (routes->term) {
-        term_relist(routes->term);
+    if (routes->leader) {
+        routes_leader_relist(routes->leader);
     }
     step_soon(routes);
 }
@@ -56,7 +56,7 @@ static const char *
 inability(const struct routes *routes)
 {
     const struct agent *agent = routes->agent;
-    int64_t grace = routes->term ? agent->settings->redis.lease_ttl : 1;
+    int64_t grace = routes->leader ? agent->settings->redis.lease_ttl : 1;
     return agent->settings->dry_run                       ? "sync.dry_run is on"
            : agent->profiles == PROFILES_UNREAD           ? "the node's profiles are not read yet"
            : consul_client_outage(agent->consul) >= grace ? "Consul is not answering"
@@ -76,19 +76,19 @@ static void PRINTF_LIKE(3, 4)
 }
 
 static void
-report_term(struct routes *routes)
+report_leader(struct routes *routes)
 {
-    const struct term *term = routes->term;
-    if (term_error(term)) {
-        set_state(routes, COMPONENT_FAILING, "%s", term_error(term));
-    } else if (!term->plan) {
+    const struct routes_leader *leader = routes->leader;
+    if (routes_leader_error(leader)) {
+        set_state(routes, COMPONENT_FAILING, "%s", routes_leader_error(leader));
+    } else if (!leader->plan) {
         set_state(routes, COMPONENT_STARTING, "holds the lease, and is listing");
-    } else if (term->plan->unsupported.reason) {
-        set_state(routes, COMPONENT_IDLE, "%s", term->plan->unsupported.message);
+    } else if (leader->plan->unsupported.reason) {
+        set_state(routes, COMPONENT_IDLE, "%s", leader->plan->unsupported.message);
     } else {
         set_state(routes, COMPONENT_OK, "holds the lease");
     }
-    if (term_is_synced(term) && !term_error(term)) {
+    if (routes_leader_is_synced(leader) && !routes_leader_error(leader)) {
         metrics_mark_synced(routes->agent->metrics, ROUTES_JOB);
     }
 }
@@ -97,8 +97,8 @@ static void
 report(struct routes *routes)
 {
     const struct agent *agent = routes->agent;
-    if (routes->term) {
-        report_term(routes);
+    if (routes->leader) {
+        report_leader(routes);
     } else if (!routes->probe) {
         set_state(routes, COMPONENT_OFF, "%s",
                   agent->settings->routes.enabled ? "redis.url is not set"
@@ -125,20 +125,20 @@ report(struct routes *routes)
 }
 
 static void
-end_term(struct routes *routes)
+stop_leading(struct routes *routes)
 {
-    if (routes->term) {
-        term_destroy(STEAL(routes->term));
+    if (routes->leader) {
+        routes_leader_destroy(STEAL(routes->leader));
         kube_probe_every(routes->agent->kube, ROUTES_JOB, 0);
     }
 }
 
 /* Consul answers our probes even when it is cut off from its servers. */
 static void
-check_feeds(struct routes *routes, int64_t ttl)
+check_entry_watches(struct routes *routes, int64_t ttl)
 {
-    if (routes->term && feeds_outage(routes->term) >= ttl) {
-        xreplace(&routes->failure, xstrdup(term_error(routes->term)));
+    if (routes->leader && entry_watches_outage(routes->leader) >= ttl) {
+        xreplace(&routes->failure, xstrdup(routes_leader_error(routes->leader)));
         routes->stand_back_until = clock_now() + STAND_BACK_TTLS * ttl;
     } else if (clock_now() >= routes->stand_back_until) {
         xreplace(&routes->failure, NULL);
@@ -151,11 +151,11 @@ step(void *aux)
     struct routes *routes = aux;
     struct agent *agent = routes->agent;
     int64_t ttl = agent->settings->redis.lease_ttl;
-    check_feeds(routes, ttl);
+    check_entry_watches(routes, ttl);
 
     bool served = routes->probe && informer_listed(routes->probe);
     if (!served || inability(routes) || !lease_held(routes->lease)) {
-        end_term(routes);
+        stop_leading(routes);
     }
     if (!served) {
         lease_drop(STEAL(routes->lease));
@@ -166,13 +166,13 @@ step(void *aux)
     if (routes->lease) {
         bool able = !inability(routes);
         lease_set_able(routes->lease, able);
-        if (able && !routes->term && lease_held(routes->lease)) {
-            routes->term = term_create(agent, routes->lease, step_soon, routes);
+        if (able && !routes->leader && lease_held(routes->lease)) {
+            routes->leader = routes_leader_create(agent, routes->lease, step_soon, routes);
             kube_probe_every(agent->kube, ROUTES_JOB, ttl / 3);
         }
 
         /* Nothing announces that an outage has grown long, or that Kubernetes is back. */
-        if (routes->term || !able) {
+        if (routes->leader || !able) {
             timer_within(&routes->step, ttl / 3);
         }
     }
@@ -187,7 +187,7 @@ create(struct agent *agent)
     routes->component = health_add(agent->health, ROUTES_JOB);
     timer_init(&routes->step, agent->loop, step, routes);
     if (agent->settings->routes.enabled && leases_enabled(agent->leases)) {
-        struct informer_spec spec = {.kind = term_kind(WATCH_ROUTES),
+        struct informer_spec spec = {.kind = routes_leader_kind(WATCH_ROUTES),
                                      .name = INFORMER_NO_OBJECT,
                                      .optional = true,
                                      .quiet = true,
@@ -205,7 +205,7 @@ static void
 destroy(void *job)
 {
     struct routes *routes = job;
-    end_term(routes);
+    stop_leading(routes);
     lease_drop(routes->lease);
     informer_destroy(routes->probe);
     hook_remove(&routes->on_consul);
@@ -220,8 +220,8 @@ static bool
 synced(const void *job)
 {
     const struct routes *routes = job;
-    if (routes->term) {
-        return term_is_synced(routes->term);
+    if (routes->leader) {
+        return routes_leader_is_synced(routes->leader);
     }
     return routes->state != COMPONENT_STARTING && routes->state != COMPONENT_FAILING &&
            !lease_held(routes->lease);
@@ -230,18 +230,18 @@ synced(const void *job)
 static json_object *
 list(void *job)
 {
-    return show_routes(((struct routes *) job)->term);
+    return show_routes(((struct routes *) job)->leader);
 }
 
 static void
 count(const void *job, json_object *counts)
 {
-    show_counts(((const struct routes *) job)->term, counts);
+    show_counts(((const struct routes *) job)->leader, counts);
 }
 
 /* An explanation that waits for the API server.  It is a call in the asker's set, so that it is
  * freed if the asker goes away. */
-struct question {
+struct route_question {
     struct call call;
     struct calls calls;
     json_object *explanation;
@@ -252,7 +252,7 @@ struct question {
 static void
 question_destroy(struct call *call)
 {
-    struct question *question = CONTAINER_OF(call, struct question, call);
+    struct route_question *question = CONTAINER_OF(call, struct route_question, call);
     calls_cancel(&question->calls);
     json_object_put(question->explanation);
     free(question);
@@ -261,7 +261,7 @@ question_destroy(struct call *call)
 static void
 on_route(void *aux, const struct kube_reply *reply)
 {
-    struct question *question = aux;
+    struct route_question *question = aux;
     json_object *explanation = STEAL(question->explanation);
     if (reply->error) {
         explanation_step(explanation, "route", false, "%s",
@@ -280,8 +280,8 @@ explain(void *job, const char *ns, const char *name, struct calls *calls, explai
         void *aux)
 {
     struct routes *routes = job;
-    if (routes->term && term_is_informed(routes->term)) {
-        done(aux, show_explanation(routes->term, ns, name));
+    if (routes->leader && routes_leader_is_informed(routes->leader)) {
+        done(aux, show_explanation(routes->leader, ns, name));
         return;
     }
 
@@ -294,11 +294,11 @@ explain(void *job, const char *ns, const char *name, struct calls *calls, explai
     }
     explanation_advise(explanation, "This is read from the route's status. For its rules, ask on "
                                     "the node that holds the routes lease.");
-    struct question *question = xcalloc(1, sizeof *question);
-    *question = (struct question){.explanation = explanation, .done = done, .aux = aux};
+    struct route_question *question = xcalloc(1, sizeof *question);
+    *question = (struct route_question){.explanation = explanation, .done = done, .aux = aux};
     call_join(&question->call, calls, question_destroy);
-    kube_get(routes->agent->kube, &question->calls, term_kind(WATCH_ROUTES), ns, name, on_route,
-             question);
+    kube_get(routes->agent->kube, &question->calls, routes_leader_kind(WATCH_ROUTES), ns, name,
+             on_route, question);
 }
 
 const struct job_class routes_job = {

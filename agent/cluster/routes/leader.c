@@ -23,7 +23,7 @@ static const struct {
 };
 
 const struct kube_kind *
-term_kind(enum watched which)
+routes_leader_kind(enum watched which)
 {
     return &watched[which].kind;
 }
@@ -44,47 +44,48 @@ alters_plan(enum watched which, const struct meta *old, const struct meta *now)
 static void
 on_change(void *aux, const char *key, const void *old, const void *now)
 {
-    struct term_watch *watch = aux;
-    enum watched which = (enum watched)(watch - watch->term->watches);
+    struct routes_watch *watch = aux;
+    enum watched which = (enum watched)(watch - watch->leader->watches);
     if (alters_plan(which, old, now)) {
-        if (watch->term->plan) {
+        if (watch->leader->plan) {
             dict_put(&watch->changed, key, NULL);
         }
-        review_within(watch->term, 0, true);
+        routes_reconcile_within(watch->leader, 0, true);
     } else if (which <= WATCH_ROUTES) {
-        review_within(watch->term, REVIEW_LATER, false);
+        routes_reconcile_within(watch->leader, RECONCILE_LATER, false);
     }
 }
 
 static const struct meta *
-cluster_namespace(const struct term *term)
+cluster_namespace(const struct routes_leader *leader)
 {
-    return informer_get(term->watches[WATCH_NAMESPACES].informer, NULL, ENTRY_CLUSTER_NAMESPACE);
+    return informer_get(leader->watches[WATCH_NAMESPACES].informer, NULL, ENTRY_CLUSTER_NAMESPACE);
 }
 
 static void
 on_state(void *aux)
 {
-    struct term *term = ((struct term_watch *) aux)->term;
-    if (!term->mirror && cluster_namespace(term)) {
-        term->mirror = mirror_create(cluster_namespace(term)->uid);
-        feeds_restart(term);
+    struct routes_leader *leader = ((struct routes_watch *) aux)->leader;
+    if (!leader->entry_cache && cluster_namespace(leader)) {
+        leader->entry_cache = entry_cache_create(cluster_namespace(leader)->uid);
+        entry_watches_restart(leader);
     }
-    review_within(term, 0, true);
+    routes_reconcile_within(leader, 0, true);
 }
 
-struct term *
-term_create(struct agent *agent, struct lease *lease, void (*changed)(void *aux), void *aux)
+struct routes_leader *
+routes_leader_create(struct agent *agent, struct lease *lease, void (*changed)(void *aux),
+                     void *aux)
 {
-    struct term *term = xmalloc(sizeof *term);
-    *term = (struct term){
+    struct routes_leader *leader = xmalloc(sizeof *leader);
+    *leader = (struct routes_leader){
         .agent = agent, .lease = lease, .changed = changed, .aux = aux, .rng = clock_rng()};
-    term->lookups = catalog_create_writer(term);
-    term->parents = entries_create_parent_writer(term);
-    term->orphans = entries_create_orphan_writer(term);
-    term->statuses = statuses_create_writer(term);
-    feeds_init(term);
-    review_init(term);
+    leader->lookups = catalog_create_worker(leader);
+    leader->parents = entries_create_parent_worker(leader);
+    leader->orphans = entries_create_orphan_worker(leader);
+    leader->statuses = statuses_create_worker(leader);
+    entry_watches_init(leader);
+    routes_reconcile_init(leader);
 
     for (enum watched which = 0; which < N_WATCHED; which++) {
         struct informer_spec spec = {
@@ -95,143 +96,143 @@ term_create(struct agent *agent, struct lease *lease, void (*changed)(void *aux)
             .quiet = true,
             .changed = on_change,
             .state_changed = on_state,
-            .aux = &term->watches[which],
+            .aux = &leader->watches[which],
         };
-        term->watches[which].term = term;
-        term->watches[which].informer = informer_create(agent->kube, &spec);
+        leader->watches[which].leader = leader;
+        leader->watches[which].informer = informer_create(agent->kube, &spec);
     }
-    return term;
+    return leader;
 }
 
 void
-term_destroy(struct term *term)
+routes_leader_destroy(struct routes_leader *leader)
 {
-    if (!term) {
+    if (!leader) {
         return;
     }
-    writer_destroy(term->lookups);
-    writer_destroy(term->parents);
-    writer_destroy(term->orphans);
-    writer_destroy(term->statuses);
+    worker_destroy(leader->lookups);
+    worker_destroy(leader->parents);
+    worker_destroy(leader->orphans);
+    worker_destroy(leader->statuses);
     for (enum watched which = 0; which < N_WATCHED; which++) {
-        informer_destroy(term->watches[which].informer);
-        dict_clear(&term->watches[which].changed, NULL);
+        informer_destroy(leader->watches[which].informer);
+        dict_clear(&leader->watches[which].changed, NULL);
     }
-    feeds_clear(term);
-    catalog_clear(term);
-    review_clear(term);
-    mirror_destroy(term->mirror);
-    dict_clear(&term->failures, free);
-    board_clear(term->agent->board, ROUTES_JOB);
-    free(term);
+    entry_watches_clear(leader);
+    catalog_clear(leader);
+    routes_reconcile_clear(leader);
+    entry_cache_destroy(leader->entry_cache);
+    dict_clear(&leader->failures, free);
+    problem_set_clear(leader->agent->problem_set, ROUTES_JOB);
+    free(leader);
 }
 
 void
-term_relist(struct term *term)
+routes_leader_relist(struct routes_leader *leader)
 {
-    if (term->mirror) {
-        feeds_restart(term);
+    if (leader->entry_cache) {
+        entry_watches_restart(leader);
     }
-    review_within(term, 0, true);
+    routes_reconcile_within(leader, 0, true);
 }
 
 bool
-term_is_informed(const struct term *term)
+routes_leader_is_informed(const struct routes_leader *leader)
 {
     for (enum watched which = 0; which < N_WATCHED; which++) {
-        const struct informer *informer = term->watches[which].informer;
+        const struct informer *informer = leader->watches[which].informer;
         if (!informer_listed(informer) && (which == WATCH_ROUTES || !informer_missing(informer))) {
             return false;
         }
     }
-    return term->mirror && feeds_are_listed(term);
+    return leader->entry_cache && entry_watches_are_listed(leader);
 }
 
 bool
-term_is_synced(const struct term *term)
+routes_leader_is_synced(const struct routes_leader *leader)
 {
-    return term->plan && term_is_informed(term) && !timer_is_set(&term->review) &&
-           !writer_pending(term->lookups) && !writer_pending(term->parents) &&
-           !writer_pending(term->orphans) && !writer_pending(term->statuses);
+    return leader->plan && routes_leader_is_informed(leader) && !timer_is_set(&leader->reconcile) &&
+           !worker_pending(leader->lookups) && !worker_pending(leader->parents) &&
+           !worker_pending(leader->orphans) && !worker_pending(leader->statuses);
 }
 
 const char *
-term_error(const struct term *term)
+routes_leader_error(const struct routes_leader *leader)
 {
     for (enum watched which = 0; which < N_WATCHED; which++) {
-        if (informer_error(term->watches[which].informer)) {
-            return informer_error(term->watches[which].informer);
+        if (informer_error(leader->watches[which].informer)) {
+            return informer_error(leader->watches[which].informer);
         }
     }
-    if (!term->mirror && informer_listed(term->watches[WATCH_NAMESPACES].informer)) {
+    if (!leader->entry_cache && informer_listed(leader->watches[WATCH_NAMESPACES].informer)) {
         return "there is no Namespace " ENTRY_CLUSTER_NAMESPACE ", whose UID marks our entries";
     }
     for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        if (term->feeds[kind].error) {
-            return term->feeds[kind].error;
+        if (leader->entry_watches[kind].error) {
+            return leader->entry_watches[kind].error;
         }
     }
-    return dict_count(&term->failures) ? dict_first(&term->failures)->value : NULL;
+    return dict_count(&leader->failures) ? dict_first(&leader->failures)->value : NULL;
 }
 
 struct route_inputs
-term_inputs(const struct term *term)
+routes_leader_inputs(const struct routes_leader *leader)
 {
-    const struct settings *settings = term->agent->settings;
+    const struct settings *settings = leader->agent->settings;
     return (struct route_inputs){
-        .classes = informer_objects(term->watches[WATCH_CLASSES].informer),
-        .gateways = informer_objects(term->watches[WATCH_GATEWAYS].informer),
-        .routes = informer_objects(term->watches[WATCH_ROUTES].informer),
-        .grants = informer_objects(term->watches[WATCH_GRANTS].informer),
-        .policies = informer_objects(term->watches[WATCH_POLICIES].informer),
-        .services = informer_objects(term->watches[WATCH_SERVICES].informer),
-        .namespaces = informer_objects(term->watches[WATCH_NAMESPACES].informer),
-        .cluster = mirror_cluster(term->mirror),
-        .version = consul_client_version(term->agent->consul),
+        .classes = informer_objects(leader->watches[WATCH_CLASSES].informer),
+        .gateways = informer_objects(leader->watches[WATCH_GATEWAYS].informer),
+        .routes = informer_objects(leader->watches[WATCH_ROUTES].informer),
+        .grants = informer_objects(leader->watches[WATCH_GRANTS].informer),
+        .policies = informer_objects(leader->watches[WATCH_POLICIES].informer),
+        .services = informer_objects(leader->watches[WATCH_SERVICES].informer),
+        .namespaces = informer_objects(leader->watches[WATCH_NAMESPACES].informer),
+        .cluster = entry_cache_cluster(leader->entry_cache),
+        .version = consul_client_version(leader->agent->consul),
         .mirrors_namespaces = settings->sync.namespaces && settings->sync.namespace_mirroring,
         .unmatched_to_parent = settings->routes.unmatched == UNMATCHED_PARENT,
-        .mirror = term->mirror,
-        .catalog = &term->catalog,
+        .entry_cache = leader->entry_cache,
+        .catalog = &leader->catalog,
     };
 }
 
 bool
-term_may_write(void *aux, const char *key UNUSED)
+routes_leader_may_write(void *aux, const char *key UNUSED)
 {
-    const struct term *term = aux;
-    return lease_held(term->lease);
+    const struct routes_leader *leader = aux;
+    return lease_held(leader->lease);
 }
 
 static void
-note_failure(struct term *term, const char *key, const char *failure)
+note_failure(struct routes_leader *leader, const char *key, const char *failure)
 {
-    free(failure ? dict_put(&term->failures, key, xstrdup(failure))
-                 : dict_remove(&term->failures, key));
+    free(failure ? dict_put(&leader->failures, key, xstrdup(failure))
+                 : dict_remove(&leader->failures, key));
 }
 
 void
-term_finish(struct write *write, enum write_outcome outcome, const char *failure)
+routes_leader_finish(struct work_item *item, enum work_outcome outcome, const char *failure)
 {
-    struct term *term = write->aux;
-    note_failure(term, write->key, failure);
-    write_finish(write, outcome);
-    term->changed(term->aux);
+    struct routes_leader *leader = item->aux;
+    note_failure(leader, item->key, failure);
+    work_finish(item, outcome);
+    leader->changed(leader->aux);
 }
 
 void
-term_retry_after(struct write *write, int64_t delay, const char *failure)
+routes_leader_retry_after(struct work_item *item, int64_t delay, const char *failure)
 {
-    struct term *term = write->aux;
-    note_failure(term, write->key, failure);
-    write_retry_after(write, delay);
-    term->changed(term->aux);
+    struct routes_leader *leader = item->aux;
+    note_failure(leader, item->key, failure);
+    work_retry_after(item, delay);
+    leader->changed(leader->aux);
 }
 
 void
-term_send(struct term *term, struct calls *calls, struct consul_request request,
-          consul_done_fn *done, void *aux)
+routes_leader_send(struct routes_leader *leader, struct calls *calls, struct consul_request request,
+                   consul_done_fn *done, void *aux)
 {
-    const struct sync_options *sync = &term->agent->settings->sync;
+    const struct sync_options *sync = &leader->agent->settings->sync;
     request.ns = sync->namespaces ? str_or(request.ns, sync->destination_namespace) : NULL;
-    consul_send(term->agent->consul, calls, &request, done, aux);
+    consul_send(leader->agent->consul, calls, &request, done, aux);
 }

@@ -57,19 +57,19 @@ append_row(json_object *rows, struct survey *survey, const struct meta *route,
 }
 
 json_object *
-show_routes(struct term *term)
+show_routes(struct routes_leader *leader)
 {
     json_object *rows = json_object_new_array();
-    if (!term || !term->plan) {
+    if (!leader || !leader->plan) {
         return rows;
     }
-    struct survey survey = {.plan = term->plan, .mirror = term->mirror};
+    struct survey survey = {.plan = leader->plan, .entry_cache = leader->entry_cache};
     AUTO_STRLIST struct strlist keys = {0};
-    dict_keys(&term->plan->routes, &keys);
+    dict_keys(&leader->plan->routes, &keys);
     for (size_t i = 0; i < keys.count; i++) {
-        const struct route_verdict *verdict = dict_get(&term->plan->routes, keys.items[i]);
+        const struct route_verdict *verdict = dict_get(&leader->plan->routes, keys.items[i]);
         const struct meta *route =
-            dict_get(informer_objects(term->watches[WATCH_ROUTES].informer), keys.items[i]);
+            dict_get(informer_objects(leader->watches[WATCH_ROUTES].informer), keys.items[i]);
         for (size_t j = 0; route && j < verdict->count; j++) {
             append_row(rows, &survey, route, &verdict->attachments[j]);
         }
@@ -79,9 +79,9 @@ show_routes(struct term *term)
 }
 
 void
-show_counts(const struct term *term, json_object *counts)
+show_counts(const struct routes_leader *leader, json_object *counts)
 {
-    const struct route_plan *plan = term ? term->plan : NULL;
+    const struct route_plan *plan = leader ? leader->plan : NULL;
     js_set_int(counts, "routes", plan ? (int64_t) dict_count(&plan->routes) : 0);
     js_set_int(counts, "routes_config_entries", plan ? (int64_t) dict_count(&plan->entries) : 0);
 }
@@ -189,22 +189,23 @@ conclude(json_object *explanation, size_t n_ours, size_t n_fine)
 }
 
 json_object *
-show_explanation(struct term *term, const char *ns, const char *name)
+show_explanation(struct routes_leader *leader, const char *ns, const char *name)
 {
     json_object *explanation = explanation_create("HTTPRoute", ns, name);
     AUTO_FREE char *key = object_key(ns, name);
-    struct route_inputs inputs = term_inputs(term);
+    struct route_inputs inputs = routes_leader_inputs(leader);
     const struct httproute *route = dict_get(inputs.routes, key);
     if (!route) {
-        const char *why = dict_get(informer_unreadable(term->watches[WATCH_ROUTES].informer), key);
+        const char *why =
+            dict_get(informer_unreadable(leader->watches[WATCH_ROUTES].informer), key);
         explanation_step(explanation, "route", false, "%s", str_or(why, "it does not exist"));
         explanation_conclude(explanation, false, "There is no such HTTPRoute that can be read.");
         return explanation;
     }
 
     inputs.traced = key;
-    struct route_plan *plan = route_plan_compile(&inputs, term->plan);
-    struct survey survey = {.plan = plan, .mirror = term->mirror};
+    struct route_plan *plan = route_plan_compile(&inputs, leader->plan);
+    struct survey survey = {.plan = plan, .entry_cache = leader->entry_cache};
     const struct route_verdict *verdict = dict_get(&plan->routes, key);
     size_t n_ours = verdict ? verdict->count : 0, n_fine = 0;
     for (size_t i = 0; i < n_ours; i++) {

@@ -25,121 +25,122 @@ split_key(const char *key, enum status_kind *kind)
 }
 
 static const struct api_object *
-find_object(const struct write *write, enum status_kind *kind)
+find_object(const struct work_item *item, enum status_kind *kind)
 {
-    const struct term *term = write->aux;
-    const char *key = split_key(write->key, kind);
-    return dict_get(informer_objects(term->watches[*kind].informer), key);
+    const struct routes_leader *leader = item->aux;
+    const char *key = split_key(item->key, kind);
+    return dict_get(informer_objects(leader->watches[*kind].informer), key);
 }
 
 /* 'refusal' is the API server's, or NULL. */
 static void
-file_refusal(struct term *term, const char *key, struct object_ref ref, const char *refusal)
+file_refusal(struct routes_leader *leader, const char *key, struct object_ref ref,
+             const char *refusal)
 {
-    AUTO_FREE char *board_key = xasprintf("status of %s", key);
+    AUTO_FREE char *problem_key = xasprintf("status of %s", key);
     AUTO_PROBLEMS struct problems problems = {0};
     if (refusal) {
         problems_add(&problems, ref, "StatusRefused", "cannot write its status: %s", refusal);
     }
-    board_set(term->agent->board, ROUTES_JOB, board_key, &problems);
+    problem_set_set(leader->agent->problem_set, ROUTES_JOB, problem_key, &problems);
 }
 
 static void
-finish(struct write *write)
+finish(struct work_item *item)
 {
-    file_refusal(write->aux, write->key, (struct object_ref){0}, NULL);
-    term_finish(write, WRITE_DONE, NULL);
+    file_refusal(item->aux, item->key, (struct object_ref){0}, NULL);
+    routes_leader_finish(item, WORK_DONE, NULL);
 }
 
 static void
 on_patched(void *aux, const struct kube_reply *reply)
 {
-    struct write *write = aux;
+    struct work_item *item = aux;
     enum status_kind kind;
-    const struct api_object *object = find_object(write, &kind);
-    const struct kube_kind *of = term_kind((enum watched) kind);
+    const struct api_object *object = find_object(item, &kind);
+    const struct kube_kind *of = routes_leader_kind((enum watched) kind);
     if (!reply->error || reply->absent || !object) {
-        finish(write);
+        finish(item);
     } else if (reply->status == 409) {
         /* The watch is about to bring the newer version. */
-        term_finish(write, WRITE_FAILED, NULL);
+        routes_leader_finish(item, WORK_FAILED, NULL);
     } else if (reply->status == 400 || reply->status == 413 || reply->status == 422) {
-        file_refusal(write->aux, write->key, meta_ref(&object->meta, of->api_version, of->kind),
+        file_refusal(item->aux, item->key, meta_ref(&object->meta, of->api_version, of->kind),
                      reply->error);
-        term_finish(write, WRITE_REFUSED, NULL);
+        routes_leader_finish(item, WORK_REFUSED, NULL);
     } else if (reply->retry_after) {
-        write_retry_after(write, reply->retry_after);
+        work_retry_after(item, reply->retry_after);
     } else {
         AUTO_FREE char *failure = xasprintf("cannot write a status: %s", reply->error);
-        term_finish(write, reply->status == 403 ? WRITE_REFUSED : WRITE_FAILED, failure);
+        routes_leader_finish(item, reply->status == 403 ? WORK_REFUSED : WORK_FAILED, failure);
     }
 }
 
 static void
-patch(struct write *write, enum status_kind kind, const struct meta *meta, json_object *status)
+patch(struct work_item *item, enum status_kind kind, const struct meta *meta, json_object *status)
 {
-    struct term *term = write->aux;
+    struct routes_leader *leader = item->aux;
     AUTO_JSON json_object *body = json_object_new_object();
     js_set_string(js_ensure_object(body, "metadata"), "resourceVersion", meta->version);
     js_set(body, "status", status);
     struct kube_request request = {
         .method = "PATCH",
-        .kind = term_kind((enum watched) kind),
+        .kind = routes_leader_kind((enum watched) kind),
         .ns = str_or(meta->ns, NULL),
         .name = meta->name,
         .subresource = "status",
         .body = body,
         .content_type = KUBE_MERGE_PATCH,
     };
-    kube_send(term->agent->kube, &write->calls, &request, on_patched, write);
+    kube_send(leader->agent->kube, &item->calls, &request, on_patched, item);
 }
 
 static void
-run_status(struct write *write)
+run_status(struct work_item *item)
 {
-    struct term *term = write->aux;
-    struct survey survey = {.plan = term->plan, .mirror = term->mirror};
+    struct routes_leader *leader = item->aux;
+    struct survey survey = {.plan = leader->plan, .entry_cache = leader->entry_cache};
     struct status_report report = {.survey = &survey};
-    report.object = find_object(write, &report.kind);
+    report.object = find_object(item, &report.kind);
     if (!report.object) {
-        finish(write);
+        finish(item);
         return;
     }
 
     /* A status names the generation that it is about, so the plan must have seen that one. */
     const struct meta *meta = &report.object->meta;
-    bool ripe = term_is_informed(term) && write_allowed(write) &&
-                !dict_has(&term->watches[report.kind].changed, meta->key) &&
+    bool ripe = routes_leader_is_informed(leader) && work_allowed(item) &&
+                !dict_has(&leader->watches[report.kind].changed, meta->key) &&
                 !status_is_pending(&report);
     json_object *status = ripe ? status_to_json(&report, clock_wall()) : NULL;
     survey_clear(&survey);
     if (!ripe) {
-        review_forget(&term->offered_statuses[report.kind], meta->key);
+        routes_reconcile_forget(&leader->offered_statuses[report.kind], meta->key);
     }
     if (status) {
-        patch(write, report.kind, meta, status);
+        patch(item, report.kind, meta, status);
     } else {
-        finish(write);
+        finish(item);
     }
 }
 
-struct writer *
-statuses_create_writer(struct term *term)
+struct worker *
+statuses_create_worker(struct routes_leader *leader)
 {
-    struct writer_spec spec = {.job = ROUTES_JOB,
+    struct worker_spec spec = {.job = ROUTES_JOB,
                                .concurrency = 4,
                                .run = run_status,
-                               .allowed = term_may_write,
-                               .aux = term};
-    return writer_create(term->agent->queue, &spec);
+                               .allowed = routes_leader_may_write,
+                               .aux = leader};
+    return worker_create(leader->agent->queue, &spec);
 }
 
 void
-statuses_withdraw(struct term *term, enum status_kind kind, const char *object_key)
+statuses_withdraw(struct routes_leader *leader, enum status_kind kind, const char *object_key)
 {
     AUTO_FREE char *key = statuses_key(kind, object_key);
-    writer_cancel(term->statuses, key);
-    free(dict_remove(&term->failures, key));
-    board_set(term->agent->board, ROUTES_JOB, key, NULL);
-    file_refusal(term, key, (struct object_ref){0}, NULL);
+    worker_cancel(leader->statuses, key);
+    free(dict_remove(&leader->failures, key));
+    problem_set_set(leader->agent->problem_set, ROUTES_JOB, key, NULL);
+    file_refusal(leader, key, (struct object_ref){0}, NULL);
 }

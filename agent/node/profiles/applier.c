@@ -14,7 +14,7 @@
 /* The queue's key for the NodeConfiguration.  The other keys are summaries' names. */
 #define CONFIGURATION_KEY "/"
 
-struct follower {
+struct profile_applier {
     struct agent *agent;
     void (*changed)(void *aux);
     void *aux;
@@ -27,15 +27,15 @@ struct follower {
     struct node_plan plan; /* Out of date while the timer is set. */
     struct timer timer;
 
-    struct sender *sender;
+    struct profile_writer *writer;
     struct dict sent; /* By key, the request whose effect the watch has yet to show. */
 };
 
 static void
 look_again(void *aux)
 {
-    struct follower *follower = aux;
-    timer_within(&follower->timer, 0);
+    struct profile_applier *applier = aux;
+    timer_within(&applier->timer, 0);
 }
 
 /* Watching. */
@@ -43,9 +43,9 @@ look_again(void *aux)
 static void
 on_summary(void *aux, const char *key, const void *old UNUSED, const void *now UNUSED)
 {
-    struct follower *follower = aux;
-    free(dict_remove(&follower->sent, key));
-    look_again(follower);
+    struct profile_applier *applier = aux;
+    free(dict_remove(&applier->sent, key));
+    look_again(applier);
 }
 
 static void
@@ -57,8 +57,8 @@ on_configuration(void *aux, const char *key UNUSED, const void *old, const void 
 static void
 on_local(void *aux, const void *event UNUSED)
 {
-    const struct follower *follower = aux;
-    if (follower->agent->profiles == PROFILES_UNREAD) {
+    const struct profile_applier *applier = aux;
+    if (applier->agent->profiles == PROFILES_UNREAD) {
         look_again(aux);
     }
 }
@@ -66,23 +66,23 @@ on_local(void *aux, const void *event UNUSED)
 static bool
 is_ours(void *aux, json_object *summary)
 {
-    const struct follower *follower = aux;
-    return js_is(summary, "spec.nodeName", follower->agent->settings->node_name);
+    const struct profile_applier *applier = aux;
+    return js_is(summary, "spec.nodeName", applier->agent->settings->node_name);
 }
 
 /* Before Kubernetes 1.31, a custom resource cannot be selected by a field of its spec. */
 static bool
-must_filter_locally(const struct follower *follower)
+must_filter_locally(const struct profile_applier *applier)
 {
-    return informer_error_status(follower->summaries) == 400 && !follower->filters_locally;
+    return informer_error_status(applier->summaries) == 400 && !applier->filters_locally;
 }
 
 static void
-watch_summaries(struct follower *follower)
+watch_summaries(struct profile_applier *applier)
 {
     AUTO_TEXT struct text selector = {0};
-    if (!follower->filters_locally) {
-        informer_put_field(&selector, "spec.nodeName", follower->agent->settings->node_name);
+    if (!applier->filters_locally) {
+        informer_put_field(&selector, "spec.nodeName", applier->agent->settings->node_name);
     }
     struct informer_spec spec = {
         .kind = &profile_kinds[KIND_SUMMARY],
@@ -92,79 +92,79 @@ watch_summaries(struct follower *follower)
         .keep = is_ours,
         .changed = on_summary,
         .state_changed = look_again,
-        .aux = follower,
+        .aux = applier,
     };
-    informer_destroy(follower->summaries);
-    follower->summaries = informer_create(follower->agent->kube, &spec);
+    informer_destroy(applier->summaries);
+    applier->summaries = informer_create(applier->agent->kube, &spec);
 }
 
 static void
-watch_configuration(struct follower *follower)
+watch_configuration(struct profile_applier *applier)
 {
     struct informer_spec spec = {
         .kind = &profile_kinds[KIND_CONFIGURATION],
-        .name = follower->agent->settings->node_name,
+        .name = applier->agent->settings->node_name,
         .optional = true,
         .quiet = true,
         .changed = on_configuration,
         .state_changed = look_again,
-        .aux = follower,
+        .aux = applier,
     };
-    follower->configuration = informer_create(follower->agent->kube, &spec);
+    applier->configuration = informer_create(applier->agent->kube, &spec);
 }
 
 /* Writing. */
 
 static bool
-request_for(const struct follower *follower, const char *key, struct profile_request *request)
+request_for(const struct profile_applier *applier, const char *key, struct profile_request *request)
 {
-    const char *node = follower->agent->settings->node_name;
-    if (!informer_listed(follower->summaries)) {
+    const char *node = applier->agent->settings->node_name;
+    if (!informer_listed(applier->summaries)) {
         return false;
     }
     if (!str_eq(key, CONFIGURATION_KEY)) {
-        json_object *summary = (json_object *) informer_get(follower->summaries, NULL, key);
-        return node_plan_status_request(&follower->plan, summary, request);
+        json_object *summary = (json_object *) informer_get(applier->summaries, NULL, key);
+        return node_plan_status_request(&applier->plan, summary, request);
     }
-    json_object *configuration = (json_object *) informer_get(follower->configuration, NULL, node);
-    return informer_listed(follower->configuration) &&
-           node_plan_configuration_request(&follower->plan, node, configuration, request);
+    json_object *configuration = (json_object *) informer_get(applier->configuration, NULL, node);
+    return informer_listed(applier->configuration) &&
+           node_plan_configuration_request(&applier->plan, node, configuration, request);
 }
 
 static bool
 begin_write(void *aux, const char *key, struct profile_request *request)
 {
-    struct follower *follower = aux;
-    if (timer_is_set(&follower->timer) || !request_for(follower, key, request) ||
-        str_eq(dict_get(&follower->sent, key), js_dump(request->body))) {
+    struct profile_applier *applier = aux;
+    if (timer_is_set(&applier->timer) || !request_for(applier, key, request) ||
+        str_eq(dict_get(&applier->sent, key), js_dump(request->body))) {
         return false;
     }
-    free(dict_put(&follower->sent, key, xstrdup(js_dump(request->body))));
+    free(dict_put(&applier->sent, key, xstrdup(js_dump(request->body))));
     return true;
 }
 
 static void
 end_write(void *aux, const char *key, bool overtaken)
 {
-    struct follower *follower = aux;
+    struct profile_applier *applier = aux;
     if (!overtaken) {
-        free(dict_remove(&follower->sent, key));
+        free(dict_remove(&applier->sent, key));
     }
 }
 
 static void
 announce(void *aux)
 {
-    struct follower *follower = aux;
-    follower->changed(follower->aux);
+    struct profile_applier *applier = aux;
+    applier->changed(applier->aux);
 }
 
 static void
-submit_if_needed(struct follower *follower, const char *key)
+submit_if_needed(struct profile_applier *applier, const char *key)
 {
     AUTO_PROFILE_REQUEST struct profile_request request = {0};
-    if (request_for(follower, key, &request)) {
-        sender_submit(follower->sender, key);
+    if (request_for(applier, key, &request)) {
+        profile_writer_submit(applier->writer, key);
     }
 }
 
@@ -178,32 +178,32 @@ preview(void *aux, const struct profile_value *values, size_t count)
 
 /* Returns true if a value in force has changed. */
 static bool
-apply(struct follower *follower)
+apply(struct profile_applier *applier)
 {
-    struct agent *agent = follower->agent;
+    struct agent *agent = applier->agent;
     struct node_plan_spec spec = {
         .node = agent->settings->node_name,
-        .summaries = informer_objects(follower->summaries),
+        .summaries = informer_objects(applier->summaries),
         .check = config_check_live,
         .preview = preview,
         .aux = agent->config,
     };
-    node_plan_clear(&follower->plan);
-    node_plan_make(&follower->plan, &spec);
-    board_set(agent->board, "profiles", "summaries", &follower->plan.problems);
+    node_plan_clear(&applier->plan);
+    node_plan_make(&applier->plan, &spec);
+    problem_set_set(agent->problem_set, "profiles", "summaries", &applier->plan.problems);
 
-    DICT_FOR_EACH (entry, &follower->plan.statuses) {
-        submit_if_needed(follower, entry->key);
+    DICT_FOR_EACH (entry, &applier->plan.statuses) {
+        submit_if_needed(applier, entry->key);
     }
-    submit_if_needed(follower, CONFIGURATION_KEY);
-    return config_set_profiles(agent->config, follower->plan.values, follower->plan.n_values);
+    submit_if_needed(applier, CONFIGURATION_KEY);
+    return config_set_profiles(agent->config, applier->plan.values, applier->plan.n_values);
 }
 
 static void
-log_profiles(const struct follower *follower)
+log_profiles(const struct profile_applier *applier)
 {
     AUTO_STRLIST struct strlist names = {0};
-    js_strings(follower->plan.configuration, "profiles", &names);
+    js_strings(applier->plan.configuration, "profiles", &names);
     AUTO_FREE char *list = strlist_join(&names, ", ");
     log_info("NodeProfiles changed the settings; in force: %s", str_or(list, "none"));
 }
@@ -212,130 +212,130 @@ log_profiles(const struct follower *follower)
  * and to go ahead without them would register what a profile leaves out.  So only a request that
  * was made after the pods had been listed counts. */
 static void
-take_first_failure(struct follower *follower)
+take_first_failure(struct profile_applier *applier)
 {
-    if (follower->asked_after_pods) {
-        follower->agent->profiles = PROFILES_UNREADABLE;
-    } else if (local_has_listed(follower->agent->local, &kube_pods)) {
-        follower->asked_after_pods = true;
-        watch_summaries(follower);
+    if (applier->asked_after_pods) {
+        applier->agent->profiles = PROFILES_UNREADABLE;
+    } else if (local_has_listed(applier->agent->local, &kube_pods)) {
+        applier->asked_after_pods = true;
+        watch_summaries(applier);
     }
 }
 
 static void
 refresh(void *aux)
 {
-    struct follower *follower = aux;
-    struct agent *agent = follower->agent;
+    struct profile_applier *applier = aux;
+    struct agent *agent = applier->agent;
 
-    if (must_filter_locally(follower)) {
+    if (must_filter_locally(applier)) {
         log_info("the API server cannot select NodeSummaries by node, so they are filtered here");
-        follower->filters_locally = true;
-        watch_summaries(follower);
+        applier->filters_locally = true;
+        watch_summaries(applier);
     }
-    if (informer_listed(follower->summaries) && !follower->configuration) {
-        watch_configuration(follower);
+    if (informer_listed(applier->summaries) && !applier->configuration) {
+        watch_configuration(applier);
     }
 
     enum profiles_state before = agent->profiles;
     bool changed = false;
-    if (informer_listed(follower->summaries) || informer_missing(follower->summaries)) {
-        changed = apply(follower);
+    if (informer_listed(applier->summaries) || informer_missing(applier->summaries)) {
+        changed = apply(applier);
         agent->profiles = PROFILES_KNOWN;
-    } else if (before == PROFILES_UNREAD && informer_error(follower->summaries)) {
-        take_first_failure(follower);
+    } else if (before == PROFILES_UNREAD && informer_error(applier->summaries)) {
+        take_first_failure(applier);
     }
     if (changed || agent->profiles != before) {
         agent_reconfigure(agent);
     }
     if (changed) {
-        log_profiles(follower);
+        log_profiles(applier);
     }
-    announce(follower);
+    announce(applier);
 }
 
-struct follower *
-follower_create(struct agent *agent, void (*changed)(void *aux), void *aux)
+struct profile_applier *
+profile_applier_create(struct agent *agent, void (*changed)(void *aux), void *aux)
 {
-    struct follower *follower = xmalloc(sizeof *follower);
-    *follower = (struct follower){.agent = agent, .changed = changed, .aux = aux};
-    struct sender_spec sender = {
+    struct profile_applier *applier = xmalloc(sizeof *applier);
+    *applier = (struct profile_applier){.agent = agent, .changed = changed, .aux = aux};
+    struct profile_writer_spec writer = {
         .concurrency = 2,
         .begin = begin_write,
         .end = end_write,
         .error_changed = announce,
-        .aux = follower,
+        .aux = applier,
     };
-    follower->sender = sender_create(agent, &sender);
-    timer_init(&follower->timer, agent->loop, refresh, follower);
-    hook_add(&follower->local_hook, local_hooks(agent->local), on_local, follower);
-    watch_summaries(follower);
+    applier->writer = profile_writer_create(agent, &writer);
+    timer_init(&applier->timer, agent->loop, refresh, applier);
+    hook_add(&applier->local_hook, local_hooks(agent->local), on_local, applier);
+    watch_summaries(applier);
     agent->profiles = PROFILES_UNREAD;
-    return follower;
+    return applier;
 }
 
 void
-follower_destroy(struct follower *follower)
+profile_applier_destroy(struct profile_applier *applier)
 {
-    if (follower) {
-        hook_remove(&follower->local_hook);
-        timer_stop(&follower->timer);
-        sender_destroy(follower->sender);
-        node_plan_clear(&follower->plan);
-        informer_destroy(follower->summaries);
-        informer_destroy(follower->configuration);
-        dict_clear(&follower->sent, free);
-        free(follower);
+    if (applier) {
+        hook_remove(&applier->local_hook);
+        timer_stop(&applier->timer);
+        profile_writer_destroy(applier->writer);
+        node_plan_clear(&applier->plan);
+        informer_destroy(applier->summaries);
+        informer_destroy(applier->configuration);
+        dict_clear(&applier->sent, free);
+        free(applier);
     }
 }
 
 void
-follower_reconfigure(struct follower *follower)
+profile_applier_reconfigure(struct profile_applier *applier)
 {
-    look_again(follower);
+    look_again(applier);
 }
 
 bool
-follower_listed(const struct follower *follower)
+profile_applier_listed(const struct profile_applier *applier)
 {
-    return informer_listed(follower->summaries) && follower->configuration &&
-           informer_listed(follower->configuration);
+    return informer_listed(applier->summaries) && applier->configuration &&
+           informer_listed(applier->configuration);
 }
 
 bool
-follower_missing(const struct follower *follower)
+profile_applier_missing(const struct profile_applier *applier)
 {
-    return informer_missing(follower->summaries) ||
-           (follower->configuration && informer_missing(follower->configuration));
+    return informer_missing(applier->summaries) ||
+           (applier->configuration && informer_missing(applier->configuration));
 }
 
 bool
-follower_synced(const struct follower *follower)
+profile_applier_synced(const struct profile_applier *applier)
 {
-    return (follower_listed(follower) || follower_missing(follower)) &&
-           !timer_is_set(&follower->timer);
+    return (profile_applier_listed(applier) || profile_applier_missing(applier)) &&
+           !timer_is_set(&applier->timer);
 }
 
 char *
-follower_error(const struct follower *follower)
+profile_applier_error(const struct profile_applier *applier)
 {
-    const char *error = informer_error(follower->summaries);
-    if (error && follower->agent->profiles == PROFILES_UNREADABLE) {
+    const char *error = informer_error(applier->summaries);
+    if (error && applier->agent->profiles == PROFILES_UNREADABLE) {
         return xasprintf("%s; no registration is rewritten until this node's NodeSummaries can be "
                          "read, or profiles.enabled is false",
                          error);
     }
-    error = must_filter_locally(follower) ? NULL : profile_watch_error(follower->summaries);
-    error = error ? error : profile_watch_error(follower->configuration);
-    return xstrdup_or_null(error ? error : sender_error(follower->sender));
+    error = must_filter_locally(applier) ? NULL : profile_watch_error(applier->summaries);
+    error = error ? error : profile_watch_error(applier->configuration);
+    return xstrdup_or_null(error ? error : profile_writer_error(applier->writer));
 }
 
 json_object *
-follower_list(const struct follower *follower)
+profile_applier_list(const struct profile_applier *applier)
 {
     json_object *rows = json_object_new_array();
-    DICT_FOR_EACH (entry, &follower->plan.statuses) {
-        json_object *summary = (json_object *) informer_get(follower->summaries, NULL, entry->key);
+    DICT_FOR_EACH (entry, &applier->plan.statuses) {
+        json_object *summary = (json_object *) informer_get(applier->summaries, NULL, entry->key);
         if (summary) {
             js_append(rows, node_plan_row(summary, entry->value));
         }

@@ -5,22 +5,23 @@
 #include "agent/daemon/agent.h"
 
 /* 'changed' is called when an answer below may have changed. */
-struct follower *follower_create(struct agent *, void (*changed)(void *aux), void *aux);
-void follower_destroy(struct follower *);
+struct profile_applier *profile_applier_create(struct agent *, void (*changed)(void *aux),
+                                               void *aux);
+void profile_applier_destroy(struct profile_applier *);
 
 /* Another layer of the settings has changed, and with it perhaps a report or a source. */
-void follower_reconfigure(struct follower *);
+void profile_applier_reconfigure(struct profile_applier *);
 
 /* Whether the summaries and NodeConfigurations have been listed, or one of the kinds is not
  * served. */
-bool follower_listed(const struct follower *);
-bool follower_missing(const struct follower *);
+bool profile_applier_listed(const struct profile_applier *);
+bool profile_applier_missing(const struct profile_applier *);
 
-bool follower_synced(const struct follower *);
+bool profile_applier_synced(const struct profile_applier *);
 
 /* What is failing, or NULL.  The caller frees it. */
-char *follower_error(const struct follower *);
+char *profile_applier_error(const struct profile_applier *);
 
 /* This node's summaries:
  * [{"profile", "summary", "mode", "tier", "applied", "reason", "message", "settings", "report"}] */
-json_object *follower_list(const struct follower *);
+json_object *profile_applier_list(const struct profile_applier *);

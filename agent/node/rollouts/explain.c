@@ -13,7 +13,7 @@ struct inquiry {
     struct call call;
     const struct rollouts *job;
     struct calls calls;
-    struct readout readout;
+    struct rollout_fetch fetch;
     enum routing_mode mode;
     json_object *explanation;
     explain_done_fn *done;
@@ -25,7 +25,7 @@ inquiry_destroy(struct call *call)
 {
     struct inquiry *inquiry = CONTAINER_OF(call, struct inquiry, call);
     calls_cancel(&inquiry->calls);
-    readout_clear(&inquiry->readout);
+    rollout_fetch_clear(&inquiry->fetch);
     json_object_put(inquiry->explanation);
     free(inquiry);
 }
@@ -72,7 +72,7 @@ static void
 conclude_drift(const struct inquiry *inquiry, const struct routing *routing)
 {
     json_object *out = inquiry->explanation;
-    const struct rollout *rollout = inquiry->readout.rollout;
+    const struct rollout *rollout = inquiry->fetch.rollout;
     const struct tracker *tracker = dict_get(&inquiry->job->trackers, rollout->meta.key);
     if (inquiry->mode == MODE_OBSERVE) {
         explanation_conclude(out, false, "The routing differs, and is only observed.");
@@ -82,9 +82,9 @@ conclude_drift(const struct inquiry *inquiry, const struct routing *routing)
                              "The routing differs, but Argo's status does not yet have this "
                              "weight and these hashes (AwaitingArgo).");
         explanation_advise(out, "If that lasts, check that Argo's controller is running.");
-    } else if (tracker && tracker->role >= ROLE_LEADER && !str_empty(tracker->outlook.reason)) {
-        explanation_conclude(out, false, "The routing differs (%s): %s.", tracker->outlook.reason,
-                             tracker->outlook.detail);
+    } else if (tracker && tracker->role >= ROLE_LEADER && !str_empty(tracker->status.reason)) {
+        explanation_conclude(out, false, "The routing differs (%s): %s.", tracker->status.reason,
+                             tracker->status.detail);
     } else {
         explanation_conclude(out, false, "The routing differs, and is the leader's to write.");
         explanation_advise(out, "If that lasts, ask meshlet on the leader's node.");
@@ -110,17 +110,17 @@ conclude(const struct inquiry *inquiry, const struct routing *routing)
 }
 
 static void
-on_readout(void *aux)
+on_fetched(void *aux)
 {
     struct inquiry *inquiry = aux;
     json_object *out = inquiry->explanation;
-    if (inquiry->readout.error) {
-        explanation_step(out, "objects", false, "%s: %s", inquiry->readout.failed,
-                         inquiry->readout.error);
+    if (inquiry->fetch.error) {
+        explanation_step(out, "objects", false, "%s: %s", inquiry->fetch.failed,
+                         inquiry->fetch.error);
         explanation_conclude(out, false, "Not all of its objects can be read.");
         explanation_advise(out, "Check that Istio's CRDs are installed, and meshlet's RBAC rules.");
     } else {
-        struct routing_inputs inputs = readout_inputs(&inquiry->readout);
+        struct routing_inputs inputs = rollout_fetch_inputs(&inquiry->fetch);
         AUTO_ROUTING struct routing routing = routing_plan(&inputs);
         explain_decision(out, inputs.rollout, &routing);
         conclude(inquiry, &routing);
@@ -157,7 +157,7 @@ explain_mode(struct inquiry *inquiry, const struct rollout *rollout)
     json_object *out = inquiry->explanation;
     struct rollout_options options = rollouts_options_in_force(inquiry->job);
     struct index_entry entry =
-        index_lookup(rollout, local_cluster(inquiry->job->agent->local), &options);
+        index_lookup(rollout, local_cache(inquiry->job->agent->local), &options);
     if (entry.ignored) {
         explanation_step(out, "index", false, "%s", entry.ignored);
         explanation_conclude(out, false, "It is ignored, because %s.", entry.ignored);
@@ -204,7 +204,8 @@ on_rollout(void *aux, const struct kube_reply *reply)
     struct rollout *rollout = rollout_parse(reply->body);
     if (explain_mode(inquiry, rollout)) {
         explain_role(inquiry, rollout);
-        readout_start(&inquiry->readout, inquiry->job->agent->kube, rollout, on_readout, inquiry);
+        rollout_fetch_start(&inquiry->fetch, inquiry->job->agent->kube, rollout, on_fetched,
+                            inquiry);
     } else {
         answer(inquiry);
     }

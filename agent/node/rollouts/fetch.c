@@ -7,33 +7,33 @@
 
 /* The read of one Istio object. */
 struct probe {
-    struct readout *readout;
+    struct rollout_fetch *fetch;
     const struct target *target;
 };
 
 static void
-arrive(struct readout *readout, const char *what, const struct kube_reply *reply)
+arrive(struct rollout_fetch *fetch, const char *what, const struct kube_reply *reply)
 {
-    if (reply->error && !reply->absent && !readout->error) {
-        readout->error = xstrdup(reply->error);
-        readout->failed = what;
-        readout->error_status = reply->status;
+    if (reply->error && !reply->absent && !fetch->error) {
+        fetch->error = xstrdup(reply->error);
+        fetch->failed = what;
+        fetch->error_status = reply->status;
     }
-    if (!--readout->pending) {
-        readout->done(readout->aux);
+    if (!--fetch->pending) {
+        fetch->done(fetch->aux);
     }
 }
 
 static void
 on_replica_sets(void *aux, const struct kube_reply *reply)
 {
-    struct readout *readout = aux;
+    struct rollout_fetch *fetch = aux;
     JS_FOR_EACH (item, js_array(reply->body, "items")) {
         const char *name = str_or(js_string(item, "metadata.name"), "");
         replica_set_view.destroy(
-            dict_put(&readout->replica_sets, name, replica_set_view.parse(item)));
+            dict_put(&fetch->replica_sets, name, replica_set_view.parse(item)));
     }
-    arrive(readout, "its ReplicaSets", reply);
+    arrive(fetch, "its ReplicaSets", reply);
 }
 
 static void
@@ -41,19 +41,19 @@ on_object(void *aux, const struct kube_reply *reply)
 {
     const struct probe *probe = aux;
     if (!reply->error) {
-        dict_put(&probe->readout->objects, probe->target->key, json_view.parse(reply->body));
+        dict_put(&probe->fetch->objects, probe->target->key, json_view.parse(reply->body));
     }
-    arrive(probe->readout, probe->target->key, reply);
+    arrive(probe->fetch, probe->target->key, reply);
 }
 
 void
-readout_start(struct readout *readout, struct kube *kube, const struct rollout *rollout,
-              void (*done)(void *aux), void *aux)
+rollout_fetch_start(struct rollout_fetch *fetch, struct kube *kube, const struct rollout *rollout,
+                    void (*done)(void *aux), void *aux)
 {
     const struct router *router = &rollout->router;
-    *readout = (struct readout){
+    *fetch = (struct rollout_fetch){
         .rollout = rollout_retain(rollout),
-        .probes = xcalloc(router->n_targets + 1, sizeof *readout->probes),
+        .probes = xcalloc(router->n_targets + 1, sizeof *fetch->probes),
         .pending = router->n_targets + 1,
         .done = done,
         .aux = aux,
@@ -65,30 +65,30 @@ readout_start(struct readout *readout, struct kube *kube, const struct rollout *
     text_put_url(&query, selector);
     struct kube_request list = {
         .kind = &kube_replica_sets, .ns = rollout->meta.ns, .query = query.data};
-    kube_send(kube, &readout->calls, &list, on_replica_sets, readout);
+    kube_send(kube, &fetch->calls, &list, on_replica_sets, fetch);
 
     for (size_t i = 0; i < router->n_targets; i++) {
         const struct target *target = &router->targets[i];
-        readout->probes[i] = (struct probe){readout, target};
-        kube_get(kube, &readout->calls, target_kind(target), target->ns, target->name, on_object,
-                 &readout->probes[i]);
+        fetch->probes[i] = (struct probe){fetch, target};
+        kube_get(kube, &fetch->calls, target_kind(target), target->ns, target->name, on_object,
+                 &fetch->probes[i]);
     }
 }
 
 struct routing_inputs
-readout_inputs(const struct readout *readout)
+rollout_fetch_inputs(const struct rollout_fetch *fetch)
 {
-    return (struct routing_inputs){readout->rollout, &readout->replica_sets, &readout->objects};
+    return (struct routing_inputs){fetch->rollout, &fetch->replica_sets, &fetch->objects};
 }
 
 void
-readout_clear(struct readout *readout)
+rollout_fetch_clear(struct rollout_fetch *fetch)
 {
-    calls_cancel(&readout->calls);
-    dict_clear(&readout->replica_sets, replica_set_view.destroy);
-    dict_clear(&readout->objects, json_view.destroy);
-    free(readout->error);
-    free(readout->probes);
-    rollout_release(readout->rollout);
-    *readout = (struct readout){0};
+    calls_cancel(&fetch->calls);
+    dict_clear(&fetch->replica_sets, replica_set_view.destroy);
+    dict_clear(&fetch->objects, json_view.destroy);
+    free(fetch->error);
+    free(fetch->probes);
+    rollout_release(fetch->rollout);
+    *fetch = (struct rollout_fetch){0};
 }

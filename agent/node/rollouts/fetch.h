@@ -7,7 +7,7 @@
 #include "istio/routing.h"
 
 /* All zeroes is empty.  It must not move while it runs. */
-struct readout {
+struct rollout_fetch {
     struct dict replica_sets, objects;
 
     /* The first failure, and what it was of.  An object that does not exist is none. */
@@ -24,11 +24,11 @@ struct readout {
 };
 
 /* 'done' runs from the loop, never at once, and may clear the readout. */
-void readout_start(struct readout *, struct kube *, const struct rollout *, void (*done)(void *aux),
-                   void *aux);
+void rollout_fetch_start(struct rollout_fetch *, struct kube *, const struct rollout *,
+                         void (*done)(void *aux), void *aux);
 
 /* Valid until the readout is cleared. */
-struct routing_inputs readout_inputs(const struct readout *);
+struct routing_inputs rollout_fetch_inputs(const struct rollout_fetch *);
 
 /* Also ends one that is running. */
-void readout_clear(struct readout *);
+void rollout_fetch_clear(struct rollout_fetch *);

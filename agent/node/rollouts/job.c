@@ -89,7 +89,7 @@ static void
 notice_all(void *aux)
 {
     struct rollouts *job = aux;
-    DICT_FOR_EACH (entry, cluster_pods(local_cluster(job->agent->local))) {
+    DICT_FOR_EACH (entry, node_cache_pods(local_cache(job->agent->local))) {
         notice_pod(job, entry->value);
     }
     wake_all(job, NULL);
@@ -119,7 +119,7 @@ on_leases(void *aux, const void *event UNUSED)
 }
 
 struct tally {
-    size_t candidates, leading, observing, rescuing;
+    size_t candidates, leading, observing, in_emergency;
     size_t missing_argo, missing_istio;
     bool settled;
 };
@@ -133,10 +133,10 @@ tally_up(const struct rollouts *job)
         tally.candidates += tracker->lease != NULL;
         tally.leading += tracker->role == ROLE_LEADER || tracker->role == ROLE_CLEANER;
         tally.observing += tracker->role == ROLE_OBSERVER;
-        tally.rescuing += tracker->role == ROLE_RESCUER;
+        tally.in_emergency += tracker->role == ROLE_EMERGENCY;
         tally.missing_argo += informer_missing(tracker->watch);
-        tally.missing_istio += tracker->outlook.no_istio;
-        tally.settled &= tracker_is_synced(tracker) && !tracker->outlook.changes.count;
+        tally.missing_istio += tracker->status.no_istio;
+        tally.settled &= tracker_is_synced(tracker) && !tracker->status.changes.count;
     }
     return tally;
 }
@@ -157,7 +157,7 @@ report_health(const struct rollouts *job, const struct tally *tally)
                       tally->leading, tally->observing, tally->candidates - tally->leading);
     } else if (tally->candidates) {
         component_set(component, COMPONENT_STANDBY, "%s",
-                      tally->rescuing ? "no leases without Redis; making emergency writes only"
+                      tally->in_emergency ? "no leases without Redis; making emergency writes only"
                       : rollouts_may_lead(job) ? "other nodes lead the Rollouts here"
                                                : "this node cannot lead for now");
     } else {
@@ -223,10 +223,10 @@ create(struct agent *agent)
     job->agent = agent;
     job->component = health_add(agent->health, ROLLOUTS_JOB);
     job->rng = clock_rng();
-    job->writer = writer_create(agent->queue, &(struct writer_spec){
+    job->worker = worker_create(agent->queue, &(struct worker_spec){
                                                   .job = ROLLOUTS_JOB,
                                                   .concurrency = CONCURRENCY,
-                                                  .run = rollouts_run_turn,
+                                                  .run = rollouts_reconcile,
                                                   .allowed = is_allowed,
                                                   .aux = job,
                                               });
@@ -245,7 +245,7 @@ destroy(void *aux)
     DICT_FOR_EACH (entry, &job->trackers) {
         tracker_destroy(entry->value);
     }
-    writer_destroy(job->writer);
+    worker_destroy(job->worker);
     hook_remove(&job->on_local);
     hook_remove(&job->on_leases);
     timer_stop(&job->health_timer);
@@ -274,7 +274,7 @@ list(void *aux)
     dict_keys(&job->trackers, &keys);
     json_object *rows = json_object_new_array();
     for (size_t i = 0; i < keys.count; i++) {
-        json_object *row = outlook_to_json(dict_get(&job->trackers, keys.items[i]));
+        json_object *row = rollout_status_to_json(dict_get(&job->trackers, keys.items[i]));
         if (row) {
             js_append(rows, row);
         }
@@ -290,7 +290,7 @@ count(const void *aux, json_object *counts)
     DICT_FOR_EACH (entry, &job->trackers) {
         const struct tracker *tracker = entry->value;
         known += tracker->rollout != NULL;
-        drifting += tracker->outlook.changes.count > 0;
+        drifting += tracker->status.changes.count > 0;
     }
     js_set_int(counts, "rollouts", known);
     js_set_int(counts, "rollouts_led", (int64_t) tally_up(job).leading);

@@ -11,14 +11,14 @@
 #define QUICK_CONFLICTS 3 /* After so many in a row, the next try waits. */
 #define CLEAN_UP_TRIES 5
 
-struct turn {
-    struct write *write;
+struct rollout_reconcile {
+    struct work_item *item;
     struct tracker *tracker;
     struct kube *kube;
     unsigned long n_events; /* The tracker's, when the Rollout was asked for. */
 
     struct rollout *rollout; /* What 'routing' borrows from. */
-    struct readout readout;
+    struct rollout_fetch fetch;
     struct routing routing;
     size_t next; /* Of its writes. */
 };
@@ -26,177 +26,178 @@ struct turn {
 static void
 release(void *data)
 {
-    struct turn *turn = data;
-    struct tracker *tracker = turn->tracker;
-    tracker->in_turn = false;
+    struct rollout_reconcile *reconcile = data;
+    struct tracker *tracker = reconcile->tracker;
+    tracker->reconciling = false;
     if (tracker->stale) {
         tracker->stale = false;
         tracker_wake(tracker);
     }
-    routing_clear(&turn->routing);
-    readout_clear(&turn->readout);
-    rollout_release(turn->rollout);
-    free(turn);
+    routing_clear(&reconcile->routing);
+    rollout_fetch_clear(&reconcile->fetch);
+    rollout_release(reconcile->rollout);
+    free(reconcile);
 }
 
 static void
-end_clean_up(struct turn *turn)
+end_clean_up(struct rollout_reconcile *reconcile)
 {
-    rollout_release(STEAL(turn->tracker->former));
-    tracker_wake(turn->tracker);
-    write_finish(turn->write, WRITE_DONE);
+    rollout_release(STEAL(reconcile->tracker->former));
+    tracker_wake(reconcile->tracker);
+    work_finish(reconcile->item, WORK_DONE);
 }
 
 /* Ends a turn that could not do its work.  The queue tries again. */
 static void
-fail(struct turn *turn, const char *cause, int64_t retry_after)
+fail(struct rollout_reconcile *reconcile, const char *cause, int64_t retry_after)
 {
-    struct tracker *tracker = turn->tracker;
+    struct tracker *tracker = reconcile->tracker;
     log_debug("Rollout %s: %s", tracker->key, cause);
-    outlook_note_failure(&tracker->outlook, cause);
+    rollout_status_note_failure(&tracker->status, cause);
     if (tracker->role == ROLE_CLEANER && ++tracker->clean_up_tries >= CLEAN_UP_TRIES) {
         log_warn("gave up cleaning up after Rollout %s: %s", tracker->key, cause);
-        end_clean_up(turn);
+        end_clean_up(reconcile);
     } else {
-        write_retry_after(turn->write, retry_after);
+        work_retry_after(reconcile->item, retry_after);
     }
 }
 
 /* A refusal is this Rollout's problem, not the agent's: our rights may differ by namespace. */
 static void
-refuse(struct turn *turn, int status, const char *cause)
+refuse(struct rollout_reconcile *reconcile, int status, const char *cause)
 {
-    struct tracker *tracker = turn->tracker;
+    struct tracker *tracker = reconcile->tracker;
     if (tracker->role == ROLE_CLEANER || !tracker->rollout) {
-        fail(turn, cause, 0);
+        fail(reconcile, cause, 0);
         return;
     }
     problems_clear(&tracker->refusal);
-    problems_add(&tracker->refusal, rollout_ref(turn->rollout),
+    problems_add(&tracker->refusal, rollout_ref(reconcile->rollout),
                  status == 403 ? "Forbidden" : "WriteRefused", "%s", cause);
-    outlook_from_plan(tracker, &turn->routing, (struct verdict){VERDICT_WRITE, NEVER});
-    write_finish(turn->write, WRITE_REFUSED);
+    rollout_status_from_plan(tracker, &reconcile->routing, (struct verdict){VERDICT_WRITE, NEVER});
+    work_finish(reconcile->item, WORK_REFUSED);
 }
 
 static void
-succeed(struct turn *turn)
+succeed(struct rollout_reconcile *reconcile)
 {
-    struct tracker *tracker = turn->tracker;
+    struct tracker *tracker = reconcile->tracker;
     tracker->conflicts = 0;
     if (tracker->role == ROLE_CLEANER) {
-        end_clean_up(turn);
+        end_clean_up(reconcile);
         return;
     }
     problems_clear(&tracker->refusal);
     guard_wrote(&tracker->guard, clock_now());
     tracker_wake(tracker);
-    write_finish(turn->write, WRITE_DONE);
+    work_finish(reconcile->item, WORK_DONE);
 }
 
 static const struct routing_write *
-current(const struct turn *turn)
+current(const struct rollout_reconcile *reconcile)
 {
-    return &turn->routing.writes[turn->next];
+    return &reconcile->routing.writes[reconcile->next];
 }
 
 static void
 on_reread(void *aux, const struct kube_reply *reply)
 {
-    struct turn *turn = aux;
+    struct rollout_reconcile *reconcile = aux;
     if (!reply->error) {
-        sources_learn(turn->tracker->sources, current(turn)->target, reply->body);
+        rollout_watches_learn(reconcile->tracker->watches, current(reconcile)->target, reply->body);
     }
-    if (reply->error || ++turn->tracker->conflicts > QUICK_CONFLICTS) {
-        fail(turn, str_or(reply->error, "others keep writing"), reply->retry_after);
+    if (reply->error || ++reconcile->tracker->conflicts > QUICK_CONFLICTS) {
+        fail(reconcile, str_or(reply->error, "others keep writing"), reply->retry_after);
     } else {
-        write_finish(turn->write, WRITE_MORE);
+        work_finish(reconcile->item, WORK_MORE);
     }
 }
 
 static void
-announce(const struct turn *turn)
+announce(const struct rollout_reconcile *reconcile)
 {
-    const struct routing_write *write = current(turn);
-    enum role role = turn->tracker->role;
+    const struct routing_write *write = current(reconcile);
+    enum role role = reconcile->tracker->role;
     AUTO_FREE char *changes = strlist_join(&write->changes, "; ");
-    const char *how = role == ROLE_RESCUER ? " (without a lease)" : "";
-    log_info("Rollout %s: wrote %s%s: %s", turn->tracker->key, write->target->key, how, changes);
-    events_normal(turn->tracker->job->agent->events, rollout_ref(turn->rollout),
+    const char *how = role == ROLE_EMERGENCY ? " (without a lease)" : "";
+    log_info("Rollout %s: wrote %s%s: %s", reconcile->tracker->key, write->target->key, how,
+             changes);
+    events_normal(reconcile->tracker->job->agent->events, rollout_ref(reconcile->rollout),
                   role == ROLE_CLEANER ? "RoutingCleanedUp" : "RoutingUpdated", "%s%s: %s",
                   write->target->key, how, changes);
 }
 
 /* A later write of the same object builds on this one, and so on its version. */
 static void
-pass_version_on(struct turn *turn, json_object *written)
+pass_version_on(struct rollout_reconcile *reconcile, json_object *written)
 {
-    for (size_t i = turn->next + 1; i < turn->routing.n_writes; i++) {
-        const struct routing_write *later = &turn->routing.writes[i];
-        if (later->target == current(turn)->target) {
+    for (size_t i = reconcile->next + 1; i < reconcile->routing.n_writes; i++) {
+        const struct routing_write *later = &reconcile->routing.writes[i];
+        if (later->target == current(reconcile)->target) {
             js_set_nonempty(js_object(later->object, "metadata"), "resourceVersion",
                             js_string(written, "metadata.resourceVersion"));
         }
     }
 }
 
-static void write_next(struct turn *);
+static void write_next(struct rollout_reconcile *);
 
 static void
 on_written(void *aux, const struct kube_reply *reply)
 {
-    struct turn *turn = aux;
-    const struct target *target = current(turn)->target;
+    struct rollout_reconcile *reconcile = aux;
+    const struct target *target = current(reconcile)->target;
     if (!reply->error) {
-        write_accepted(turn->write);
-        announce(turn);
-        sources_learn(turn->tracker->sources, target, reply->body);
-        pass_version_on(turn, reply->body);
-        turn->next++;
-        write_next(turn);
+        work_accepted(reconcile->item);
+        announce(reconcile);
+        rollout_watches_learn(reconcile->tracker->watches, target, reply->body);
+        pass_version_on(reconcile, reply->body);
+        reconcile->next++;
+        write_next(reconcile);
         return;
     }
 
     AUTO_FREE char *cause = xasprintf("cannot write %s: %s", target->key, reply->error);
     if (reply->status == 409) {
-        kube_get(turn->kube, &turn->write->calls, target_kind(target), target->ns, target->name,
-                 on_reread, turn);
+        kube_get(reconcile->kube, &reconcile->item->calls, target_kind(target), target->ns,
+                 target->name, on_reread, reconcile);
     } else if (reply->status == 400 || reply->status == 403 || reply->status == 413 ||
                reply->status == 422 || reply->status == 500) {
         /* An admission webhook that fails gives 500, for this object alone. */
-        refuse(turn, reply->status, cause);
+        refuse(reconcile, reply->status, cause);
     } else {
-        fail(turn, cause, reply->retry_after);
+        fail(reconcile, cause, reply->retry_after);
     }
 }
 
 static void
-stand_down(struct turn *turn)
+stand_down(struct rollout_reconcile *reconcile)
 {
-    tracker_wake(turn->tracker);
-    write_finish(turn->write, WRITE_DONE);
+    tracker_wake(reconcile->tracker);
+    work_finish(reconcile->item, WORK_DONE);
 }
 
 /* True if the watch has brought a Rollout that this turn's plan has not seen.  A plan may be left
  * after any of its writes: the next one starts from what they made. */
 static bool
-is_overtaken(const struct turn *turn)
+is_overtaken(const struct rollout_reconcile *reconcile)
 {
-    const struct tracker *tracker = turn->tracker;
+    const struct tracker *tracker = reconcile->tracker;
     return tracker->role != ROLE_CLEANER && tracker->rollout &&
-           version_is_later(tracker->rollout->meta.version, turn->rollout->meta.version);
+           version_is_later(tracker->rollout->meta.version, reconcile->rollout->meta.version);
 }
 
 static void
-write_next(struct turn *turn)
+write_next(struct rollout_reconcile *reconcile)
 {
-    if (turn->next == turn->routing.n_writes) {
-        succeed(turn);
-    } else if (!write_allowed(turn->write)) {
-        stand_down(turn);
-    } else if (is_overtaken(turn)) {
-        write_finish(turn->write, WRITE_MORE);
+    if (reconcile->next == reconcile->routing.n_writes) {
+        succeed(reconcile);
+    } else if (!work_allowed(reconcile->item)) {
+        stand_down(reconcile);
+    } else if (is_overtaken(reconcile)) {
+        work_finish(reconcile->item, WORK_MORE);
     } else {
-        const struct routing_write *write = current(turn);
+        const struct routing_write *write = current(reconcile);
         struct kube_request request = {
             .method = "PUT",
             .kind = target_kind(write->target),
@@ -204,75 +205,76 @@ write_next(struct turn *turn)
             .name = write->target->name,
             .body = write->object,
         };
-        kube_send(turn->kube, &turn->write->calls, &request, on_written, turn);
+        kube_send(reconcile->kube, &reconcile->item->calls, &request, on_written, reconcile);
     }
 }
 
 /* Ends a turn that has found nothing to write. */
 static void
-rest(struct turn *turn)
+rest(struct rollout_reconcile *reconcile)
 {
-    struct tracker *tracker = turn->tracker;
-    if (!tracker->has_pod && tracker->outlook.settled && !tracker->stale) {
+    struct tracker *tracker = reconcile->tracker;
+    if (!tracker->has_pod && tracker->status.settled && !tracker->stale) {
         tracker->retired = true;
         timer_within(&tracker->review_timer, 0);
     }
     tracker->conflicts = 0;
-    write_finish(turn->write, WRITE_DONE);
+    work_finish(reconcile->item, WORK_DONE);
 }
 
 static void
-judge(struct turn *turn)
+judge(struct rollout_reconcile *reconcile)
 {
-    if (tracker_judge(turn->tracker, turn->rollout, &turn->routing)) {
-        write_next(turn);
+    if (tracker_judge(reconcile->tracker, reconcile->rollout, &reconcile->routing)) {
+        write_next(reconcile);
     } else {
-        rest(turn);
+        rest(reconcile);
     }
 }
 
 static void
-fail_to_rescue(struct turn *turn)
+fail_in_emergency(struct rollout_reconcile *reconcile)
 {
-    const struct readout *readout = &turn->readout;
-    int status = readout->error_status;
-    struct readiness readiness = {status == 403   ? SOURCES_FORBIDDEN
-                                  : status == 404 ? SOURCES_NO_ISTIO
-                                                  : SOURCES_UNREADABLE,
-                                  readout->failed, readout->error};
-    outlook_from_readiness(turn->tracker, readiness);
-    write_finish(turn->write, readiness.state == SOURCES_UNREADABLE ? WRITE_FAILED : WRITE_REFUSED);
+    const struct rollout_fetch *fetch = &reconcile->fetch;
+    int status = fetch->error_status;
+    struct readiness readiness = {status == 403   ? WATCHES_FORBIDDEN
+                                  : status == 404 ? WATCHES_NO_ISTIO
+                                                  : WATCHES_UNREADABLE,
+                                  fetch->failed, fetch->error};
+    rollout_status_from_readiness(reconcile->tracker, readiness);
+    work_finish(reconcile->item,
+                readiness.state == WATCHES_UNREADABLE ? WORK_FAILED : WORK_REFUSED);
 }
 
 static void
-on_readout(void *aux)
+on_fetched(void *aux)
 {
-    struct turn *turn = aux;
-    struct tracker *tracker = turn->tracker;
-    const struct readout *readout = &turn->readout;
-    struct routing_inputs inputs = readout_inputs(readout);
+    struct rollout_reconcile *reconcile = aux;
+    struct tracker *tracker = reconcile->tracker;
+    const struct rollout_fetch *fetch = &reconcile->fetch;
+    struct routing_inputs inputs = rollout_fetch_inputs(fetch);
     if (tracker_due_role(tracker) != tracker->role) {
-        stand_down(turn);
-    } else if (readout->error && tracker->role == ROLE_RESCUER) {
-        fail_to_rescue(turn);
-    } else if (readout->error) {
-        fail(turn, readout->error, 0);
+        stand_down(reconcile);
+    } else if (fetch->error && tracker->role == ROLE_EMERGENCY) {
+        fail_in_emergency(reconcile);
+    } else if (fetch->error) {
+        fail(reconcile, fetch->error, 0);
     } else if (tracker->role == ROLE_CLEANER) {
-        turn->routing = routing_clean_up(&inputs);
-        write_next(turn);
+        reconcile->routing = routing_clean_up(&inputs);
+        write_next(reconcile);
     } else {
-        turn->routing = routing_plan(&inputs);
-        judge(turn);
+        reconcile->routing = routing_plan(&inputs);
+        judge(reconcile);
     }
 }
 
 /* The reply and the watch race; if both have spoken, the versions tell which is the later. */
 static void
-adopt_reply(struct turn *turn, const struct kube_reply *reply)
+adopt_reply(struct rollout_reconcile *reconcile, const struct kube_reply *reply)
 {
-    struct tracker *tracker = turn->tracker;
+    struct tracker *tracker = reconcile->tracker;
     struct rollout *fresh = reply->absent ? NULL : rollout_parse(reply->body);
-    if (tracker->n_events == turn->n_events ||
+    if (tracker->n_events == reconcile->n_events ||
         (fresh && tracker->rollout &&
          version_is_later(fresh->meta.version, tracker->rollout->meta.version))) {
         tracker_adopt(tracker, fresh);
@@ -283,45 +285,46 @@ adopt_reply(struct turn *turn, const struct kube_reply *reply)
 static void
 on_rollout(void *aux, const struct kube_reply *reply)
 {
-    struct turn *turn = aux;
-    struct tracker *tracker = turn->tracker;
+    struct rollout_reconcile *reconcile = aux;
+    struct tracker *tracker = reconcile->tracker;
     if (reply->error && !reply->absent) {
         AUTO_FREE char *cause = xasprintf("cannot read the Rollout: %s", reply->error);
-        fail(turn, cause, reply->retry_after);
+        fail(reconcile, cause, reply->retry_after);
         return;
     }
-    adopt_reply(turn, reply);
+    adopt_reply(reconcile, reply);
     if (!tracker_may_write(tracker)) {
-        stand_down(turn);
+        stand_down(reconcile);
         return;
     }
 
-    turn->rollout =
+    reconcile->rollout =
         rollout_retain(tracker->role == ROLE_CLEANER ? tracker->former : tracker->rollout);
     if (tracker->role != ROLE_LEADER) {
-        readout_start(&turn->readout, turn->kube, turn->rollout, on_readout, turn);
-    } else if (tracker_plan(tracker, &turn->routing)) {
-        judge(turn);
+        rollout_fetch_start(&reconcile->fetch, reconcile->kube, reconcile->rollout, on_fetched,
+                            reconcile);
+    } else if (tracker_plan(tracker, &reconcile->routing)) {
+        judge(reconcile);
     } else {
-        rest(turn);
+        rest(reconcile);
     }
 }
 
 void
-rollouts_run_turn(struct write *write)
+rollouts_reconcile(struct work_item *item)
 {
-    const struct rollouts *job = write->aux;
-    struct tracker *tracker = dict_get(&job->trackers, write->key);
-    struct turn *turn = xmalloc(sizeof *turn);
-    *turn = (struct turn){
-        .write = write,
+    const struct rollouts *job = item->aux;
+    struct tracker *tracker = dict_get(&job->trackers, item->key);
+    struct rollout_reconcile *reconcile = xmalloc(sizeof *reconcile);
+    *reconcile = (struct rollout_reconcile){
+        .item = item,
         .tracker = tracker,
         .kube = job->agent->kube,
         .n_events = tracker->n_events,
     };
-    write->data = turn;
-    write->release = release;
-    tracker->in_turn = true;
-    kube_get(turn->kube, &write->calls, &kube_rollouts, tracker->ns, tracker->name, on_rollout,
-             turn);
+    item->data = reconcile;
+    item->release = release;
+    tracker->reconciling = true;
+    kube_get(reconcile->kube, &item->calls, &kube_rollouts, tracker->ns, tracker->name, on_rollout,
+             reconcile);
 }

@@ -23,7 +23,7 @@
 struct rollouts {
     struct agent *agent;
     struct component *component;
-    struct writer *writer;
+    struct worker *worker;
     struct dict trackers; /* By the Rollout's key. */
     struct rng rng;
 
@@ -38,11 +38,11 @@ enum role {
     ROLE_OBSERVER,
     ROLE_STANDBY,
     ROLE_LEADER,
-    ROLE_RESCUER, /* Redis is away, so each candidate makes the emergency writes. */
-    ROLE_CLEANER, /* The leader, after the Rollout or its annotation has gone. */
+    ROLE_EMERGENCY, /* Redis is away, so each candidate makes the emergency writes. */
+    ROLE_CLEANER,   /* The leader, after the Rollout or its annotation has gone. */
 };
 
-struct outlook {
+struct rollout_status {
     char *reason, *detail; /* 'reason' is empty unless something keeps us from writing. */
     enum rule rule;
     int weight, live_weight; /* -1 if unknown. */
@@ -65,14 +65,14 @@ struct tracker {
     enum routing_mode mode;
     enum role role;
     struct lease *lease;
-    struct sources *sources;
+    struct rollout_watches *watches;
     struct guard guard;
     struct problems refusal; /* The API server's, of our last write. */
-    struct outlook outlook;
+    struct rollout_status status;
 
     struct timer review_timer; /* Set while an event waits to be looked at. */
     struct timer alarm;        /* For the guard's deadlines, and the rescuer's next read. */
-    bool in_turn;
+    bool reconciling;
     bool stale;   /* An event came during the turn. */
     bool retired; /* Its last pod has left, and a turn has found the routing settled. */
     unsigned conflicts;
@@ -104,18 +104,18 @@ bool tracker_plan(struct tracker *, struct routing *);
 bool tracker_judge(struct tracker *, const struct rollout *, const struct routing *);
 
 /* outlook.c.  Each of the first three replaces the outlook and the problems on the board. */
-void outlook_from_rollout(struct tracker *);
-void outlook_from_readiness(struct tracker *, struct readiness);
-void outlook_from_plan(struct tracker *, const struct routing *, struct verdict);
-void outlook_note_failure(struct outlook *, const char *cause);
-void outlook_clear(struct outlook *);
+void rollout_status_from_rollout(struct tracker *);
+void rollout_status_from_readiness(struct tracker *, struct readiness);
+void rollout_status_from_plan(struct tracker *, const struct routing *, struct verdict);
+void rollout_status_note_failure(struct rollout_status *, const char *cause);
+void rollout_status_clear(struct rollout_status *);
 
 /* The row in /v1/rollouts, or NULL if the Rollout is not indexed. */
-json_object *outlook_to_json(const struct tracker *);
+json_object *rollout_status_to_json(const struct tracker *);
 const char *role_name(enum role);
 
 /* turn.c */
-void rollouts_run_turn(struct write *);
+void rollouts_reconcile(struct work_item *);
 
 /* explain.c */
 void rollouts_explain(void *job, const char *ns, const char *name, struct calls *,

@@ -10,99 +10,99 @@ const char *
 role_name(enum role role)
 {
     static const char *const names[] = {
-        [ROLE_IDLE] = "none",     [ROLE_OBSERVER] = "observer", [ROLE_STANDBY] = "standby",
-        [ROLE_LEADER] = "leader", [ROLE_RESCUER] = "emergency", [ROLE_CLEANER] = "leader",
+        [ROLE_IDLE] = "none",     [ROLE_OBSERVER] = "observer",   [ROLE_STANDBY] = "standby",
+        [ROLE_LEADER] = "leader", [ROLE_EMERGENCY] = "emergency", [ROLE_CLEANER] = "leader",
     };
     return names[role];
 }
 
 void
-outlook_clear(struct outlook *outlook)
+rollout_status_clear(struct rollout_status *status)
 {
-    free(outlook->reason);
-    free(outlook->detail);
-    strlist_clear(&outlook->changes);
-    *outlook = (struct outlook){.weight = -1, .live_weight = -1};
+    free(status->reason);
+    free(status->detail);
+    strlist_clear(&status->changes);
+    *status = (struct rollout_status){.weight = -1, .live_weight = -1};
 }
 
 static void
-say(struct outlook *outlook, const char *reason, const char *detail)
+say(struct rollout_status *status, const char *reason, const char *detail)
 {
-    xreplace(&outlook->reason, xstrdup(reason));
-    xreplace(&outlook->detail, xstrdup(detail));
+    xreplace(&status->reason, xstrdup(reason));
+    xreplace(&status->detail, xstrdup(detail));
 }
 
 void
-outlook_note_failure(struct outlook *outlook, const char *cause)
+rollout_status_note_failure(struct rollout_status *status, const char *cause)
 {
-    say(outlook, "WriteFailed", cause);
+    say(status, "WriteFailed", cause);
 }
 
 static void
 file(struct tracker *tracker, const struct problems *problems)
 {
     if (problems && problems->count) {
-        say(&tracker->outlook, problems->items[0].reason, problems->items[0].message);
+        say(&tracker->status, problems->items[0].reason, problems->items[0].message);
     }
-    board_set(tracker->job->agent->board, ROLLOUTS_JOB, tracker->key, problems);
+    problem_set_set(tracker->job->agent->problem_set, ROLLOUTS_JOB, tracker->key, problems);
     rollouts_note_change(tracker->job);
 }
 
 static void
-say_why_idle(struct outlook *outlook, const struct rollout *rollout)
+say_why_idle(struct rollout_status *status, const struct rollout *rollout)
 {
     if (rollout->form != FORM_NONE) {
-        say(outlook, "ModeOff", "its routing mode is off");
+        say(status, "ModeOff", "its routing mode is off");
     } else if (rollout->blue_green) {
-        say(outlook, "BlueGreen", "a blue-green Rollout is indexed, but not routed");
+        say(status, "BlueGreen", "a blue-green Rollout is indexed, but not routed");
     } else {
-        say(outlook, "NotRouted",
+        say(status, "NotRouted",
             "it has neither trafficRouting.istio nor the annotation " ROLLOUT_ROUTER_ANNOTATION);
     }
 }
 
 void
-outlook_from_rollout(struct tracker *tracker)
+rollout_status_from_rollout(struct tracker *tracker)
 {
-    struct outlook *outlook = &tracker->outlook;
+    struct rollout_status *status = &tracker->status;
     const struct rollout *rollout = tracker->rollout;
-    outlook_clear(outlook);
+    rollout_status_clear(status);
     if (!rollout || tracker->mode < MODE_OBSERVE) {
         if (rollout) {
-            say_why_idle(outlook, rollout);
+            say_why_idle(status, rollout);
         }
         file(tracker, NULL);
         return;
     }
 
     const struct hold *hold = decision_early_hold(rollout);
-    outlook->weight = rollout_recorded_weight(rollout);
+    status->weight = rollout_recorded_weight(rollout);
     if (hold) {
-        say(outlook, hold->reason, hold->detail);
+        say(status, hold->reason, hold->detail);
     } else if (tracker->role == ROLE_STANDBY) {
-        say(outlook, "", "this node is standing by; the leader knows the routing");
+        say(status, "", "this node is standing by; the leader knows the routing");
     }
     file(tracker, &rollout->problems);
 }
 
 void
-outlook_from_readiness(struct tracker *tracker, struct readiness readiness)
+rollout_status_from_readiness(struct tracker *tracker, struct readiness readiness)
 {
-    struct outlook *outlook = &tracker->outlook;
+    struct rollout_status *status = &tracker->status;
     AUTO_FREE char *cause =
         xasprintf("%s: %s", str_or(readiness.what, ""), str_or(readiness.error, ""));
     AUTO_PROBLEMS struct problems problems = {0};
     problems_extend(&problems, &tracker->rollout->problems);
-    outlook_clear(outlook);
-    if (readiness.state == SOURCES_FORBIDDEN) {
+    rollout_status_clear(status);
+    if (readiness.state == WATCHES_FORBIDDEN) {
         problems_add(&problems, rollout_ref(tracker->rollout), "Forbidden", "%s", cause);
-    } else if (readiness.state == SOURCES_UNREADABLE) {
-        say(outlook, "Unreadable", cause);
-    } else if (readiness.state == SOURCES_NO_ISTIO) {
-        say(outlook, "IstioNotInstalled", "the cluster does not serve networking.istio.io/v1beta1");
-        outlook->no_istio = outlook->settled = true;
+    } else if (readiness.state == WATCHES_UNREADABLE) {
+        say(status, "Unreadable", cause);
+    } else if (readiness.state == WATCHES_NO_ISTIO) {
+        say(status, "IstioNotInstalled", "the cluster does not serve networking.istio.io/v1beta1");
+        status->no_istio = status->settled = true;
     } else {
-        say(outlook, "Loading", "its ReplicaSets and Istio objects are being read");
+        say(status, "Loading", "its ReplicaSets and Istio objects are being read");
     }
     file(tracker, &problems);
 }
@@ -111,12 +111,11 @@ static void
 say_verdict(struct tracker *tracker, const struct routing *routing, struct verdict verdict,
             struct problems *problems)
 {
-    struct outlook *outlook = &tracker->outlook;
+    struct rollout_status *status = &tracker->status;
     if (verdict.kind == VERDICT_AWAIT_ARGO) {
-        say(outlook, "AwaitingArgo",
-            "Argo's status does not yet have this weight and these hashes");
+        say(status, "AwaitingArgo", "Argo's status does not yet have this weight and these hashes");
     } else if (verdict.kind == VERDICT_DELAY) {
-        say(outlook, "GuardDelay", "the routing is wrong, but not yet for rollouts.guard_delay");
+        say(status, "GuardDelay", "the routing is wrong, but not yet for rollouts.guard_delay");
     } else if (verdict.kind == VERDICT_BACK_OFF) {
         problems_add(problems, rollout_ref(tracker->rollout), "WriteReverted",
                      "another writer has reverted %s %d times running, so meshlet now writes it "
@@ -125,11 +124,11 @@ say_verdict(struct tracker *tracker, const struct routing *routing, struct verdi
                      routing->writes[0].target->key, GUARD_REVERTS);
     } else if (verdict.kind == VERDICT_REST && routing->n_writes) {
         bool observing = tracker->role == ROLE_OBSERVER;
-        say(outlook, observing ? "ObserveOnly" : "NoLease",
+        say(status, observing ? "ObserveOnly" : "NoLease",
             observing ? "the routing differs, and this node only observes"
                       : "without Redis, traffic is only ever taken off the canary");
     } else {
-        say(outlook, "", rule_description(routing->decision.rule));
+        say(status, "", rule_description(routing->decision.rule));
     }
 }
 
@@ -147,23 +146,24 @@ is_settled(const struct tracker *tracker, const struct routing *routing)
 }
 
 void
-outlook_from_plan(struct tracker *tracker, const struct routing *routing, struct verdict verdict)
+rollout_status_from_plan(struct tracker *tracker, const struct routing *routing,
+                         struct verdict verdict)
 {
-    struct outlook *outlook = &tracker->outlook;
+    struct rollout_status *status = &tracker->status;
     const struct decision *decision = &routing->decision;
-    outlook_clear(outlook);
-    outlook->rule = decision->rule;
-    outlook->live_weight = routing->live_weight;
-    outlook->weight =
+    rollout_status_clear(status);
+    status->rule = decision->rule;
+    status->live_weight = routing->live_weight;
+    status->weight =
         decision->hold || routing->problems.count ? routing->live_weight : decision->weight;
-    outlook->settled = is_settled(tracker, routing);
-    routing_changes(routing, &outlook->changes);
+    status->settled = is_settled(tracker, routing);
+    routing_changes(routing, &status->changes);
 
     AUTO_PROBLEMS struct problems problems = {0};
     problems_extend(&problems, &routing->problems);
     problems_extend(&problems, &tracker->refusal);
     if (decision->hold) {
-        say(outlook, decision->hold->reason, decision->hold->detail);
+        say(status, decision->hold->reason, decision->hold->detail);
     } else {
         say_verdict(tracker, routing, verdict, &problems);
     }
@@ -179,33 +179,33 @@ set_weight(json_object *row, const char *name, int weight)
 static void
 add_routing(json_object *row, const struct tracker *tracker)
 {
-    const struct outlook *outlook = &tracker->outlook;
+    const struct rollout_status *status = &tracker->status;
     js_set_string(row, "mode", routing_mode_name(tracker->mode));
-    set_weight(row, "weight", outlook->weight);
-    set_weight(row, "live_weight", outlook->live_weight);
-    js_set_string(row, "reason", str_or(outlook->reason, ""));
-    js_set_string(row, "detail", str_or(outlook->detail, ""));
-    js_set_string(row, "rule", rule_name(outlook->rule));
-    js_set(row, "changes", js_from_strlist(&outlook->changes));
+    set_weight(row, "weight", status->weight);
+    set_weight(row, "live_weight", status->live_weight);
+    js_set_string(row, "reason", str_or(status->reason, ""));
+    js_set_string(row, "detail", str_or(status->detail, ""));
+    js_set_string(row, "rule", rule_name(status->rule));
+    js_set(row, "changes", js_from_strlist(&status->changes));
     js_set_string(row, "role", role_name(tracker->role));
     js_set_string(row, "leader", tracker->lease ? str_or(lease_holder(tracker->lease), "") : "");
 }
 
 json_object *
-outlook_to_json(const struct tracker *tracker)
+rollout_status_to_json(const struct tracker *tracker)
 {
     const struct rollout *rollout = tracker->rollout;
-    const struct cluster *cluster = local_cluster(tracker->job->agent->local);
+    const struct node_cache *cache = local_cache(tracker->job->agent->local);
     struct rollout_options options = rollouts_options_in_force(tracker->job);
     if (!rollout) {
         return NULL;
     }
-    struct index_entry entry = index_lookup(rollout, cluster, &options);
+    struct index_entry entry = index_lookup(rollout, cache, &options);
     if (entry.ignored) {
         return NULL;
     }
     AUTO_STRLIST struct strlist services = {0};
-    index_services(rollout, cluster, &services);
+    index_services(rollout, cache, &services);
 
     json_object *row = json_object_new_object();
     js_set_string(row, "namespace", tracker->ns);

@@ -17,7 +17,7 @@ void
 tracker_wake(struct tracker *tracker)
 {
     tracker->retired = false;
-    tracker->stale |= tracker->in_turn;
+    tracker->stale |= tracker->reconciling;
     timer_within(&tracker->review_timer, 0);
 }
 
@@ -60,11 +60,11 @@ static enum routing_mode
 due_mode(const struct tracker *tracker)
 {
     struct rollout_options options = rollouts_options_in_force(tracker->job);
-    const struct cluster *cluster = local_cluster(tracker->job->agent->local);
+    const struct node_cache *cache = local_cache(tracker->job->agent->local);
     if (!tracker->rollout) {
         return MODE_NONE;
     }
-    return index_lookup(tracker->rollout, cluster, &options).ignored
+    return index_lookup(tracker->rollout, cache, &options).ignored
                ? MODE_OFF
                : rollout_mode(tracker->rollout, options.mode);
 }
@@ -86,7 +86,7 @@ tracker_due_role(const struct tracker *tracker)
         return ROLE_LEADER;
     }
     bool leaderless = leases_in_emergency(job->agent->leases) || lease_is_stuck(tracker->lease);
-    return leaderless && rollouts_may_lead(job) ? ROLE_RESCUER : ROLE_STANDBY;
+    return leaderless && rollouts_may_lead(job) ? ROLE_EMERGENCY : ROLE_STANDBY;
 }
 
 bool
@@ -99,23 +99,23 @@ tracker_may_write(const struct tracker *tracker)
 bool
 tracker_plan(struct tracker *tracker, struct routing *routing)
 {
-    sources_follow(tracker->sources, tracker->rollout);
-    struct readiness readiness = sources_readiness(tracker->sources);
-    if (readiness.state != SOURCES_READY) {
-        outlook_from_readiness(tracker, readiness);
+    rollout_watches_follow(tracker->watches, tracker->rollout);
+    struct readiness readiness = rollout_watches_readiness(tracker->watches);
+    if (readiness.state != WATCHES_READY) {
+        rollout_status_from_readiness(tracker, readiness);
         return false;
     }
-    *routing = sources_plan(tracker->sources, tracker->rollout);
+    *routing = rollout_watches_plan(tracker->watches, tracker->rollout);
     return true;
 }
 
 /* A rescuer has no watch on ReplicaSets or Istio, so it reads them now and then. */
 static int64_t
-rescue_interval(struct tracker *tracker, const struct routing *routing)
+emergency_interval(struct tracker *tracker, const struct routing *routing)
 {
     int64_t ttl = tracker->job->agent->settings->redis.lease_ttl;
     bool quiet = routing->decision.rule == RULE_NONE ||
-                 (routing->decision.rule == RULE_PROMOTED && tracker->outlook.settled);
+                 (routing->decision.rule == RULE_PROMOTED && tracker->status.settled);
     int64_t most = quiet ? QUIET_TTLS * ttl : ttl;
     return rng_between(&tracker->job->rng, most / 2, most);
 }
@@ -135,16 +135,16 @@ tracker_judge(struct tracker *tracker, const struct rollout *rollout, const stru
     if (tracker->role != ROLE_OBSERVER) {
         verdict = guard_judge(&tracker->guard, &input, &job->rng);
     }
-    if (tracker->role == ROLE_RESCUER && !decision_is_emergency(&routing->decision)) {
+    if (tracker->role == ROLE_EMERGENCY && !decision_is_emergency(&routing->decision)) {
         verdict = (struct verdict){VERDICT_REST, NEVER};
     }
     if (verdict.kind != VERDICT_WRITE) {
         problems_clear(&tracker->refusal);
     }
-    outlook_from_plan(tracker, routing, verdict);
+    rollout_status_from_plan(tracker, routing, verdict);
 
-    if (tracker->role == ROLE_RESCUER) {
-        timer_within(&tracker->alarm, rescue_interval(tracker, routing));
+    if (tracker->role == ROLE_EMERGENCY) {
+        timer_within(&tracker->alarm, emergency_interval(tracker, routing));
     }
     if (verdict.until != NEVER) {
         timer_within(&tracker->alarm, verdict.until - input.now);
@@ -156,8 +156,8 @@ static void
 on_alarm(void *aux)
 {
     struct tracker *tracker = aux;
-    if (tracker->role == ROLE_RESCUER) {
-        writer_submit(tracker->job->writer, tracker->key);
+    if (tracker->role == ROLE_EMERGENCY) {
+        worker_submit(tracker->job->worker, tracker->key);
     } else {
         tracker_wake(tracker);
     }
@@ -167,15 +167,15 @@ on_alarm(void *aux)
 static void
 take_role(struct tracker *tracker, enum role role)
 {
-    writer_cancel(tracker->job->writer, tracker->key);
+    worker_cancel(tracker->job->worker, tracker->key);
     timer_stop(&tracker->alarm);
     guard_clear(&tracker->guard);
     problems_clear(&tracker->refusal);
-    sources_destroy(STEAL(tracker->sources));
+    rollout_watches_destroy(STEAL(tracker->watches));
     tracker->role = role;
     if (role == ROLE_LEADER || role == ROLE_OBSERVER) {
-        tracker->sources = sources_create(tracker->job->agent->kube, wake, tracker);
-        sources_follow(tracker->sources, tracker->rollout);
+        tracker->watches = rollout_watches_create(tracker->job->agent->kube, wake, tracker);
+        rollout_watches_follow(tracker->watches, tracker->rollout);
     }
 }
 
@@ -200,10 +200,10 @@ act_as_watcher(struct tracker *tracker)
     bool due =
         tracker_plan(tracker, &routing) && tracker_judge(tracker, tracker->rollout, &routing);
     if (due && decision_is_emergency(&routing.decision)) {
-        writer_submit_urgent(tracker->job->writer, tracker->key);
-    } else if (due || (!tracker->has_pod && tracker->outlook.settled)) {
+        worker_submit_urgent(tracker->job->worker, tracker->key);
+    } else if (due || (!tracker->has_pod && tracker->status.settled)) {
         /* The pod may have left because of a change that our watch has yet to bring. */
-        writer_submit(tracker->job->writer, tracker->key);
+        worker_submit(tracker->job->worker, tracker->key);
     }
 }
 
@@ -213,13 +213,13 @@ act(struct tracker *tracker)
     struct rollouts *job = tracker->job;
     if (tracker->role == ROLE_LEADER || tracker->role == ROLE_OBSERVER) {
         act_as_watcher(tracker);
-    } else if (tracker->role == ROLE_RESCUER) {
+    } else if (tracker->role == ROLE_EMERGENCY) {
         int64_t ttl = job->agent->settings->redis.lease_ttl;
         timer_within(&tracker->alarm, rng_between(&job->rng, 0, ttl / 2));
     } else if (tracker->role == ROLE_CLEANER) {
-        writer_submit(job->writer, tracker->key);
+        worker_submit(job->worker, tracker->key);
     } else {
-        outlook_from_rollout(tracker);
+        rollout_status_from_rollout(tracker);
     }
 }
 
@@ -237,9 +237,9 @@ static void
 review(void *aux)
 {
     struct tracker *tracker = aux;
-    const struct cluster *cluster = local_cluster(tracker->job->agent->local);
+    const struct node_cache *cache = local_cache(tracker->job->agent->local);
     rollouts_note_change(tracker->job);
-    tracker->has_pod = index_pod(cluster, tracker->ns, tracker->name, NULL) != NULL;
+    tracker->has_pod = index_pod(cache, tracker->ns, tracker->name, NULL) != NULL;
     tracker->mode = due_mode(tracker);
 
     enum role role = tracker_due_role(tracker);
@@ -249,12 +249,12 @@ review(void *aux)
     }
     if (role != tracker->role) {
         take_role(tracker, role);
-        outlook_from_rollout(tracker);
+        rollout_status_from_rollout(tracker);
     }
     stand_for_lease(tracker);
 
     /* In the middle of a turn the objects are half way, which the guard must not see. */
-    if (!tracker->in_turn) {
+    if (!tracker->reconciling) {
         act(tracker);
     }
 }
@@ -269,7 +269,8 @@ tracker_is_synced(const struct tracker *tracker)
     if (tracker->role == ROLE_STANDBY) {
         return lease_decided(tracker->lease) || !rollouts_may_lead(tracker->job);
     }
-    return !tracker->sources || sources_readiness(tracker->sources).state != SOURCES_LISTING;
+    return !tracker->watches ||
+           rollout_watches_readiness(tracker->watches).state != WATCHES_LISTING;
 }
 
 struct tracker *
@@ -282,7 +283,7 @@ tracker_create(struct rollouts *job, const char *ns, const char *name)
     tracker->name = xstrdup(name);
     timer_init(&tracker->review_timer, job->agent->loop, review, tracker);
     timer_init(&tracker->alarm, job->agent->loop, on_alarm, tracker);
-    outlook_from_rollout(tracker);
+    rollout_status_from_rollout(tracker);
     tracker->watch = informer_create(job->agent->kube, &(struct informer_spec){
                                                            .kind = &kube_rollouts,
                                                            .ns = ns,
@@ -304,10 +305,10 @@ tracker_destroy(struct tracker *tracker)
     timer_stop(&tracker->review_timer);
     lease_drop(tracker->lease);
     informer_destroy(tracker->watch);
-    board_set(tracker->job->agent->board, ROLLOUTS_JOB, tracker->key, NULL);
+    problem_set_set(tracker->job->agent->problem_set, ROLLOUTS_JOB, tracker->key, NULL);
     dict_remove(&tracker->job->trackers, tracker->key);
 
-    outlook_clear(&tracker->outlook);
+    rollout_status_clear(&tracker->status);
     rollout_release(tracker->rollout);
     rollout_release(tracker->former);
     free(tracker->key);

@@ -6,18 +6,18 @@
 #include "agent/node/rollouts/kinds.h"
 #include "k8s/util/text.h"
 
-struct sources {
+struct rollout_watches {
     struct kube *kube;
     void (*changed)(void *aux);
     void *aux;
 
     struct informer *replica_sets;
     char *selector;
-    struct dict objects; /* Of struct source, by target_key(). */
+    struct dict objects; /* Of struct target_watch, by target_key(). */
 };
 
-struct source {
-    struct sources *sources;
+struct target_watch {
+    struct rollout_watches *watches;
     struct informer *informer;
     json_object *learned; /* From a reply; dropped when the watch catches up. */
 };
@@ -31,8 +31,8 @@ version_of(json_object *object)
 static void
 on_state(void *aux)
 {
-    const struct sources *sources = aux;
-    sources->changed(sources->aux);
+    const struct rollout_watches *watches = aux;
+    watches->changed(watches->aux);
 }
 
 static void
@@ -44,85 +44,85 @@ on_replica_set(void *aux, const char *key UNUSED, const void *old UNUSED, const 
 static void
 on_object_state(void *aux)
 {
-    const struct source *source = aux;
-    on_state(source->sources);
+    const struct target_watch *watch = aux;
+    on_state(watch->watches);
 }
 
 static void
 on_object(void *aux, const char *key UNUSED, const void *old UNUSED, const void *now)
 {
-    struct source *source = aux;
-    if (!now || informer_listing(source->informer) ||
-        !version_is_later(version_of(source->learned), version_of((json_object *) now))) {
-        json_object_put(STEAL(source->learned));
+    struct target_watch *watch = aux;
+    if (!now || informer_listing(watch->informer) ||
+        !version_is_later(version_of(watch->learned), version_of((json_object *) now))) {
+        json_object_put(STEAL(watch->learned));
     }
-    on_state(source->sources);
+    on_state(watch->watches);
 }
 
-static struct source *
-source_create(struct sources *sources, const struct target *target)
+static struct target_watch *
+target_watch_create(struct rollout_watches *watches, const struct target *target)
 {
-    struct source *source = xcalloc(1, sizeof *source);
-    source->sources = sources;
-    source->informer = informer_create(sources->kube, &(struct informer_spec){
-                                                          .kind = target_kind(target),
-                                                          .ns = target->ns,
-                                                          .name = target->name,
-                                                          .consistent = true,
-                                                          .optional = true,
-                                                          .quiet = true,
-                                                          .changed = on_object,
-                                                          .state_changed = on_object_state,
-                                                          .aux = source,
-                                                      });
-    return source;
+    struct target_watch *watch = xcalloc(1, sizeof *watch);
+    watch->watches = watches;
+    watch->informer = informer_create(watches->kube, &(struct informer_spec){
+                                                         .kind = target_kind(target),
+                                                         .ns = target->ns,
+                                                         .name = target->name,
+                                                         .consistent = true,
+                                                         .optional = true,
+                                                         .quiet = true,
+                                                         .changed = on_object,
+                                                         .state_changed = on_object_state,
+                                                         .aux = watch,
+                                                     });
+    return watch;
 }
 
 static void
-source_destroy(void *aux)
+target_watch_destroy(void *aux)
 {
-    struct source *source = aux;
-    informer_destroy(source->informer);
-    json_object_put(source->learned);
-    free(source);
+    struct target_watch *watch = aux;
+    informer_destroy(watch->informer);
+    json_object_put(watch->learned);
+    free(watch);
 }
 
 /* The informer is narrowed to one name, so it has one object at most. */
 static json_object *
-source_watched(const struct source *source)
+target_watch_watched(const struct target_watch *watch)
 {
-    const struct dict_entry *entry = dict_first(informer_objects(source->informer));
+    const struct dict_entry *entry = dict_first(informer_objects(watch->informer));
     return entry ? entry->value : NULL;
 }
 
-struct sources *
-sources_create(struct kube *kube, void (*changed)(void *aux), void *aux)
+struct rollout_watches *
+rollout_watches_create(struct kube *kube, void (*changed)(void *aux), void *aux)
 {
-    struct sources *sources = xmalloc(sizeof *sources);
-    *sources = (struct sources){.kube = kube, .changed = changed, .aux = aux};
-    return sources;
+    struct rollout_watches *watches = xmalloc(sizeof *watches);
+    *watches = (struct rollout_watches){.kube = kube, .changed = changed, .aux = aux};
+    return watches;
 }
 
 void
-sources_destroy(struct sources *sources)
+rollout_watches_destroy(struct rollout_watches *watches)
 {
-    if (sources) {
-        informer_destroy(sources->replica_sets);
-        free(sources->selector);
-        dict_clear(&sources->objects, source_destroy);
-        free(sources);
+    if (watches) {
+        informer_destroy(watches->replica_sets);
+        free(watches->selector);
+        dict_clear(&watches->objects, target_watch_destroy);
+        free(watches);
     }
 }
 
 static void
-follow_replica_sets(struct sources *sources, const struct rollout *rollout)
+follow_replica_sets(struct rollout_watches *watches, const struct rollout *rollout)
 {
     AUTO_FREE char *selector = replica_set_selector(rollout);
-    if (str_eq(selector, sources->selector)) {
+    if (str_eq(selector, watches->selector)) {
         return;
     }
-    informer_destroy(sources->replica_sets);
-    sources->replica_sets = informer_create(sources->kube, &(struct informer_spec){
+    informer_destroy(watches->replica_sets);
+    watches->replica_sets = informer_create(watches->kube, &(struct informer_spec){
                                                                .kind = &kube_replica_sets,
                                                                .ns = rollout->meta.ns,
                                                                .label_selector = selector,
@@ -131,24 +131,24 @@ follow_replica_sets(struct sources *sources, const struct rollout *rollout)
                                                                .quiet = true,
                                                                .changed = on_replica_set,
                                                                .state_changed = on_state,
-                                                               .aux = sources,
+                                                               .aux = watches,
                                                            });
-    xreplace(&sources->selector, STEAL(selector));
+    xreplace(&watches->selector, STEAL(selector));
 }
 
 void
-sources_follow(struct sources *sources, const struct rollout *rollout)
+rollout_watches_follow(struct rollout_watches *watches, const struct rollout *rollout)
 {
-    follow_replica_sets(sources, rollout);
+    follow_replica_sets(watches, rollout);
 
     struct dict wanted = {0};
     for (size_t i = 0; i < rollout->router.n_targets; i++) {
         const struct target *target = &rollout->router.targets[i];
-        struct source *source = dict_remove(&sources->objects, target->key);
-        dict_put(&wanted, target->key, source ? source : source_create(sources, target));
+        struct target_watch *watch = dict_remove(&watches->objects, target->key);
+        dict_put(&wanted, target->key, watch ? watch : target_watch_create(watches, target));
     }
-    dict_clear(&sources->objects, source_destroy);
-    sources->objects = wanted;
+    dict_clear(&watches->objects, target_watch_destroy);
+    watches->objects = wanted;
 }
 
 static struct readiness
@@ -157,30 +157,30 @@ readiness_of(const struct informer *informer, const char *what)
     const struct dict_entry *too_large = dict_first(informer_unreadable(informer));
     const char *error = informer_error(informer);
     if (informer_missing(informer)) {
-        return (struct readiness){.state = SOURCES_NO_ISTIO};
+        return (struct readiness){.state = WATCHES_NO_ISTIO};
     }
     if (informer_error_status(informer) == 403) {
-        return (struct readiness){SOURCES_FORBIDDEN, what, error};
+        return (struct readiness){WATCHES_FORBIDDEN, what, error};
     }
     if (too_large) {
-        return (struct readiness){SOURCES_UNREADABLE, what, too_large->value};
+        return (struct readiness){WATCHES_UNREADABLE, what, too_large->value};
     }
     if (!informer_listed(informer)) {
-        return (struct readiness){error ? SOURCES_UNREADABLE : SOURCES_LISTING, what, error};
+        return (struct readiness){error ? WATCHES_UNREADABLE : WATCHES_LISTING, what, error};
     }
-    return (struct readiness){.state = SOURCES_READY};
+    return (struct readiness){.state = WATCHES_READY};
 }
 
 struct readiness
-sources_readiness(const struct sources *sources)
+rollout_watches_readiness(const struct rollout_watches *watches)
 {
-    struct readiness worst = readiness_of(sources->replica_sets, "its ReplicaSets");
-    DICT_FOR_EACH (entry, &sources->objects) {
-        const struct source *source = entry->value;
-        struct readiness readiness = readiness_of(source->informer, entry->key);
+    struct readiness worst = readiness_of(watches->replica_sets, "its ReplicaSets");
+    DICT_FOR_EACH (entry, &watches->objects) {
+        const struct target_watch *watch = entry->value;
+        struct readiness readiness = readiness_of(watch->informer, entry->key);
 
         /* Waiting for every first answer keeps the complaint the same from one try to the next. */
-        if (worst.state == SOURCES_READY || readiness.state == SOURCES_LISTING) {
+        if (worst.state == WATCHES_READY || readiness.state == WATCHES_LISTING) {
             worst = readiness;
         }
     }
@@ -188,26 +188,28 @@ sources_readiness(const struct sources *sources)
 }
 
 struct routing
-sources_plan(const struct sources *sources, const struct rollout *rollout)
+rollout_watches_plan(const struct rollout_watches *watches, const struct rollout *rollout)
 {
     struct dict objects = {0};
-    DICT_FOR_EACH (entry, &sources->objects) {
-        const struct source *source = entry->value;
-        dict_put(&objects, entry->key, source->learned ? source->learned : source_watched(source));
+    DICT_FOR_EACH (entry, &watches->objects) {
+        const struct target_watch *watch = entry->value;
+        dict_put(&objects, entry->key,
+                 watch->learned ? watch->learned : target_watch_watched(watch));
     }
-    struct routing_inputs inputs = {rollout, informer_objects(sources->replica_sets), &objects};
+    struct routing_inputs inputs = {rollout, informer_objects(watches->replica_sets), &objects};
     struct routing routing = routing_plan(&inputs);
     dict_clear(&objects, NULL);
     return routing;
 }
 
 void
-sources_learn(struct sources *sources, const struct target *target, json_object *object)
+rollout_watches_learn(struct rollout_watches *watches, const struct target *target,
+                      json_object *object)
 {
-    struct source *source = sources ? dict_get(&sources->objects, target->key) : NULL;
-    json_object *watched = source ? source_watched(source) : NULL;
+    struct target_watch *watch = watches ? dict_get(&watches->objects, target->key) : NULL;
+    json_object *watched = watch ? target_watch_watched(watch) : NULL;
     if (watched && version_is_later(version_of(object), version_of(watched))) {
-        json_object_put(source->learned);
-        source->learned = json_view.parse(object);
+        json_object_put(watch->learned);
+        watch->learned = json_view.parse(object);
     }
 }

@@ -6,27 +6,28 @@
 #include "istio/routing.h"
 
 /* 'changed' may not destroy them. */
-struct sources *sources_create(struct kube *, void (*changed)(void *aux), void *aux);
-void sources_destroy(struct sources *);
+struct rollout_watches *rollout_watches_create(struct kube *, void (*changed)(void *aux),
+                                               void *aux);
+void rollout_watches_destroy(struct rollout_watches *);
 
 /* Starts and stops watches to suit the Rollout. */
-void sources_follow(struct sources *, const struct rollout *);
+void rollout_watches_follow(struct rollout_watches *, const struct rollout *);
 
 struct readiness {
     enum {
-        SOURCES_READY,
-        SOURCES_LISTING,
-        SOURCES_NO_ISTIO,
-        SOURCES_FORBIDDEN,
-        SOURCES_UNREADABLE,
+        WATCHES_READY,
+        WATCHES_LISTING,
+        WATCHES_NO_ISTIO,
+        WATCHES_FORBIDDEN,
+        WATCHES_UNREADABLE,
     } state;
     const char *what, *error; /* For the last two; valid until the loop runs again. */
 };
 
-struct readiness sources_readiness(const struct sources *);
+struct readiness rollout_watches_readiness(const struct rollout_watches *);
 
 /* For the Rollout that they follow, when they are ready. */
-struct routing sources_plan(const struct sources *, const struct rollout *);
+struct routing rollout_watches_plan(const struct rollout_watches *, const struct rollout *);
 
 /* Takes in an object from a reply, so that the next plan need not wait for the watch. */
-void sources_learn(struct sources *, const struct target *, json_object *);
+void rollout_watches_learn(struct rollout_watches *, const struct target *, json_object *);

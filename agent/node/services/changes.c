@@ -16,16 +16,16 @@ touch(struct services *services, const char *key, bool urgent)
         strlist_clear(&state->confirmed);
     }
     if (services->active && urgent) {
-        writer_submit_urgent(services->writer, key);
+        worker_submit_urgent(services->worker, key);
     } else if (services->active) {
-        writer_submit(services->writer, key);
+        worker_submit(services->worker, key);
     }
 }
 
 static const struct dict *
 pods_in(const struct services *services, const char *ns)
 {
-    return cluster_pods_in(local_cluster(services->agent->local), ns);
+    return node_cache_pods_in(local_cache(services->agent->local), ns);
 }
 
 static void
@@ -41,7 +41,7 @@ take_pod(struct services *services, const struct pod *old, const struct pod *now
 {
     const char *key = now ? now->meta.key : old->meta.key;
     bool ended = old && (!now || now->finished || !str_eq(old->meta.uid, now->meta.uid));
-    if (ended && watched && registry_of_pod(&services->registry, key)) {
+    if (ended && watched && instance_table_of_pod(&services->table, key)) {
         strlist_add_new(&services_pod(services, key)->ended, old->meta.uid);
     }
     if (now && now->ip && registration_role(now) == ROLE_LEGACY) {

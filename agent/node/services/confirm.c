@@ -15,7 +15,7 @@
 #define SLICES_PER_PAGE "4"
 
 struct confirmation {
-    struct write *write;
+    struct work_item *item;
     struct services *services;
     char *ns, *pod, *uid, *service, *address;
     char *subject;
@@ -41,35 +41,35 @@ confirm_is_done(const struct pod_state *state, const struct instance *instance)
 static void
 file_obstacle(const struct confirmation *confirmation, const struct problems *problems)
 {
-    struct board *board = confirmation->services->agent->board;
-    struct pod_state *state = services_pod(confirmation->services, confirmation->write->key);
+    struct problem_set *problem_set = confirmation->services->agent->problem_set;
+    struct pod_state *state = services_pod(confirmation->services, confirmation->item->key);
     problems_clear(&state->unconfirmed);
     problems_extend(&state->unconfirmed, problems);
 
     AUTO_PROBLEMS struct problems all = {0};
-    const struct problems *filed = board_get(board, SERVICES_JOB, state->key);
+    const struct problems *filed = problem_set_get(problem_set, SERVICES_JOB, state->key);
     if (filed) {
         problems_extend(&all, filed);
     }
     problems_extend(&all, problems);
-    board_set(board, SERVICES_JOB, state->key, &all);
+    problem_set_set(problem_set, SERVICES_JOB, state->key, &all);
 }
 
 static void
 agree(struct confirmation *confirmation)
 {
-    struct pod_state *state = services_pod(confirmation->services, confirmation->write->key);
+    struct pod_state *state = services_pod(confirmation->services, confirmation->item->key);
     problems_clear(&state->unconfirmed);
     if (state->events == confirmation->events) {
         strlist_add_new(&state->confirmed, confirmation->subject);
     }
-    write_finish(confirmation->write, WRITE_MORE);
+    work_finish(confirmation->item, WORK_MORE);
 }
 
 static void
 disagree(struct confirmation *confirmation, const struct kube_reply *reply)
 {
-    log_debug("pod %s: a removal waits: %s", confirmation->write->key,
+    log_debug("pod %s: a removal waits: %s", confirmation->item->key,
               reply->error && !reply->absent ? reply->error : "our cache is behind");
     if (reply->status == 403) {
         /* No retry will cure this, and the watches may not show it. */
@@ -79,14 +79,14 @@ disagree(struct confirmation *confirmation, const struct kube_reply *reply)
             "RemovalUnconfirmed", "its instances stay until this can be read: %s", reply->error);
         file_obstacle(confirmation, &problems);
     }
-    write_retry_after(confirmation->write, reply->retry_after);
+    work_retry_after(confirmation->item, reply->retry_after);
 }
 
 static bool
 is_as_cached(const struct confirmation *confirmation, const struct kube_kind *kind,
              const char *name, json_object *live)
 {
-    const struct local *local = confirmation->services->agent->local;
+    const struct local_watches *local = confirmation->services->agent->local;
     return str_eq(local_version(local, kind, confirmation->ns, name),
                   js_string(live, "metadata.resourceVersion"));
 }
@@ -124,7 +124,7 @@ read_slices(struct confirmation *confirmation, const char *page)
         text_put_url(&query, page);
     }
     kube_send(
-        confirmation->services->agent->kube, &confirmation->write->calls,
+        confirmation->services->agent->kube, &confirmation->item->calls,
         &(struct kube_request){.kind = &kube_slices, .ns = confirmation->ns, .query = query.data},
         on_slices, confirmation);
 }
@@ -157,7 +157,7 @@ refuse_other_node(struct confirmation *confirmation, json_object *pod)
                  "left alone; check node.name and consul.address",
                  str_or(js_string(pod, "spec.nodeName"), "(none)"), agent->settings->node_name);
     file_obstacle(confirmation, &problems);
-    write_finish(confirmation->write, WRITE_REFUSED);
+    work_finish(confirmation->item, WORK_REFUSED);
 }
 
 static bool
@@ -184,7 +184,7 @@ on_pod(void *aux, const struct kube_reply *reply)
     } else if (!is_pod || !is_as_cached(confirmation, &kube_pods, confirmation->pod, pod)) {
         disagree(confirmation, reply);
     } else if (confirmation->service) {
-        kube_get(agent->kube, &confirmation->write->calls, &kube_services, confirmation->ns,
+        kube_get(agent->kube, &confirmation->item->calls, &kube_services, confirmation->ns,
                  confirmation->service, on_service, confirmation);
     } else {
         agree(confirmation);
@@ -205,12 +205,12 @@ release(void *data)
 }
 
 void
-confirm_start(struct write *write, const struct instance *instance)
+confirm_start(struct work_item *item, const struct instance *instance)
 {
-    struct services *services = write->aux;
+    struct services *services = item->aux;
     struct confirmation *confirmation = xmalloc(sizeof *confirmation);
     *confirmation = (struct confirmation){
-        .write = write,
+        .item = item,
         .services = services,
         .ns = xstrdup(instance->pod_ns),
         .pod = xstrdup(instance->pod_name),
@@ -218,13 +218,13 @@ confirm_start(struct write *write, const struct instance *instance)
         .service = xstrdup_or_null(instance->service),
         .address = xstrdup_or_null(instance->address),
         .subject = subject_of(instance),
-        .events = services_pod(services, write->key)->events,
+        .events = services_pod(services, item->key)->events,
     };
-    write->data = confirmation;
-    write->release = release;
+    item->data = confirmation;
+    item->release = release;
 
     /* A slow API server must not keep health changes from Consul. */
-    write_step_aside(write);
-    kube_get(services->agent->kube, &write->calls, &kube_pods, confirmation->ns, confirmation->pod,
+    work_step_aside(item);
+    kube_get(services->agent->kube, &item->calls, &kube_pods, confirmation->ns, confirmation->pod,
              on_pod, confirmation);
 }

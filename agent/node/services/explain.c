@@ -14,7 +14,7 @@
 #define READ_TIME SECONDS(5)
 
 /* It joins the asker's calls, so that it is freed when they are cancelled. */
-struct question {
+struct pod_question {
     struct call call;
     struct calls reads;
     struct services *services;
@@ -26,7 +26,7 @@ struct question {
 static void
 question_destroy(struct call *call)
 {
-    struct question *question = CONTAINER_OF(call, struct question, call);
+    struct pod_question *question = CONTAINER_OF(call, struct pod_question, call);
     calls_cancel(&question->reads);
     free(question->ns);
     free(question->name);
@@ -35,7 +35,7 @@ question_destroy(struct call *call)
 }
 
 static json_object *
-instances_of(const struct question *question)
+instances_of(const struct pod_question *question)
 {
     AUTO_JSON json_object *all = listing_build(question->services);
     json_object *own = json_object_new_array();
@@ -49,7 +49,7 @@ instances_of(const struct question *question)
 
 /* 'input' holds what the live read gave. */
 static void
-answer(struct question *question, struct diagnosis_input input)
+answer(struct pod_question *question, struct diagnosis_input input)
 {
     const struct services *services = question->services;
     const struct agent *agent = services->agent;
@@ -57,7 +57,7 @@ answer(struct question *question, struct diagnosis_input input)
     options.version = consul_client_version(agent->consul);
     AUTO_JSON json_object *instances = instances_of(question);
 
-    input.cluster = local_cluster(agent->local);
+    input.cache = local_cache(agent->local);
     input.options = &options;
     input.node = agent->settings->node_name;
     input.ns = question->ns;
@@ -67,7 +67,7 @@ answer(struct question *question, struct diagnosis_input input)
     input.unreadable = local_unreadable(agent->local, &kube_pods, question->ns, question->name);
     input.service_unreadable = local_unreadable(agent->local, &kube_services, question->ns, NULL) ||
                                local_unreadable(agent->local, &kube_slices, question->ns, NULL);
-    input.problems = board_get(agent->board, SERVICES_JOB, question->key);
+    input.problems = problem_set_get(agent->problem_set, SERVICES_JOB, question->key);
     input.instances = instances;
     input.consul_error = str_or(input.consul_error,
                                 str_or(consul_client_error(agent->consul), services->resync.error));
@@ -99,18 +99,18 @@ void
 explain_pod(void *job, const char *ns, const char *name, struct calls *calls, explain_done_fn *done,
             void *aux)
 {
-    struct question *question = xmalloc(sizeof *question);
-    *question = (struct question){.services = job,
-                                  .ns = xstrdup(ns),
-                                  .name = xstrdup(name),
-                                  .key = object_key(ns, name),
-                                  .done = done,
-                                  .aux = aux};
+    struct pod_question *question = xmalloc(sizeof *question);
+    *question = (struct pod_question){.services = job,
+                                      .ns = xstrdup(ns),
+                                      .name = xstrdup(name),
+                                      .key = object_key(ns, name),
+                                      .done = done,
+                                      .aux = aux};
     call_join(&question->call, calls, question_destroy);
 
     const struct agent *agent = question->services->agent;
     AUTO_JSON json_object *instances = instances_of(question);
-    if (!cluster_pod(local_cluster(agent->local), question->key)) {
+    if (!node_cache_pod(local_cache(agent->local), question->key)) {
         struct kube_request request = {
             .kind = &kube_pods, .ns = ns, .name = name, .timeout = READ_TIME};
         kube_send(agent->kube, &question->reads, &request, on_pod, question);

@@ -16,7 +16,7 @@ static void
 on_wake(void *aux)
 {
     struct pod_state *state = aux;
-    writer_submit_urgent(state->services->writer, state->key); /* A TTL may be running out. */
+    worker_submit_urgent(state->services->worker, state->key); /* A TTL may be running out. */
 }
 
 struct pod_state *
@@ -60,15 +60,15 @@ services_submit_all(struct services *services)
     if (!services->active) {
         return;
     }
-    AUTO_FREE const struct pod **pods = cluster_pods_by_age(local_cluster(services->agent->local));
+    AUTO_FREE const struct pod **pods = node_cache_pods_by_age(local_cache(services->agent->local));
     for (size_t i = 0; pods[i]; i++) {
-        writer_submit(services->writer, pods[i]->meta.key);
+        worker_submit(services->worker, pods[i]->meta.key);
     }
-    DICT_FOR_EACH (entry, &services->registry.pods) {
-        writer_submit(services->writer, entry->key);
+    DICT_FOR_EACH (entry, &services->table.pods) {
+        worker_submit(services->worker, entry->key);
     }
     DICT_FOR_EACH (entry, &services->pods) {
-        writer_submit(services->writer, entry->key);
+        worker_submit(services->worker, entry->key);
     }
 }
 
@@ -109,7 +109,7 @@ is_locked_out(const struct services *services)
     if (services->accepted) {
         return false;
     }
-    DICT_FOR_EACH (entry, &services->registry.instances) {
+    DICT_FOR_EACH (entry, &services->table.instances) {
         const struct instance *instance = entry->value;
         if (instance->memory.refusals[REFUSED_REGISTER].forbidden) {
             return true;
@@ -151,7 +151,7 @@ services_review(struct services *services)
         services_submit_all(services);
     }
     bool idle =
-        services->active && !writer_pending(services->writer) && !writer_pending(services->reader);
+        services->active && !worker_pending(services->worker) && !worker_pending(services->reader);
     services->swept = idle || (services->active && services->swept);
 
     if (idle && local_synced(agent->local)) {
@@ -197,10 +197,10 @@ create(struct agent *agent)
     struct services *services = xcalloc(1, sizeof *services);
     services->agent = agent;
     services->component = health_add(agent->health, SERVICES_JOB);
-    services->writer = writer_create(agent->queue, &(struct writer_spec){
+    services->worker = worker_create(agent->queue, &(struct worker_spec){
                                                        .job = SERVICES_JOB,
                                                        .concurrency = CONCURRENT_WRITES,
-                                                       .run = turn_run,
+                                                       .run = pod_reconcile,
                                                        .drained = on_drained,
                                                        .aux = services,
                                                    });
@@ -217,7 +217,7 @@ static void
 destroy(void *job)
 {
     struct services *services = job;
-    writer_destroy(services->writer);
+    worker_destroy(services->worker);
     lookups_clear(services);
     resync_clear(&services->resync);
     hook_remove(&services->local_hook);
@@ -225,8 +225,8 @@ destroy(void *job)
     yield_destroy(services->yield);
     dict_clear(&services->pods, pod_state_destroy);
     dict_clear(&services->waiting, NULL);
-    registry_clear(&services->registry);
-    facts_clear(&services->facts);
+    instance_table_clear(&services->table);
+    server_cache_clear(&services->server_cache);
     free(services);
 }
 

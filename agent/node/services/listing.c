@@ -39,7 +39,7 @@ static json_object *
 describe(const struct services *services, const struct instance *instance)
 {
     /* A proxy follows its service through the alias check. */
-    const struct instance *service = registry_get(&services->registry, instance->destination);
+    const struct instance *service = instance_table_get(&services->table, instance->destination);
     bool passing = (service ? service : instance)->checks.passing;
 
     json_object *item = json_object_new_object();
@@ -74,7 +74,7 @@ listing_build(void *job)
 {
     const struct services *services = job;
     json_object *items = json_object_new_array();
-    DICT_FOR_EACH (entry, &services->registry.instances) {
+    DICT_FOR_EACH (entry, &services->table.instances) {
         if (is_listed(services, entry->value)) {
             js_append(items, describe(services, entry->value));
         }
@@ -88,7 +88,7 @@ listing_count(const void *job, json_object *counts)
 {
     const struct services *services = job;
     int64_t instances = 0, critical = 0;
-    DICT_FOR_EACH (entry, &services->registry.instances) {
+    DICT_FOR_EACH (entry, &services->table.instances) {
         const struct instance *instance = entry->value;
         if (instance->present && is_listed(services, instance)) {
             instances++;

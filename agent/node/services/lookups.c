@@ -14,8 +14,8 @@
 /* A name with thousands of instances has a long catalog entry. */
 #define MAX_REPLY ((size_t) 64 << 20)
 
-struct lookup {
-    struct step step;
+struct server_lookup {
+    struct agent_call call;
     struct dict pods; /* The keys of those that have asked, oldest first. */
     char *error;      /* Why the last try failed, or NULL. */
 };
@@ -23,42 +23,42 @@ struct lookup {
 static void
 lookup_destroy(void *value)
 {
-    struct lookup *lookup = value;
-    step_clear(&lookup->step);
+    struct server_lookup *lookup = value;
+    agent_call_clear(&lookup->call);
     dict_clear(&lookup->pods, NULL);
     free(lookup->error);
     free(lookup);
 }
 
 static void
-wake_pods(struct services *services, const struct lookup *lookup)
+wake_pods(struct services *services, const struct server_lookup *lookup)
 {
     DICT_FOR_EACH (entry, &lookup->pods) {
-        writer_submit(services->writer, entry->key);
+        worker_submit(services->worker, entry->key);
     }
 }
 
 static void
-finish(struct write *write)
+finish(struct work_item *item)
 {
-    struct services *services = write->aux;
-    lookup_destroy(dict_remove(&services->lookups, write->key));
-    write_finish(write, WRITE_DONE);
+    struct services *services = item->aux;
+    lookup_destroy(dict_remove(&services->lookups, item->key));
+    work_finish(item, WORK_DONE);
 }
 
 static void
 on_reply(void *aux, const struct http_reply *http, const char *error)
 {
-    struct write *write = aux;
-    struct services *services = write->aux;
-    struct lookup *lookup = dict_get(&services->lookups, write->key);
-    log_debug("%s: %s", write->key, str_or(error, "done"));
+    struct work_item *item = aux;
+    struct services *services = item->aux;
+    struct server_lookup *lookup = dict_get(&services->lookups, item->key);
+    log_debug("%s: %s", item->key, str_or(error, "done"));
 
-    struct step_reply reply = {http->status, http->body, error};
-    if (step_take_reply(&lookup->step, &reply, &services->registry, &services->facts,
-                        clock_now()) == STEP_ACCEPTED) {
+    struct agent_call_reply reply = {http->status, http->body, error};
+    if (agent_call_take_reply(&lookup->call, &reply, &services->table, &services->server_cache,
+                              clock_now()) == CALL_ACCEPTED) {
         wake_pods(services, lookup);
-        finish(write);
+        finish(item);
         return;
     }
 
@@ -69,49 +69,49 @@ on_reply(void *aux, const struct http_reply *http, const char *error)
         wake_pods(services, lookup);
     }
     if (http->status == 400 || http->status == 404) {
-        write_finish(write, WRITE_REFUSED); /* One pod's name must not keep the node unready. */
+        work_finish(item, WORK_REFUSED); /* One pod's name must not keep the node unready. */
     } else {
-        write_retry_after(write, http->retry_after);
+        work_retry_after(item, http->retry_after);
     }
 }
 
 static void
-run(struct write *write)
+run(struct work_item *item)
 {
-    struct services *services = write->aux;
-    struct lookup *lookup = dict_get(&services->lookups, write->key);
+    struct services *services = item->aux;
+    struct server_lookup *lookup = dict_get(&services->lookups, item->key);
     DICT_FOR_EACH (entry, &lookup->pods) {
         const struct pod_state *state = dict_get(&services->pods, entry->key);
-        if (!state || !str_eq(state->lookup, write->key)) {
+        if (!state || !str_eq(state->lookup, item->key)) {
             dict_remove(&lookup->pods, entry->key);
         }
     }
     if (!services->active || !dict_count(&lookup->pods)) {
-        finish(write); /* Every pod gets a turn when the job becomes active, and asks again. */
+        finish(item); /* Every pod gets a turn when the job becomes active, and asks again. */
         return;
     }
 
-    AUTO_FREE char *path = step_path(&lookup->step);
+    AUTO_FREE char *path = agent_call_path(&lookup->call);
     struct consul_request request = {
-        .path = path, .ns = lookup->step.consul_ns, .max_body = MAX_REPLY};
-    consul_send(services->agent->consul, &write->calls, &request, on_reply, write);
+        .path = path, .ns = lookup->call.consul_ns, .max_body = MAX_REPLY};
+    consul_send(services->agent->consul, &item->calls, &request, on_reply, item);
 }
 
 const char *
-lookups_join(struct pod_state *state, const struct step *step)
+lookups_join(struct pod_state *state, const struct agent_call *call)
 {
     struct services *services = state->services;
-    AUTO_FREE char *path = step_path(step);
-    xreplace(&state->lookup, xasprintf("%s %s", path, str_or(step->consul_ns, "-")));
+    AUTO_FREE char *path = agent_call_path(call);
+    xreplace(&state->lookup, xasprintf("%s %s", path, str_or(call->consul_ns, "-")));
 
-    struct lookup *lookup = dict_get(&services->lookups, state->lookup);
+    struct server_lookup *lookup = dict_get(&services->lookups, state->lookup);
     if (!lookup) {
         lookup = xcalloc(1, sizeof *lookup);
-        lookup->step = (struct step){.type = step->type,
-                                     .subject = xstrdup(step->subject),
-                                     .consul_ns = xstrdup_or_null(step->consul_ns)};
+        lookup->call = (struct agent_call){.type = call->type,
+                                           .subject = xstrdup(call->subject),
+                                           .consul_ns = xstrdup_or_null(call->consul_ns)};
         dict_put(&services->lookups, state->lookup, lookup);
-        writer_submit(services->reader, state->lookup);
+        worker_submit(services->reader, state->lookup);
     }
     dict_put(&lookup->pods, state->key, NULL);
     return lookup->error;
@@ -120,7 +120,7 @@ lookups_join(struct pod_state *state, const struct step *step)
 void
 lookups_init(struct services *services, void (*drained)(void *services))
 {
-    services->reader = writer_create(services->agent->queue, &(struct writer_spec){
+    services->reader = worker_create(services->agent->queue, &(struct worker_spec){
                                                                  .job = SERVICES_JOB,
                                                                  .concurrency = CONCURRENT_LOOKUPS,
                                                                  .run = run,
@@ -132,6 +132,6 @@ lookups_init(struct services *services, void (*drained)(void *services))
 void
 lookups_clear(struct services *services)
 {
-    writer_destroy(services->reader);
+    worker_destroy(services->reader);
     dict_clear(&services->lookups, lookup_destroy);
 }

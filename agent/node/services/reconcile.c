@@ -12,14 +12,14 @@
 static bool
 is_unknown(void *aux, const char *ns, const char *pod, const char *name)
 {
-    const struct local *local = aux;
+    const struct local_watches *local = aux;
     if (!name) {
         return local_unreadable(local, &kube_pods, ns, pod);
     }
     if (!local_services_listed(local, ns) || local_unreadable(local, &kube_services, ns, name)) {
         return true;
     }
-    const struct service *service = cluster_service(local_cluster(local), ns, name);
+    const struct service *service = node_cache_service(local_cache(local), ns, name);
     return service && !service->selector.count &&
            (!local_has_listed(local, &kube_slices) ||
             local_unreadable(local, &kube_slices, ns, NULL));
@@ -33,14 +33,14 @@ plan_pod(struct services *services, const char *key)
     options.version = consul_client_version(agent->consul);
 
     /* A Namespace's labels and annotations shape its pods' registrations. */
-    const struct pod *pod = cluster_pod(local_cluster(agent->local), key);
+    const struct pod *pod = node_cache_pod(local_cache(agent->local), key);
     bool lacks_namespaces = !local_has_listed(agent->local, &kube_namespaces);
     struct sync_world world = {
-        .cluster = local_cluster(agent->local),
+        .cache = local_cache(agent->local),
         .options = &options,
-        .registry = &services->registry,
-        .facts = &services->facts,
-        .mark = consul_client_token_mark(agent->consul),
+        .table = &services->table,
+        .server_cache = &services->server_cache,
+        .token_hash = consul_client_token_hash(agent->consul),
         .now = clock_now(),
         .resync = agent->settings->consul.resync,
         .yielding = services_yielding(services),
@@ -60,7 +60,7 @@ wake_waiting(struct services *services, const char *key)
 {
     DICT_FOR_EACH (entry, &services->waiting) {
         if (!str_eq(entry->key, key)) {
-            writer_submit(services->writer, entry->key);
+            worker_submit(services->worker, entry->key);
         }
     }
 }
@@ -71,15 +71,15 @@ come_to_rest(struct services *services, const char *key, const struct sync_plan 
     if (!plan->waiting) {
         wake_waiting(services, key);
     }
-    if (!cluster_pod(local_cluster(services->agent->local), key) &&
-        !registry_of_pod(&services->registry, key)) {
+    if (!node_cache_pod(local_cache(services->agent->local), key) &&
+        !instance_table_of_pod(&services->table, key)) {
         services_forget_pod(services, key);
         return;
     }
 
     struct pod_state *state = services_pod(services, key);
     strlist_clear(&state->confirmed);
-    if (plan->step.type == STEP_NONE && !plan->problems.count) {
+    if (plan->call.type == CALL_NONE && !plan->problems.count) {
         strlist_clear(&state->ended);
     }
     if (plan->wake_at == NEVER) {
@@ -92,110 +92,110 @@ come_to_rest(struct services *services, const char *key, const struct sync_plan 
 static void
 on_reply(void *aux, const struct http_reply *http, const char *error)
 {
-    struct write *write = aux;
-    struct services *services = write->aux;
-    const struct step *step = write->data;
-    struct step_reply reply = {http->status, http->body, error};
-    enum step_result result =
-        step_take_reply(step, &reply, &services->registry, &services->facts, clock_now());
+    struct work_item *item = aux;
+    struct services *services = item->aux;
+    const struct agent_call *call = item->data;
+    struct agent_call_reply reply = {http->status, http->body, error};
+    enum agent_call_result result =
+        agent_call_take_reply(call, &reply, &services->table, &services->server_cache, clock_now());
 
-    AUTO_FREE char *what = step_describe(step);
-    if (result == STEP_ACCEPTED) {
-        write_accepted(write);
+    AUTO_FREE char *what = agent_call_describe(call);
+    if (result == CALL_ACCEPTED) {
+        work_accepted(item);
         services->accepted = true;
     }
-    if (result == STEP_ACCEPTED && (step->type == STEP_REGISTER || step->type == STEP_DEREGISTER)) {
-        log_info("pod %s: %s", write->key, what);
+    if (result == CALL_ACCEPTED && (call->type == CALL_REGISTER || call->type == CALL_DEREGISTER)) {
+        log_info("pod %s: %s", item->key, what);
     } else {
-        log_debug("pod %s: %s: %s", write->key, what, str_or(error, "done"));
+        log_debug("pod %s: %s: %s", item->key, what, str_or(error, "done"));
     }
 
-    if (result == STEP_FAILED) {
+    if (result == CALL_FAILED) {
         resync_within(services, 0); /* Only a list tells what the write did. */
-        write_retry_after(write, http->retry_after);
+        work_retry_after(item, http->retry_after);
     } else {
-        write_finish(write, WRITE_MORE);
+        work_finish(item, WORK_MORE);
     }
 }
 
 static void
-release_step(void *step)
+release_call(void *call)
 {
-    step_clear(step);
-    free(step);
+    agent_call_clear(call);
+    free(call);
 }
 
 static void
-send_step(struct write *write, struct sync_plan *plan)
+send_call(struct work_item *item, struct sync_plan *plan)
 {
-    struct services *services = write->aux;
-    struct step *step = xmalloc(sizeof *step);
-    *step = plan->step;
-    plan->step = (struct step){0};
-    write->data = step;
-    write->release = release_step;
+    struct services *services = item->aux;
+    struct agent_call *call = xmalloc(sizeof *call);
+    *call = plan->call;
+    plan->call = (struct agent_call){0};
+    item->data = call;
+    item->release = release_call;
 
-    AUTO_FREE char *path = step_path(step);
-    consul_send(services->agent->consul, &write->calls,
+    AUTO_FREE char *path = agent_call_path(call);
+    consul_send(services->agent->consul, &item->calls,
                 &(struct consul_request){
                     .method = "PUT",
                     .path = path,
-                    .ns = step->consul_ns,
-                    .body = step->body,
+                    .ns = call->consul_ns,
+                    .body = call->body,
                 },
-                on_reply, write);
+                on_reply, item);
 }
 
 /* Starts any read that the plan asks for, and adds to its problems what it is stuck on. */
 static void
 note_waits(struct pod_state *state, struct sync_plan *plan)
 {
-    const struct step *step = &plan->step;
-    if (step->needs_confirmation) {
+    const struct agent_call *call = &plan->call;
+    if (call->needs_confirmation) {
         problems_extend(&plan->problems, &state->unconfirmed);
     } else {
         problems_clear(&state->unconfirmed);
     }
 
     xreplace(&state->lookup, NULL);
-    bool reads = step->type != STEP_NONE && !step_writes(step);
-    const char *error = reads ? lookups_join(state, step) : NULL;
-    const struct pod *pod = cluster_pod(local_cluster(state->services->agent->local), state->key);
-    if (error && pod && step->type == STEP_READ_CATALOG) {
-        AUTO_FREE char *name = str_quote(step->subject);
+    bool reads = call->type != CALL_NONE && !agent_call_writes(call);
+    const char *error = reads ? lookups_join(state, call) : NULL;
+    const struct pod *pod = node_cache_pod(local_cache(state->services->agent->local), state->key);
+    if (error && pod && call->type == CALL_READ_CATALOG) {
+        AUTO_FREE char *name = str_quote(call->subject);
         problems_add(&plan->problems, pod_ref(pod), "CatalogUnreadable",
                      "waiting to see in Consul's catalog whose name %s is: %s", name, error);
     }
 }
 
 void
-turn_run(struct write *write)
+pod_reconcile(struct work_item *item)
 {
-    struct services *services = write->aux;
+    struct services *services = item->aux;
     if (!services->active) {
-        write_finish(write, WRITE_DONE); /* Every pod gets a turn when it becomes active. */
+        work_finish(item, WORK_DONE); /* Every pod gets a turn when it becomes active. */
         return;
     }
 
-    AUTO_PLAN struct sync_plan plan = plan_pod(services, write->key);
-    const struct step *step = &plan.step;
+    AUTO_PLAN struct sync_plan plan = plan_pod(services, item->key);
+    const struct agent_call *call = &plan.call;
     if (plan.waiting) {
-        dict_put(&services->waiting, write->key, NULL);
+        dict_put(&services->waiting, item->key, NULL);
     } else {
-        dict_remove(&services->waiting, write->key);
+        dict_remove(&services->waiting, item->key);
     }
 
-    struct pod_state *state = services_pod(services, write->key);
+    struct pod_state *state = services_pod(services, item->key);
     note_waits(state, &plan);
-    board_set(services->agent->board, SERVICES_JOB, write->key, &plan.problems);
+    problem_set_set(services->agent->problem_set, SERVICES_JOB, item->key, &plan.problems);
 
-    const struct instance *instance = registry_get(&services->registry, step->id);
-    if (!step_writes(step) || !write_allowed(write)) {
-        come_to_rest(services, write->key, &plan);
-        write_finish(write, WRITE_DONE);
-    } else if (step->needs_confirmation && !confirm_is_done(state, instance)) {
-        confirm_start(write, instance);
+    const struct instance *instance = instance_table_get(&services->table, call->id);
+    if (!agent_call_writes(call) || !work_allowed(item)) {
+        come_to_rest(services, item->key, &plan);
+        work_finish(item, WORK_DONE);
+    } else if (call->needs_confirmation && !confirm_is_done(state, instance)) {
+        confirm_start(item, instance);
     } else {
-        send_step(write, &plan);
+        send_call(item, &plan);
     }
 }

@@ -46,11 +46,11 @@ on_services(void *aux, const struct http_reply *reply, const char *error)
     struct services *services = aux;
     struct resync *resync = &services->resync;
     const struct settings *settings = services->agent->settings;
-    enum registry_change change =
-        error ? REGISTRY_MALFORMED
-              : registry_take_list(&services->registry, reply->body, resync->checks,
-                                   settings->sync.namespaces);
-    if (change == REGISTRY_MALFORMED) {
+    enum instance_table_change change =
+        error ? INSTANCE_TABLE_MALFORMED
+              : instance_table_take_list(&services->table, reply->body, resync->checks,
+                                         settings->sync.namespaces);
+    if (change == INSTANCE_TABLE_MALFORMED) {
         fail(services, reply, str_or(error, "the reply is malformed"));
         return;
     }
@@ -60,11 +60,11 @@ on_services(void *aux, const struct http_reply *reply, const char *error)
     backoff_reset(&resync->backoff);
     resync->current = true;
     int64_t period = settings->consul.resync;
-    facts_expire(&services->facts, clock_now() - 2 * period - SECONDS(10));
+    server_cache_expire(&services->server_cache, clock_now() - 2 * period - SECONDS(10));
     timer_set(&resync->timer,
               resync->again ? LIST_GAP : rng_between(&resync->rng, period * 9 / 10, period));
 
-    if (change == REGISTRY_CHANGED) {
+    if (change == INSTANCE_TABLE_CHANGED) {
         log_debug("Consul's services differ from what was known");
         services_submit_all(services);
     }
@@ -89,7 +89,7 @@ start(void *aux)
     struct services *services = aux;
     services->resync.again = calls_busy(&services->resync.calls);
     if (!services->resync.again && consul_client_ready(services->agent->consul)) {
-        registry_expect_list(&services->registry);
+        instance_table_expect_list(&services->table);
         request(services, "/v1/agent/checks", on_checks);
     }
 }
@@ -124,7 +124,7 @@ resync_restart(struct services *services)
     services->resync.current = false;
 
     /* What was refused may pass with a new token, or a new Consul. */
-    DICT_FOR_EACH (entry, &services->registry.instances) {
+    DICT_FOR_EACH (entry, &services->table.instances) {
         struct instance *instance = entry->value;
         for (size_t i = 0; i < N_REFUSAL_SLOTS; i++) {
             instance->memory.refusals[i].retry_at = 0;

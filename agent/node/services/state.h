@@ -47,16 +47,16 @@ struct resync {
 struct services {
     struct agent *agent;
     struct component *component;
-    struct writer *writer; /* By pod. */
-    struct writer *reader; /* By lookup. */
+    struct worker *worker; /* By pod. */
+    struct worker *reader; /* By lookup. */
     struct yield *yield;
     struct hook local_hook, consul_hook;
 
-    struct registry registry;
-    struct facts facts;
+    struct instance_table table;
+    struct server_cache server_cache;
     struct resync resync;
     struct dict pods;    /* key -> struct pod_state */
-    struct dict lookups; /* key -> struct lookup */
+    struct dict lookups; /* key -> struct server_lookup */
     struct dict waiting; /* Keys of pods that want an ID which another has. */
 
     bool started;  /* The caches have been whole enough once. */
@@ -78,18 +78,18 @@ bool services_yielding(const struct services *);
 void changes_take(void *job, const void *local_event);
 
 /* turn.c */
-void turn_run(struct write *);
+void pod_reconcile(struct work_item *);
 
 /* confirm.c */
 bool confirm_is_done(const struct pod_state *, const struct instance *);
-void confirm_start(struct write *, const struct instance *); /* Ends the turn. */
+void confirm_start(struct work_item *, const struct instance *); /* Ends the turn. */
 
 /* lookups.c */
 void lookups_init(struct services *, void (*drained)(void *services));
 void lookups_clear(struct services *);
 
 /* Has the read made, and the pod planned again after it.  Returns why it last failed, or NULL. */
-const char *lookups_join(struct pod_state *, const struct step *);
+const char *lookups_join(struct pod_state *, const struct agent_call *);
 
 /* resync.c */
 void resync_init(struct services *);

@@ -27,7 +27,7 @@ struct yield {
     void (*changed)(void *aux);
     void *aux;
 
-    char *rival_ns; /* Of the Lease that we yield to, until it is seen to have lapsed. */
+    char *lease_ns; /* Of the Lease that we yield to, until it is seen to have lapsed. */
     bool interrupted;
     int64_t not_before;
     struct calls confirmation;
@@ -49,13 +49,13 @@ static void
 on_confirmation(void *aux, const struct kube_reply *reply)
 {
     struct yield *yield = aux;
-    int64_t left = rival_lapses(reply->body) - clock_wall();
+    int64_t left = consul_k8s_lease_lapses(reply->body) - clock_wall();
     if (reply->error && !reply->absent && reply->status != 403) {
-        yield->not_before = clock_now() + RIVAL_GRACE;
+        yield->not_before = clock_now() + CONSUL_K8S_LEASE_GRACE;
     } else if (left > 0) {
-        yield->not_before = clock_now() + MIN(left, RIVAL_GRACE);
+        yield->not_before = clock_now() + MIN(left, CONSUL_K8S_LEASE_GRACE);
     } else {
-        xreplace(&yield->rival_ns, NULL);
+        xreplace(&yield->lease_ns, NULL);
     }
     timer_set(&yield->timer, 0);
 }
@@ -66,12 +66,12 @@ confirm_lapse(struct yield *yield)
     int64_t now = clock_now();
     if (yield->interrupted) {
         yield->interrupted = false;
-        yield->not_before = now + RIVAL_GRACE;
+        yield->not_before = now + CONSUL_K8S_LEASE_GRACE;
     }
     if (now < yield->not_before) {
         timer_set(&yield->timer, yield->not_before - now);
     } else if (!calls_busy(&yield->confirmation)) {
-        kube_get(yield->kube, &yield->confirmation, &kube_leases, yield->rival_ns, yield->name,
+        kube_get(yield->kube, &yield->confirmation, &kube_leases, yield->lease_ns, yield->name,
                  on_confirmation, yield);
     }
 }
@@ -97,13 +97,13 @@ evaluate(void *aux)
     }
 
     int64_t wall = clock_wall();
-    const struct rival_lease *lease = rival_find(informer_objects(informer), wall);
+    const struct consul_k8s_lease *lease = consul_k8s_lease_find(informer_objects(informer), wall);
     if (lease) {
         calls_cancel(&yield->confirmation);
-        xreplace(&yield->rival_ns, xstrdup(lease->meta.ns));
+        xreplace(&yield->lease_ns, xstrdup(lease->meta.ns));
         yield->interrupted = error != NULL;
         timer_set(&yield->timer, MIN(lease->lapses - wall, LONGEST_WAIT));
-    } else if (!yield->rival_ns) {
+    } else if (!yield->lease_ns) {
         set_state(yield, YIELD_NO, NULL);
         return;
     } else if (error) {
@@ -113,7 +113,7 @@ evaluate(void *aux)
     }
     set_state(yield, YIELD_YES,
               xasprintf("mesh sync yields to consul-k8s while the Lease %s/%s is being renewed",
-                        yield->rival_ns, yield->name));
+                        yield->lease_ns, yield->name));
 }
 
 static void
@@ -146,7 +146,7 @@ yield_create(struct agent *agent, void (*changed)(void *aux), void *aux)
         struct informer_spec spec = {
             .kind = &kube_leases,
             .name = yield->name,
-            .view = &rival_lease_view,
+            .view = &consul_k8s_lease_view,
             .quiet = true,
             .changed = on_lease,
             .state_changed = on_state,
@@ -164,7 +164,7 @@ yield_destroy(struct yield *yield)
         calls_cancel(&yield->confirmation);
         informer_destroy(yield->informer);
         timer_stop(&yield->timer);
-        free(yield->rival_ns);
+        free(yield->lease_ns);
         free(yield->reason);
         free(yield->name);
         free(yield);

@@ -100,43 +100,43 @@ TEST(ping_pong)
 }
 
 static void
-load(struct cluster *cluster, const char *text)
+load(struct node_cache *cache, const char *text)
 {
     AUTO_JSON json_object *object = test_json(text);
-    CHECK(cluster_load(cluster, object));
+    CHECK(node_cache_load(cache, object));
 }
 
 static struct index_entry
-lookup(struct rig *rig, const struct cluster *cluster, bool require_sidecar)
+lookup(struct rig *rig, const struct node_cache *cache, bool require_sidecar)
 {
     AUTO_STRLIST struct strlist allow = {0}, deny = {0};
     strlist_add(&allow, "*");
     strlist_add(&deny, "denied");
     struct rollout_options options = {MODE_GUARD, "id", "stage", require_sidecar, &allow, &deny};
     rig_plan(rig);
-    return index_lookup(rig->rollout, cluster, &options);
+    return index_lookup(rig->rollout, cache, &options);
 }
 
 TEST(identity_and_environment)
 {
     AUTO_RIG struct rig rig = rig_create();
-    struct cluster *cluster = cluster_create();
-    CHECK(!lookup(&rig, cluster, false).identity);
-    CHECK_STR(lookup(&rig, cluster, false).env, "default");
+    struct node_cache *cache = node_cache_create();
+    CHECK(!lookup(&rig, cache, false).identity);
+    CHECK_STR(lookup(&rig, cache, false).env, "default");
     rig_patch(&rig, "spec", "{'template': {'metadata': {'labels': {'id': 'a', 'stage': 'qa'}}}}");
-    CHECK_STR(lookup(&rig, cluster, false).identity, "a");
-    CHECK_STR(lookup(&rig, cluster, false).env, "qa");
+    CHECK_STR(lookup(&rig, cache, false).identity, "a");
+    CHECK_STR(lookup(&rig, cache, false).env, "qa");
 
     rig_patch(&rig, "spec", "{'template': null, 'workloadRef': {}}");
-    CHECK(!lookup(&rig, cluster, true).ignored);
-    load(cluster, "{'kind': 'Pod', 'metadata': {'namespace': 'shop', 'name': 'p', 'labels':"
-                  " {'id': 'b', 'rollouts-pod-template-hash': 'old'}, 'ownerReferences':"
-                  " [{'kind': 'ReplicaSet', 'name': 'web-old', 'controller': true}]}}");
-    CHECK_STR(lookup(&rig, cluster, false).identity, "b");
-    CHECK_HAS(lookup(&rig, cluster, true).ignored, "require_sidecar");
-    CHECK(!index_pod(cluster, "shop", "web", "another-node"));
-    CHECK(!index_pod(cluster, "shop", "we", NULL));
-    cluster_destroy(cluster);
+    CHECK(!lookup(&rig, cache, true).ignored);
+    load(cache, "{'kind': 'Pod', 'metadata': {'namespace': 'shop', 'name': 'p', 'labels':"
+                " {'id': 'b', 'rollouts-pod-template-hash': 'old'}, 'ownerReferences':"
+                " [{'kind': 'ReplicaSet', 'name': 'web-old', 'controller': true}]}}");
+    CHECK_STR(lookup(&rig, cache, false).identity, "b");
+    CHECK_HAS(lookup(&rig, cache, true).ignored, "require_sidecar");
+    CHECK(!index_pod(cache, "shop", "web", "another-node"));
+    CHECK(!index_pod(cache, "shop", "we", NULL));
+    node_cache_destroy(cache);
 }
 
 TEST(ignore_rules)
@@ -152,15 +152,15 @@ TEST(ignore_rules)
          " 'annotations': {'sidecar.istio.io/inject': 'true'}}}}}",
          "(indexed)"},
     };
-    struct cluster *cluster = cluster_create();
-    load(cluster, "{'kind': 'Namespace', 'metadata': {'name': 'marked',"
-                  " 'annotations': {'admiral.io/ignore': 'true'}}}");
+    struct node_cache *cache = node_cache_create();
+    load(cache, "{'kind': 'Namespace', 'metadata': {'name': 'marked',"
+                " 'annotations': {'admiral.io/ignore': 'true'}}}");
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
         AUTO_RIG struct rig rig = rig_create();
         rig_patch(&rig, "", rows[i][0]);
-        CHECK_HAS(str_or(lookup(&rig, cluster, true).ignored, "(indexed)"), rows[i][1]);
+        CHECK_HAS(str_or(lookup(&rig, cache, true).ignored, "(indexed)"), rows[i][1]);
     }
-    cluster_destroy(cluster);
+    node_cache_destroy(cache);
 }
 
 #define SERVICE(ns, name, selector)                                                                \
@@ -170,17 +170,17 @@ TEST(ignore_rules)
 TEST(services_that_match)
 {
     AUTO_RIG struct rig rig = rig_create();
-    struct cluster *cluster = cluster_create();
-    load(cluster, SERVICE("shop", "root", "'app': 'web'"));
-    load(cluster, SERVICE("shop", "live", "'app': 'web', 'rollouts-pod-template-hash': 'x'"));
-    load(cluster, SERVICE("shop", "hash-alone", "'rollouts-pod-template-hash': 'old'"));
-    load(cluster, SERVICE("shop", "narrower", "'app': 'web', 'tier': ''"));
-    load(cluster, SERVICE("shop", "empty", ""));
-    load(cluster, SERVICE("other", "abroad", "'app': 'web'"));
+    struct node_cache *cache = node_cache_create();
+    load(cache, SERVICE("shop", "root", "'app': 'web'"));
+    load(cache, SERVICE("shop", "live", "'app': 'web', 'rollouts-pod-template-hash': 'x'"));
+    load(cache, SERVICE("shop", "hash-alone", "'rollouts-pod-template-hash': 'old'"));
+    load(cache, SERVICE("shop", "narrower", "'app': 'web', 'tier': ''"));
+    load(cache, SERVICE("shop", "empty", ""));
+    load(cache, SERVICE("other", "abroad", "'app': 'web'"));
     rig_plan(&rig);
     AUTO_STRLIST struct strlist names = {0};
-    index_services(rig.rollout, cluster, &names);
+    index_services(rig.rollout, cache, &names);
     AUTO_FREE char *joined = strlist_join(&names, ",");
     CHECK_STR(joined, "live,root");
-    cluster_destroy(cluster);
+    node_cache_destroy(cache);
 }

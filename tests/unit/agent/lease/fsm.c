@@ -11,64 +11,64 @@
 #define START 100000 /* The machine's clock at a transcript's 0. */
 
 static void
-feed_answer(struct machine *machine, const struct strlist *words, int64_t now)
+feed_answer(struct lease_fsm *fsm, const struct strlist *words, int64_t now)
 {
     AUTO_JSON json_object *answer = json_object_new_array();
     for (size_t i = 2; i + 1 < words->count; i += 2) {
         const char *value = words->items[i];
-        js_append_string(answer, str_eq(value, "US")  ? machine->value
+        js_append_string(answer, str_eq(value, "US")  ? fsm->value
                                  : str_eq(value, "-") ? ""
                                                       : value);
         js_append(answer, json_object_new_int64(strtoll(words->items[i + 1], NULL, 10)));
     }
-    CHECK(machine_answer(machine, answer, now));
+    CHECK(lease_fsm_answer(fsm, answer, now));
 }
 
 static void
-feed(struct machine *machine, const struct strlist *words, int64_t now)
+feed(struct lease_fsm *fsm, const struct strlist *words, int64_t now)
 {
     const char *event = words->items[1];
     const char *name = words->count > 2 ? words->items[2] : NULL;
-    struct claim *claim = dict_get(&machine->claims, name);
+    struct lease_claim *claim = dict_get(&fsm->claims, name);
     if (str_eq(event, "want")) {
-        machine_want(machine, name);
+        lease_fsm_want(fsm, name);
     } else if (str_eq(event, "drop")) {
-        machine_drop(machine, claim, true);
+        lease_fsm_drop(fsm, claim, true);
     } else if (str_eq(event, "able") || str_eq(event, "unable")) {
-        machine_set_able(machine, claim, str_eq(event, "able"));
+        lease_fsm_set_able(fsm, claim, str_eq(event, "able"));
     } else if (str_eq(event, "tick") || str_eq(event, "no-tick")) {
-        CHECK_INT(machine_tick(machine, now), str_eq(event, "tick"));
+        CHECK_INT(lease_fsm_tick(fsm, now), str_eq(event, "tick"));
     } else if (str_eq(event, "answer")) {
-        feed_answer(machine, words, now);
+        feed_answer(fsm, words, now);
     } else if (str_eq(event, "fail")) {
-        machine_fail(machine, now);
+        lease_fsm_fail(fsm, now);
     } else if (str_eq(event, "notice")) {
-        machine_notice(machine, name);
+        lease_fsm_notice(fsm, name);
     } else if (str_eq(event, "stop")) {
-        machine_stop(machine);
+        lease_fsm_stop(fsm);
     } else {
         REQUIRE(str_eq(event, "wait"));
     }
-    machine_advance(machine, now);
+    lease_fsm_advance(fsm, now);
 }
 
 /* Times are rounded down to 100 ms, which hides the jitter. */
 static void
-describe(const struct machine *machine, bool connected, int64_t now, struct text *state)
+describe(const struct lease_fsm *fsm, bool connected, int64_t now, struct text *state)
 {
     static const char *const steps[] = {"", " take", " release", " look"};
-    DICT_FOR_EACH (entry, &machine->claims) {
-        const struct claim *claim = entry->value;
+    DICT_FOR_EACH (entry, &fsm->claims) {
+        const struct lease_claim *claim = entry->value;
         text_format(state, " %s=%s%s%s,", claim->name,
-                    claim_held(claim, now) ? "held" : str_or(claim->holder, "?"),
+                    lease_claim_held(claim, now) ? "held" : str_or(claim->holder, "?"),
                     claim->stuck                    ? " stuck"
                     : claim->eternal_since != NEVER ? " eternal"
                                                     : "",
                     steps[claim->step]);
     }
-    text_puts(state, machine_in_emergency(machine, now) ? " emergency," : "");
-    text_puts(state, machine_stopped(machine, now) ? " stopped," : "");
-    int64_t wake = machine_wake(machine, connected, now);
+    text_puts(state, lease_fsm_in_emergency(fsm, now) ? " emergency," : "");
+    text_puts(state, lease_fsm_stopped(fsm, now) ? " stopped," : "");
+    int64_t wake = lease_fsm_wake(fsm, connected, now);
     if (wake == NEVER) {
         text_puts(state, " sleep");
     } else {
@@ -79,8 +79,8 @@ describe(const struct machine *machine, bool connected, int64_t now, struct text
 static void
 play(const char *const *lines)
 {
-    struct machine machine;
-    machine_init(&machine, "n1", SECONDS(3), (struct rng){1});
+    struct lease_fsm fsm;
+    lease_fsm_init(&fsm, "n1", SECONDS(3), (struct rng){1});
     bool connected = true;
     for (; *lines; lines++) {
         AUTO_STRLIST struct strlist halves = {0};
@@ -92,14 +92,14 @@ play(const char *const *lines)
         int64_t now = START + strtoll(words.items[0], NULL, 10);
         connected =
             str_eq(words.items[1], "tick") || (connected && !str_eq(words.items[1], "fail"));
-        feed(&machine, &words, now);
+        feed(&fsm, &words, now);
 
         AUTO_TEXT struct text state = {0};
         text_format(&state, "%s>", halves.items[0]);
-        describe(&machine, connected, now, &state);
+        describe(&fsm, connected, now, &state);
         CHECK_STR(text_cstr(&state), *lines);
     }
-    machine_destroy(&machine);
+    lease_fsm_destroy(&fsm);
 }
 
 #define PLAY(...) play((const char *const[]){__VA_ARGS__, NULL})
@@ -267,53 +267,53 @@ TEST(a_lease_with_two_users_stays_until_both_have_gone)
 
 TEST(a_lapse_between_two_grants_shows_in_the_version)
 {
-    struct machine machine;
-    machine_init(&machine, "n1", SECONDS(3), (struct rng){1});
-    struct claim *claim = machine_want(&machine, "a");
-    AUTO_FREE char *text = xasprintf("['%s', 3000]", machine.value);
+    struct lease_fsm fsm;
+    lease_fsm_init(&fsm, "n1", SECONDS(3), (struct rng){1});
+    struct lease_claim *claim = lease_fsm_want(&fsm, "a");
+    AUTO_FREE char *text = xasprintf("['%s', 3000]", fsm.value);
     AUTO_JSON json_object *granted = test_json(text);
 
-    CHECK(machine_tick(&machine, 1000) && !claim->decided);
-    CHECK(machine_answer(&machine, granted, 1000) && claim->decided);
+    CHECK(lease_fsm_tick(&fsm, 1000) && !claim->decided);
+    CHECK(lease_fsm_answer(&fsm, granted, 1000) && claim->decided);
     unsigned version = claim->version;
-    CHECK(machine_tick(&machine, 2000) && machine_answer(&machine, granted, 2000));
+    CHECK(lease_fsm_tick(&fsm, 2000) && lease_fsm_answer(&fsm, granted, 2000));
     CHECK_INT(claim->version, version);
-    CHECK(machine_tick(&machine, 3000) && machine_answer(&machine, granted, 5000));
-    CHECK(claim_held(claim, 5000) && claim->version != version);
-    machine_destroy(&machine);
+    CHECK(lease_fsm_tick(&fsm, 3000) && lease_fsm_answer(&fsm, granted, 5000));
+    CHECK(lease_claim_held(claim, 5000) && claim->version != version);
+    lease_fsm_destroy(&fsm);
 }
 
 TEST(misshapen_answers_are_refused)
 {
     static const char *const answers[] = {"[]",         "['x']",  "['x', 1, 'y', 2]", "[1, 1]",
                                           "['x', '1']", "'PONG'", "[null, 1]"};
-    struct machine machine;
-    machine_init(&machine, "n1", SECONDS(3), (struct rng){1});
-    struct claim *claim = machine_want(&machine, "a");
-    CHECK(machine_tick(&machine, 1000));
+    struct lease_fsm fsm;
+    lease_fsm_init(&fsm, "n1", SECONDS(3), (struct rng){1});
+    struct lease_claim *claim = lease_fsm_want(&fsm, "a");
+    CHECK(lease_fsm_tick(&fsm, 1000));
     for (size_t i = 0; i < ARRAY_SIZE(answers); i++) {
         AUTO_JSON json_object *answer = test_json(answers[i]);
-        CHECK(!machine_answer(&machine, answer, 1000));
+        CHECK(!lease_fsm_answer(&fsm, answer, 1000));
     }
     CHECK(!claim->decided);
-    machine_destroy(&machine);
+    lease_fsm_destroy(&fsm);
 }
 
 TEST(names_are_arguments_and_never_script)
 {
-    struct machine machine;
-    machine_init(&machine, "n1", SECONDS(3), (struct rng){1});
-    machine_want(&machine, "rollout/a b/%s'");
-    machine_set_able(&machine, machine_want(&machine, "routes"), false);
-    CHECK(machine_tick(&machine, 1000));
+    struct lease_fsm fsm;
+    lease_fsm_init(&fsm, "n1", SECONDS(3), (struct rng){1});
+    lease_fsm_want(&fsm, "rollout/a b/%s'");
+    lease_fsm_set_able(&fsm, lease_fsm_want(&fsm, "routes"), false);
+    CHECK(lease_fsm_tick(&fsm, 1000));
 
     AUTO_STRLIST struct strlist words = {0};
-    script_command(&machine, "p", &words);
+    lease_script_command(&fsm, "p", &words);
     xreplace(&words.items[1], xstrdup("SCRIPT"));
     AUTO_FREE char *got = strlist_join(&words, "|");
     AUTO_FREE char *want = xasprintf("EVAL|SCRIPT|2|p:lease:rollout/a b/%%s'|p:lease:routes|%s|"
                                      "3000|p:released|take|rollout/a b/%%s'|look|routes",
-                                     machine.value);
+                                     fsm.value);
     CHECK_STR(got, want);
-    machine_destroy(&machine);
+    lease_fsm_destroy(&fsm);
 }

@@ -9,19 +9,19 @@
 /* A job whose turns last until the test ends them. */
 struct rig {
     struct ev_loop *loop;
-    struct queue *queue;
-    struct writer *writer;
+    struct work_queue *queue;
+    struct worker *worker;
     struct dict running;
     struct text log;
     bool leased;
 };
 
 static void
-run(struct write *write)
+run(struct work_item *item)
 {
-    struct rig *rig = write->aux;
-    CHECK(dict_put(&rig->running, write->key, write) == NULL);
-    text_format(&rig->log, "%s ", write->key);
+    struct rig *rig = item->aux;
+    CHECK(dict_put(&rig->running, item->key, item) == NULL);
+    text_format(&rig->log, "%s ", item->key);
 }
 
 static bool
@@ -41,8 +41,8 @@ rig_create(void)
 {
     struct rig *rig = xcalloc(1, sizeof *rig);
     rig->loop = ev_loop_new(0);
-    rig->queue = queue_create(rig->loop, NULL);
-    rig->writer = writer_create(rig->queue, &(struct writer_spec){.job = "test",
+    rig->queue = work_queue_create(rig->loop, NULL);
+    rig->worker = worker_create(rig->queue, &(struct worker_spec){.job = "test",
                                                                   .concurrency = 1,
                                                                   .run = run,
                                                                   .allowed = allowed,
@@ -54,9 +54,9 @@ rig_create(void)
 static void
 rig_destroy(struct rig *rig)
 {
-    writer_destroy(rig->writer);
-    CHECK_INT(queue_pending(rig->queue), 0);
-    queue_destroy(rig->queue);
+    worker_destroy(rig->worker);
+    CHECK_INT(work_queue_pending(rig->queue), 0);
+    work_queue_destroy(rig->queue);
     ev_loop_destroy(rig->loop);
     dict_clear(&rig->running, NULL);
     text_destroy(&rig->log);
@@ -73,25 +73,25 @@ expect(struct rig *rig, const char *log)
 }
 
 static void
-finish(struct rig *rig, const char *key, enum write_outcome outcome)
+finish(struct rig *rig, const char *key, enum work_outcome outcome)
 {
-    struct write *write = dict_remove(&rig->running, key);
-    REQUIRE(write);
-    write_finish(write, outcome);
+    struct work_item *item = dict_remove(&rig->running, key);
+    REQUIRE(item);
+    work_finish(item, outcome);
 }
 
 TEST(a_key_runs_once_at_a_time_and_a_burst_is_one_turn)
 {
     struct rig *rig = rig_create();
-    writer_submit(rig->writer, "a");
-    writer_submit(rig->writer, "a");
+    worker_submit(rig->worker, "a");
+    worker_submit(rig->worker, "a");
     expect(rig, "a ");
-    writer_submit_urgent(rig->writer, "a");
-    writer_submit(rig->writer, "a");
+    worker_submit_urgent(rig->worker, "a");
+    worker_submit(rig->worker, "a");
     expect(rig, "");
-    finish(rig, "a", WRITE_DONE);
+    finish(rig, "a", WORK_DONE);
     expect(rig, "a ");
-    finish(rig, "a", WRITE_DONE);
+    finish(rig, "a", WORK_DONE);
     expect(rig, "drained ");
     rig_destroy(rig);
 }
@@ -99,16 +99,16 @@ TEST(a_key_runs_once_at_a_time_and_a_burst_is_one_turn)
 TEST(an_urgent_key_overtakes_bulk_work_in_a_lane_of_its_own)
 {
     struct rig *rig = rig_create();
-    writer_submit(rig->writer, "a");
-    writer_submit(rig->writer, "b");
-    writer_submit(rig->writer, "c");
+    worker_submit(rig->worker, "a");
+    worker_submit(rig->worker, "b");
+    worker_submit(rig->worker, "c");
     expect(rig, "a ");
-    writer_submit_urgent(rig->writer, "c");
+    worker_submit_urgent(rig->worker, "c");
     expect(rig, "c ");
-    finish(rig, "c", WRITE_DONE);
-    finish(rig, "a", WRITE_MORE);
+    finish(rig, "c", WORK_DONE);
+    finish(rig, "a", WORK_MORE);
     expect(rig, "a ");
-    write_step_aside(dict_get(&rig->running, "a"));
+    work_step_aside(dict_get(&rig->running, "a"));
     expect(rig, "b ");
     rig_destroy(rig);
 }
@@ -116,14 +116,14 @@ TEST(an_urgent_key_overtakes_bulk_work_in_a_lane_of_its_own)
 TEST(a_failed_key_is_pending_and_retried_but_a_refused_one_is_not_pending)
 {
     struct rig *rig = rig_create();
-    writer_submit(rig->writer, "a");
+    worker_submit(rig->worker, "a");
     expect(rig, "a ");
-    finish(rig, "a", WRITE_FAILED);
-    CHECK_INT(queue_pending(rig->queue), 1);
+    finish(rig, "a", WORK_FAILED);
+    CHECK_INT(work_queue_pending(rig->queue), 1);
     expect(rig, "a ");
-    finish(rig, "a", WRITE_REFUSED);
-    CHECK_INT(queue_pending(rig->queue), 0);
-    writer_submit(rig->writer, "a");
+    finish(rig, "a", WORK_REFUSED);
+    CHECK_INT(work_queue_pending(rig->queue), 0);
+    worker_submit(rig->worker, "a");
     expect(rig, "a ");
     rig_destroy(rig);
 }
@@ -131,13 +131,13 @@ TEST(a_failed_key_is_pending_and_retried_but_a_refused_one_is_not_pending)
 TEST(a_write_needs_its_lease_and_no_dry_run)
 {
     struct rig *rig = rig_create();
-    writer_submit(rig->writer, "a");
+    worker_submit(rig->worker, "a");
     expect(rig, "a ");
-    const struct write *write = dict_get(&rig->running, "a");
-    CHECK(!write_allowed(write));
+    const struct work_item *item = dict_get(&rig->running, "a");
+    CHECK(!work_allowed(item));
     rig->leased = true;
-    CHECK(write_allowed(write));
-    queue_set_dry_run(rig->queue, true);
-    CHECK(!write_allowed(write));
+    CHECK(work_allowed(item));
+    work_queue_set_dry_run(rig->queue, true);
+    CHECK(!work_allowed(item));
     rig_destroy(rig);
 }

@@ -67,33 +67,33 @@ count_new(void *count, const void *problem UNUSED)
 TEST(a_problem_is_new_once_however_often_it_is_filed)
 {
     log_configure(LOG_LEVEL_ERROR, LOG_FORMAT_TEXT);
-    struct board *board = board_create();
+    struct problem_set *problem_set = problem_set_create();
     struct hook hook;
     int raised = 0;
-    hook_add(&hook, board_hooks(board), count_new, &raised);
+    hook_add(&hook, problem_set_hooks(problem_set), count_new, &raised);
 
     AUTO_PROBLEMS struct problems problems = {0};
     problems_add(&problems, (struct object_ref){"v1", "Service", "shop", "web", "1"}, "Bad", "why");
-    board_set(board, "services", "shop/web-0", &problems);
-    board_set(board, "services", "shop/web-0", &problems);
-    board_set(board, "services", "shop/web-1", &problems);
-    board_set(board, "routes", "shop/web-0", &problems);
+    problem_set_set(problem_set, "services", "shop/web-0", &problems);
+    problem_set_set(problem_set, "services", "shop/web-0", &problems);
+    problem_set_set(problem_set, "services", "shop/web-1", &problems);
+    problem_set_set(problem_set, "routes", "shop/web-0", &problems);
     CHECK_INT(raised, 1);
 
     AUTO_PROBLEMS struct problems all = {0};
-    board_collect(board, &all);
+    problem_set_collect(problem_set, &all);
     CHECK_INT(all.count, 1);
 
-    board_clear(board, "services");
-    CHECK(!board_get(board, "services", "shop/web-1"));
-    CHECK(board_has(board, problems.items));
-    board_set(board, "routes", "shop/web-0", NULL);
-    CHECK(!board_has(board, problems.items));
-    board_set(board, "services", "shop/web-0", &problems);
+    problem_set_clear(problem_set, "services");
+    CHECK(!problem_set_get(problem_set, "services", "shop/web-1"));
+    CHECK(problem_set_has(problem_set, problems.items));
+    problem_set_set(problem_set, "routes", "shop/web-0", NULL);
+    CHECK(!problem_set_has(problem_set, problems.items));
+    problem_set_set(problem_set, "services", "shop/web-0", &problems);
     CHECK_INT(raised, 2);
 
     hook_remove(&hook);
-    board_destroy(board);
+    problem_set_destroy(problem_set);
 }
 
 TEST(buckets_accumulate_and_labels_are_escaped)

@@ -34,7 +34,8 @@ rig_create(enum pod_role role)
         rig_annotate(rig.service, "service-sync", "true");
     } else {
         rig_annotate(rig.pod, "connect-inject-status", "injected");
-        rig_label(rig.pod, "connect-inject-managed-by", role == ROLE_MESH ? CONSUL_K8S_MARK : NULL);
+        rig_label(rig.pod, "connect-inject-managed-by",
+                  role == ROLE_MESH ? CONSUL_K8S_OWNER : NULL);
     }
     return rig;
 }
@@ -45,7 +46,7 @@ clear_results(struct rig *rig)
     registrations_clear(&rig->built);
     problems_clear(&rig->problems);
     endpoints_clear(&rig->endpoints);
-    cluster_destroy(rig->cluster);
+    node_cache_destroy(rig->cache);
     free(rig->summary);
     free(rig->said);
 }
@@ -121,14 +122,14 @@ const char *
 rig_build(struct rig *rig)
 {
     clear_results(rig);
-    rig->cluster = cluster_create();
+    rig->cache = node_cache_create();
     JS_FOR_EACH (object, rig->objects) {
-        cluster_load(rig->cluster, object);
+        node_cache_load(rig->cache, object);
     }
-    rig->view = cluster_pod(rig->cluster, "shop/cart-0");
-    rig->endpoints = endpoints_of(rig->cluster, rig->view);
+    rig->view = node_cache_pod(rig->cache, "shop/cart-0");
+    rig->endpoints = endpoints_of(rig->cache, rig->view);
     struct registration_input input = {&rig->options, rig->view,
-                                       cluster_namespace(rig->cluster, "shop"), &rig->endpoints,
+                                       node_cache_namespace(rig->cache, "shop"), &rig->endpoints,
                                        .current_services = &rig->current};
     rig->built = registrations_build(&input, &rig->problems);
     rig->body = rig->built.count ? rig->built.items[0].service : NULL;

@@ -13,7 +13,7 @@ struct rig {
     struct strlist current;
 
     /* Set by rig_build(). */
-    struct cluster *cluster;
+    struct node_cache *cache;
     const struct pod *view;
     struct endpoints endpoints;
     struct registrations built;

@@ -43,14 +43,14 @@ TEST(entries_are_compared_by_meaning)
           ROUTER(DESTINATION("'RequestHeaders':{'Set':{'Hash':'b'}}")));
 }
 
-static enum mirror_listing
-list(struct mirror *mirror, uint64_t stamp, const char *text)
+static enum entry_cache_listing
+list(struct entry_cache *entry_cache, uint64_t stamp, const char *text)
 {
     AUTO_FREE char *json = xstrdup(text);
     for (char *p = json; (p = strchr(p, '\''));) {
         *p = '"';
     }
-    return mirror_take_list(mirror, ENTRY_ROUTER, stamp, json, strlen(json));
+    return entry_cache_take_list(entry_cache, ENTRY_ROUTER, stamp, json, strlen(json));
 }
 
 #define LISTED(name) "{'Kind':'service-router','Name':'" name "'," OURS "}"
@@ -58,21 +58,24 @@ list(struct mirror *mirror, uint64_t stamp, const char *text)
 TEST(a_list_does_not_undo_a_later_write)
 {
     AUTO_SITE struct site *site = site_create();
-    struct mirror *mirror = site->mirror;
-    CHECK_INT(list(mirror, 0, "[" LISTED("old") "," LISTED("gone") "]"), MIRROR_LISTED);
-    CHECK(mirror_is_needed(mirror, "service-defaults/gone"));
+    struct entry_cache *entry_cache = site->entry_cache;
+    CHECK_INT(list(entry_cache, 0, "[" LISTED("old") "," LISTED("gone") "]"), ENTRY_CACHE_LISTED);
+    CHECK(entry_cache_is_needed(entry_cache, "service-defaults/gone"));
 
-    uint64_t before = mirror_stamp(mirror);
+    uint64_t before = entry_cache_stamp(entry_cache);
     site_put(site, ENTRY_ROUTER, "{'Name':'fresh'," OURS "}");
-    mirror_set(mirror, ENTRY_ROUTER, "service-router/old", NULL);
-    CHECK_INT(list(mirror, before, "[" LISTED("old") "]"), MIRROR_OVERTAKEN);
-    CHECK(mirror_get(mirror, "service-router/fresh") && !mirror_is_confirmed(mirror, ENTRY_ROUTER));
-    CHECK_INT(dict_count(mirror_entries(mirror, ENTRY_ROUTER)), 1);
-    CHECK(!mirror_is_needed(mirror, "service-defaults/gone"));
+    entry_cache_set(entry_cache, ENTRY_ROUTER, "service-router/old", NULL);
+    CHECK_INT(list(entry_cache, before, "[" LISTED("old") "]"), ENTRY_CACHE_OVERTAKEN);
+    CHECK(entry_cache_get(entry_cache, "service-router/fresh") &&
+          !entry_cache_is_confirmed(entry_cache, ENTRY_ROUTER));
+    CHECK_INT(dict_count(entry_cache_entries(entry_cache, ENTRY_ROUTER)), 1);
+    CHECK(!entry_cache_is_needed(entry_cache, "service-defaults/gone"));
 
-    CHECK_INT(list(mirror, mirror_stamp(mirror), "[" LISTED("old") "]"), MIRROR_LISTED);
-    CHECK(!mirror_get(mirror, "service-router/fresh") && mirror_is_confirmed(mirror, ENTRY_ROUTER));
-    CHECK_INT(mirror_changes(mirror).foreign, 0);
+    CHECK_INT(list(entry_cache, entry_cache_stamp(entry_cache), "[" LISTED("old") "]"),
+              ENTRY_CACHE_LISTED);
+    CHECK(!entry_cache_get(entry_cache, "service-router/fresh") &&
+          entry_cache_is_confirmed(entry_cache, ENTRY_ROUTER));
+    CHECK_INT(entry_cache_changes(entry_cache).foreign, 0);
 }
 
 TEST(a_malformed_list_is_not_an_empty_one)
@@ -85,10 +88,10 @@ TEST(a_malformed_list_is_not_an_empty_one)
                                       "[{}]",
                                       "[{'Kind':'service-splitter','Name':'x'}]"};
     AUTO_SITE struct site *site = site_create();
-    list(site->mirror, 0, "[" LISTED("web") "]");
+    list(site->entry_cache, 0, "[" LISTED("web") "]");
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
-        CHECK_INT(list(site->mirror, 0, bad[i]), MIRROR_MALFORMED);
-        CHECK(mirror_get(site->mirror, "service-router/web") != NULL);
+        CHECK_INT(list(site->entry_cache, 0, bad[i]), ENTRY_CACHE_MALFORMED);
+        CHECK(entry_cache_get(site->entry_cache, "service-router/web") != NULL);
     }
 }
 
@@ -101,7 +104,7 @@ TEST(an_entry_too_large_to_read_is_someone_elses)
         text_puts(&text, ",{}");
     }
     text_puts(&text, "]}]");
-    CHECK_INT(list(site->mirror, 0, text.data), MIRROR_LISTED);
+    CHECK_INT(list(site->entry_cache, 0, text.data), ENTRY_CACHE_LISTED);
     site_route(site, "shop/r", WEB, SPLIT);
     site_compile(site);
     CHECK_STR(site_attachment(site, "shop/r")->parent->clash.reason, FOREIGN_REASON);
@@ -115,8 +118,8 @@ sweep(struct site *site)
     AUTO_STRLIST struct strlist doomed = {0};
     text_clear(&site->answer);
     for (enum entry_kind kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        DICT_FOR_EACH (item, mirror_entries(site->mirror, kind)) {
-            if (order_may_delete(site->plan, site->mirror, item->value)) {
+        DICT_FOR_EACH (item, entry_cache_entries(site->entry_cache, kind)) {
+            if (order_may_delete(site->plan, site->entry_cache, item->value)) {
                 strlist_add(&doomed, item->key);
                 text_putc(&site->answer, "PDSRG"[kind]);
             }
@@ -124,7 +127,8 @@ sweep(struct site *site)
     }
     for (size_t i = 0; i < doomed.count; i++) {
         const char *key = doomed.items[i];
-        mirror_set(site->mirror, mirror_get(site->mirror, key)->kind, key, NULL);
+        entry_cache_set(site->entry_cache, entry_cache_get(site->entry_cache, key)->kind, key,
+                        NULL);
     }
     return text_cstr(&site->answer);
 }
@@ -155,13 +159,13 @@ TEST(entries_are_written_from_the_leaves_and_deleted_from_the_top)
     for (size_t i = 0; i < ARRAY_SIZE(rounds); i++) {
         CHECK_STR(sweep(site), rounds[i]);
     }
-    CHECK(mirror_get(site->mirror, "service-defaults/b") != NULL);
+    CHECK(entry_cache_get(site->entry_cache, "service-defaults/b") != NULL);
 }
 
 static void
 refuse(struct site *site, const struct config_entry *entry)
 {
-    mirror_set_refusal(site->mirror, entry->key, entry->digest, "no");
+    entry_cache_set_refusal(site->entry_cache, entry->key, entry->digest, "no");
     site_compile(site);
 }
 
@@ -176,14 +180,14 @@ TEST(a_refusal_stops_only_what_needs_that_entry)
     refuse(site, site_splitter(site, "shop/r"));
     CHECK_STR(site_write_all(site), "DDD");
     const struct plan_parent *parent = site_attachment(site, "shop/r")->parent;
-    struct progress progress = order_progress(parent, site->mirror);
+    struct progress progress = order_progress(parent, site->entry_cache);
     AUTO_FREE char *message = progress.message;
     CHECK(!progress.pending);
     CHECK_STR(message, "no");
 
     /* A later turn tries each of them once more. */
     struct dict tried = {0};
-    CHECK_STR(order_next_write(parent, site->mirror, &tried)->key, "service-defaults/b");
+    CHECK_STR(order_next_write(parent, site->entry_cache, &tried)->key, "service-defaults/b");
 
     /* What another holder of the lease has written meanwhile is refused no more. */
     site_put(site, ENTRY_DEFAULTS, "{'Name':'b','Protocol':'http'," OURS "}");

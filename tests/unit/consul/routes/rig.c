@@ -56,7 +56,7 @@ site_create(void)
     site_load(site, "Service", "shop/a", " ");
     site_load(site, "Service", "shop/b", " ");
     site->inputs = route_manifests_inputs(&site->manifests);
-    site->inputs.mirror = site->mirror = mirror_create(site->inputs.cluster);
+    site->inputs.entry_cache = site->entry_cache = entry_cache_create(site->inputs.cluster);
     return site;
 }
 
@@ -75,7 +75,7 @@ site_cleanup(struct site **variable)
     struct site *site = *variable;
     route_manifests_clear(&site->manifests);
     dict_clear(&site->catalog, name_destroy);
-    mirror_destroy(site->mirror);
+    entry_cache_destroy(site->entry_cache);
     route_plan_destroy(site->plan);
     text_destroy(&site->answer);
     free(site);
@@ -100,7 +100,7 @@ site_put(struct site *site, enum entry_kind kind, const char *text)
     js_set_string(json, "Kind", entry_kind_name(kind));
     struct config_entry *entry = entry_from_json(kind, json, site->inputs.cluster);
     REQUIRE(entry);
-    mirror_set(site->mirror, kind, entry->key, entry);
+    entry_cache_set(site->entry_cache, kind, entry->key, entry);
     entry_unref(entry);
 }
 
@@ -126,8 +126,9 @@ site_write_all(struct site *site)
     text_clear(&site->answer);
     DICT_FOR_EACH (parent, &site->plan->parents) {
         for (const struct config_entry *entry;
-             (entry = order_next_write(parent->value, site->mirror, NULL));) {
-            mirror_set(site->mirror, entry->kind, entry->key, (struct config_entry *) entry);
+             (entry = order_next_write(parent->value, site->entry_cache, NULL));) {
+            entry_cache_set(site->entry_cache, entry->kind, entry->key,
+                            (struct config_entry *) entry);
             text_putc(&site->answer, "PDSRG"[entry->kind]);
         }
     }

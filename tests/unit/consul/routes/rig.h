@@ -15,7 +15,7 @@ struct site {
     struct route_manifests manifests;
     struct route_inputs inputs;
     struct dict catalog; /* Consulted only after site_catalog(). */
-    struct mirror *mirror;
+    struct entry_cache *entry_cache;
     struct route_plan *plan;
     int loaded;
     struct text answer;

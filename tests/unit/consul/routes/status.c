@@ -18,7 +18,7 @@ load_route(struct site *site, int generation, const char *backend, const char *s
 static json_object *
 status_at(struct site *site, enum status_kind kind, const char *key, int seconds)
 {
-    struct survey survey = {.plan = site->plan, .mirror = site->mirror};
+    struct survey survey = {.plan = site->plan, .entry_cache = site->entry_cache};
     struct status_report report = {&survey, kind,
                                    dict_get(status_objects(&site->inputs, kind), key)};
     json_object *status =

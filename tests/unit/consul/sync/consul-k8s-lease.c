@@ -10,7 +10,7 @@ lapses(const char *spec)
 {
     AUTO_FREE char *text = xasprintf("{'spec': %s}", spec);
     AUTO_JSON json_object *lease = test_json(text);
-    return rival_lapses(lease);
+    return consul_k8s_lease_lapses(lease);
 }
 
 TEST(a_lease_counts_until_ten_seconds_after_it_runs_out)
@@ -32,18 +32,18 @@ add(struct dict *leases, const char *ns, int duration)
                                      "{'renewTime': " AT_100 ", 'leaseDurationSeconds': %d}}",
                                      ns, duration);
     AUTO_JSON json_object *object = test_json(text);
-    struct rival_lease *lease = rival_lease_view.parse(object);
+    struct consul_k8s_lease *lease = consul_k8s_lease_view.parse(object);
     dict_put(leases, lease->meta.key, lease);
 }
 
 TEST(any_namespace_will_do)
 {
     struct dict leases = {0};
-    CHECK(!rival_find(&leases, 0));
+    CHECK(!consul_k8s_lease_find(&leases, 0));
     add(&leases, "tenant", 60);
     add(&leases, "consul", 15);
-    CHECK(rival_find(&leases, SECONDS(125) - 1) == dict_get(&leases, "consul/lock"));
-    CHECK(rival_find(&leases, SECONDS(125)) == dict_get(&leases, "tenant/lock"));
-    CHECK(!rival_find(&leases, SECONDS(170)));
-    dict_clear(&leases, rival_lease_view.destroy);
+    CHECK(consul_k8s_lease_find(&leases, SECONDS(125) - 1) == dict_get(&leases, "consul/lock"));
+    CHECK(consul_k8s_lease_find(&leases, SECONDS(125)) == dict_get(&leases, "tenant/lock"));
+    CHECK(!consul_k8s_lease_find(&leases, SECONDS(170)));
+    dict_clear(&leases, consul_k8s_lease_view.destroy);
 }

@@ -12,7 +12,7 @@
 
 /* The pod shop/web-0, as node-a sees it. */
 struct scene {
-    struct cluster *cluster;
+    struct node_cache *cache;
     struct sync_options options;
     struct diagnosis_input input;
     json_object *result;
@@ -26,17 +26,17 @@ struct scene {
 static void
 scene_init(struct scene *scene)
 {
-    *scene = (struct scene){.cluster = cluster_create(),
+    *scene = (struct scene){.cache = node_cache_create(),
                             .options = {.mesh = true, .check_ttl = "1h", .plain_tag = "k8s"}};
     strlist_add(&scene->options.allow_namespaces, "*");
-    scene->input = (struct diagnosis_input){
-        scene->cluster, &scene->options, "node-a", "shop", "web-0", .services_listed = true};
+    scene->input = (struct diagnosis_input){scene->cache, &scene->options, "node-a",
+                                            "shop",       "web-0",         .services_listed = true};
 }
 
 static void
 scene_clear(struct scene *scene)
 {
-    cluster_destroy(scene->cluster);
+    node_cache_destroy(scene->cache);
     strlist_clear(&scene->options.allow_namespaces);
     strlist_clear(&scene->options.deny_namespaces);
     json_object_put(scene->input.live_pod);
@@ -61,7 +61,7 @@ put_pod(struct scene *scene, const char *labels, const char *annotations, const 
         " 'labels': {'app': 'web'%s}, 'annotations': {%s}}, 'status': {%s}}",
         scene->input.ns, labels, annotations, status);
     AUTO_JSON json_object *pod = test_json(text);
-    CHECK(cluster_load(scene->cluster, pod));
+    CHECK(node_cache_load(scene->cache, pod));
 }
 
 static void
@@ -72,7 +72,7 @@ put_service(struct scene *scene, const char *name, const char *selector, const c
                                      " 'spec': {'selector': {%s}, 'ports': [{'port': 80}]}}",
                                      name, *meta ? ", " : "", meta, selector);
     AUTO_JSON json_object *service = test_json(text);
-    CHECK(cluster_load(scene->cluster, service));
+    CHECK(node_cache_load(scene->cache, service));
 }
 
 static void
@@ -277,7 +277,7 @@ TEST(a_registered_pod_may_still_get_no_traffic)
         test_json("{'apiVersion': 'v1', 'kind': 'Service', 'metadata': {'namespace': 'shop',"
                   " 'name': 'web', " OPTED_IN "}, 'spec': {'selector': {'app': 'web'},"
                   " 'ports': [{'port': 80}], 'publishNotReadyAddresses': true}}");
-    CHECK(cluster_load(s.cluster, eager));
+    CHECK(node_cache_load(s.cache, eager));
     CHECK_HAS(summary(&s, true), "and passing");
     CHECK_HAS(js_dump(s.result), "publishes it all the same");
     put_instance(&s, "registered", "critical");

@@ -22,7 +22,7 @@ TEST(a_terminating_pod_goes_critical_and_leaves_proxy_first)
     CHECK_SYNC(node, "mark web-0-web critical");
     node_delete_pod(node, "shop/web-0");
     CHECK_SYNC(node, DEREGISTER);
-    CHECK_INT(dict_count(&node->registry.instances), 0);
+    CHECK_INT(dict_count(&node->table.instances), 0);
 }
 
 TEST(a_terminating_pod_is_never_registered_or_put_back)
@@ -199,11 +199,11 @@ TEST(a_new_token_reaches_held_instances_and_those_about_to_go)
 {
     AUTO_NODE struct node *node = node_with_web();
     node_put_pod(node, (struct test_pod){.annotations = BAD_UPSTREAM});
-    node->world.mark = "one";
+    node->world.token_hash = "one";
     CHECK_SYNC(node, REGISTER "; mark web-0-web passing");
     CHECK_STR(js_string(js_field(node->services, "web-0-web"), "Meta.synced-with"), "one");
 
-    node->world.mark = "two";
+    node->world.token_hash = "two";
     node_delete_pod(node, "shop/web-0");
     CHECK_SYNC(node, "register web-0-web-sidecar-proxy?; deregister web-0-web-sidecar-proxy?; "
                      "register web-0-web?; deregister web-0-web?");
@@ -234,14 +234,14 @@ TEST(a_name_that_has_drifted_is_put_right)
 TEST(a_list_does_not_overrule_a_write_that_crossed_it)
 {
     AUTO_NODE struct node *node = node_with_web();
-    registry_expect_list(&node->registry);
+    instance_table_expect_list(&node->table);
     AUTO_FREE char *services = xstrdup(js_dump(node->services));
     AUTO_FREE char *checks = xstrdup(js_dump(node->checks));
     node_delete_pod(node, "shop/web-0");
     node_put_pod(node, (struct test_pod){.name = "job", .plain = true});
     CHECK_SYNC(node, "register shop_job_web; mark shop_job_web passing; " DEREGISTER);
 
-    CHECK_INT(registry_take_list(&node->registry, services, checks, false), REGISTRY_SAME);
+    CHECK_INT(instance_table_take_list(&node->table, services, checks, false), INSTANCE_TABLE_SAME);
     CHECK_SYNC(node, "");
 }
 
@@ -249,9 +249,10 @@ TEST(a_malformed_list_is_not_an_empty_one)
 {
     AUTO_NODE struct node *node = node_with_web();
     const char *bad[] = {"", "[]", "null", "{\"a\": {\"ID\": \"a\"}", "{\"a\": 1}", "{\"a\": {}}"};
-    registry_expect_list(&node->registry);
+    instance_table_expect_list(&node->table);
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
-        CHECK_INT(registry_take_list(&node->registry, bad[i], "{}", false), REGISTRY_MALFORMED);
+        CHECK_INT(instance_table_take_list(&node->table, bad[i], "{}", false),
+                  INSTANCE_TABLE_MALFORMED);
     }
     CHECK_SYNC(node, "");
 }

@@ -203,7 +203,7 @@ change_something(struct node *node, struct rng *rng, int round)
     const char *ns = namespaces[rng_between(rng, 0, 1)], *name = names[rng_between(rng, 0, 2)];
     AUTO_FREE char *key = object_key(ns, name);
     AUTO_FREE char *new_uid = xasprintf("u%d", round);
-    const struct pod *old = cluster_pod(node->cluster, key);
+    const struct pod *old = node_cache_pod(node->cache, key);
     AUTO_FREE char *uid = xstrdup(old && rng_between(rng, 0, 3) ? old->meta.uid : new_uid);
 
     int64_t choice = rng_between(rng, 0, 9);
@@ -300,11 +300,11 @@ TEST(a_mesh_id_made_to_look_plain_keeps_no_other_tenant_out)
     CHECK_SYNC(node, "");
 }
 
-static enum step_type
+static enum agent_call_type
 next_step(struct node *node, const char *key)
 {
     AUTO_PLAN struct sync_plan plan = sync_plan_pod(&node->world, key);
-    return plan.step.type;
+    return plan.call.type;
 }
 
 TEST(the_catalog_is_asked_once_however_long_the_pod_then_waits_for_its_turn)
@@ -312,12 +312,12 @@ TEST(the_catalog_is_asked_once_however_long_the_pod_then_waits_for_its_turn)
     AUTO_NODE struct node *node = node_create();
     node_put_service(node, "shop", "web", true);
     node_put_pod(node, (struct test_pod){.plain = true});
-    CHECK_INT(next_step(node, "shop/web-0"), STEP_READ_CATALOG);
-    CHECK(facts_take_catalog(&node->facts, NULL, "web", "[]", node->world.now));
+    CHECK_INT(next_step(node, "shop/web-0"), CALL_READ_CATALOG);
+    CHECK(server_cache_take_catalog(&node->server_cache, NULL, "web", "[]", node->world.now));
 
     node->world.now += SECONDS(20);
     node_put_pod(node, (struct test_pod){.name = "later", .plain = true});
-    CHECK_INT(next_step(node, "shop/later"), STEP_READ_CATALOG);
-    CHECK_INT(next_step(node, "shop/later"), STEP_READ_CATALOG);
-    CHECK_INT(next_step(node, "shop/web-0"), STEP_REGISTER);
+    CHECK_INT(next_step(node, "shop/later"), CALL_READ_CATALOG);
+    CHECK_INT(next_step(node, "shop/later"), CALL_READ_CATALOG);
+    CHECK_INT(next_step(node, "shop/web-0"), CALL_REGISTER);
 }

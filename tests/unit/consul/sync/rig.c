@@ -16,15 +16,15 @@ struct node *
 node_create(void)
 {
     struct node *node = xcalloc(1, sizeof *node);
-    node->cluster = cluster_create();
+    node->cache = node_cache_create();
     node->options = (struct sync_options){
         .check_ttl = DEFAULT_CHECK_TTL, .mesh = true, .plain_tag = "k8s", .metrics_port = 20200};
     strlist_add(&node->options.allow_namespaces, "*");
     node->world = (struct sync_world){
-        .cluster = node->cluster,
+        .cache = node->cache,
         .options = &node->options,
-        .registry = &node->registry,
-        .facts = &node->facts,
+        .table = &node->table,
+        .server_cache = &node->server_cache,
         .now = SECONDS(1000),
         .resync = SECONDS(10),
         .is_unknown = is_unknown,
@@ -40,13 +40,13 @@ void
 node_destroy(struct node **variable)
 {
     struct node *node = *variable;
-    cluster_destroy(node->cluster);
+    node_cache_destroy(node->cache);
     dict_clear(&node->pods, pod_view.destroy);
     strlist_clear(&node->options.allow_namespaces);
     strlist_clear(&node->options.deny_namespaces);
     strlist_clear(&node->options.extra_tags);
-    registry_clear(&node->registry);
-    facts_clear(&node->facts);
+    instance_table_clear(&node->table);
+    server_cache_clear(&node->server_cache);
     json_object_put(node->services);
     json_object_put(node->checks);
     problems_clear(&node->problems);
@@ -71,7 +71,7 @@ void
 node_load(struct node *node, const char *json)
 {
     AUTO_JSON json_object *object = expand(json);
-    CHECK(cluster_load(node->cluster, object));
+    CHECK(node_cache_load(node->cache, object));
 }
 
 void
@@ -89,7 +89,7 @@ void
 node_delete_pod(struct node *node, const char *key)
 {
     struct pod *old = dict_remove(&node->pods, key);
-    cluster_set_pod(node->cluster, old, NULL);
+    node_cache_set_pod(node->cache, old, NULL);
     pod_view.destroy(old);
 }
 
@@ -114,7 +114,7 @@ node_put_pod(struct node *node, struct test_pod spec)
     node_delete_pod(node, key);
     struct pod *pod = pod_view.parse(object);
     dict_put(&node->pods, key, pod);
-    cluster_set_pod(node->cluster, NULL, pod);
+    node_cache_set_pod(node->cache, NULL, pod);
 }
 
 /* As Consul does, this keeps the status of a check that was there. */
@@ -165,25 +165,25 @@ consul_deregister(struct node *node, const char *id)
     node->checks = kept;
 }
 
-static struct step_reply
-consul_answer(struct node *node, const struct step *step)
+static struct agent_call_reply
+consul_answer(struct node *node, const struct agent_call *call)
 {
-    json_object *check = js_field(node->checks, step->subject);
-    if (step->type == STEP_REGISTER) {
-        consul_register(node, step->body);
-    } else if (step->type == STEP_DEREGISTER) {
-        consul_deregister(node, step->id);
-    } else if (step->type == STEP_ADD_CHECK) {
-        consul_add_check(node, step->id, step->subject, step->body);
-    } else if (step->type == STEP_UPDATE_CHECK) {
+    json_object *check = js_field(node->checks, call->subject);
+    if (call->type == CALL_REGISTER) {
+        consul_register(node, call->body);
+    } else if (call->type == CALL_DEREGISTER) {
+        consul_deregister(node, call->id);
+    } else if (call->type == CALL_ADD_CHECK) {
+        consul_add_check(node, call->id, call->subject, call->body);
+    } else if (call->type == CALL_UPDATE_CHECK) {
         REQUIRE(check);
-        js_set_string(check, "Status", js_string(step->body, "Status"));
-        js_set_string(check, "Output", js_string(step->body, "Output"));
-    } else if (step->type == STEP_READ_NAMESPACE) {
-        return (struct step_reply){404, "", "not found"};
+        js_set_string(check, "Status", js_string(call->body, "Status"));
+        js_set_string(check, "Output", js_string(call->body, "Output"));
+    } else if (call->type == CALL_READ_NAMESPACE) {
+        return (struct agent_call_reply){404, "", "not found"};
     }
-    return (struct step_reply){
-        200, step->type == STEP_READ_CATALOG ? node->catalog : node->proxy_defaults, NULL};
+    return (struct agent_call_reply){
+        200, call->type == CALL_READ_CATALOG ? node->catalog : node->proxy_defaults, NULL};
 }
 
 void
@@ -197,16 +197,16 @@ node_register(struct node *node, const char *json)
 void
 node_list(struct node *node)
 {
-    registry_expect_list(&node->registry);
-    CHECK(registry_take_list(&node->registry, js_dump(node->services), js_dump(node->checks),
-                             node->options.namespaces) != REGISTRY_MALFORMED);
+    instance_table_expect_list(&node->table);
+    CHECK(instance_table_take_list(&node->table, js_dump(node->services), js_dump(node->checks),
+                                   node->options.namespaces) != INSTANCE_TABLE_MALFORMED);
 }
 
 void
 node_restart(struct node *node)
 {
-    registry_clear(&node->registry);
-    facts_clear(&node->facts);
+    instance_table_clear(&node->table);
+    server_cache_clear(&node->server_cache);
     node_list(node);
 }
 
@@ -227,22 +227,23 @@ sync_pod(struct node *node, const char *key, struct strlist *writes)
     for (int calls = 0;; calls++) {
         REQUIRE(calls < 100);
         AUTO_PLAN struct sync_plan plan = sync_plan_pod(&node->world, key);
-        const struct step *step = &plan.step;
-        if (step->type == STEP_NONE) {
+        const struct agent_call *call = &plan.call;
+        if (call->type == CALL_NONE) {
             problems_extend(&node->problems, &plan.problems);
             node->wake_at = MIN(node->wake_at, plan.wake_at);
             return calls > 0;
         }
 
-        AUTO_FREE char *what = step_describe(step);
+        AUTO_FREE char *what = agent_call_describe(call);
         bool refused = node->refuse && str_starts(what, node->refuse);
-        struct step_reply reply = refused ? (struct step_reply){node->refuse_status, "", "no"}
-                                          : consul_answer(node, step);
-        if (step_writes(step)) {
-            strlist_take(writes, xasprintf("%s%s%s", what, step->needs_confirmation ? "?" : "",
+        struct agent_call_reply reply =
+            refused ? (struct agent_call_reply){node->refuse_status, "", "no"}
+                    : consul_answer(node, call);
+        if (agent_call_writes(call)) {
+            strlist_take(writes, xasprintf("%s%s%s", what, call->needs_confirmation ? "?" : "",
                                            refused ? " (refused)" : ""));
         }
-        step_take_reply(step, &reply, &node->registry, &node->facts, node->world.now);
+        agent_call_take_reply(call, &reply, &node->table, &node->server_cache, node->world.now);
     }
 }
 
@@ -252,22 +253,22 @@ node_sync(struct node *node)
     AUTO_STRLIST struct strlist writes = {0};
     for (bool moved = true; moved;) {
         AUTO_STRLIST struct strlist keys = {0};
-        AUTO_FREE const struct pod **pods = cluster_pods_by_age(node->cluster);
+        AUTO_FREE const struct pod **pods = node_cache_pods_by_age(node->cache);
         for (size_t i = 0; pods[i]; i++) {
             strlist_add(&keys, pods[i]->meta.key);
         }
-        DICT_FOR_EACH (entry, &node->registry.pods) {
+        DICT_FOR_EACH (entry, &node->table.pods) {
             strlist_add_new(&keys, entry->key);
         }
 
         problems_clear(&node->problems);
         node->wake_at = NEVER;
-        size_t before = dict_count(&node->registry.instances);
+        size_t before = dict_count(&node->table.instances);
         moved = false;
         for (size_t i = 0; i < keys.count; i++) {
             moved |= sync_pod(node, keys.items[i], &writes);
         }
-        moved |= before != dict_count(&node->registry.instances);
+        moved |= before != dict_count(&node->table.instances);
     }
     return strlist_join(&writes, "; ");
 }

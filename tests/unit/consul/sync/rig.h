@@ -7,10 +7,10 @@
 #include "tests/unit/harness.h"
 
 struct node {
-    struct cluster *cluster;
+    struct node_cache *cache;
     struct sync_options options;
-    struct registry registry;
-    struct facts facts;
+    struct instance_table table;
+    struct server_cache server_cache;
     struct sync_world world;
     struct dict pods; /* The views, by key. */
 

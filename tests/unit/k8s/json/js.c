@@ -95,7 +95,7 @@ TEST(only_one_whole_value_parses)
 }
 
 static void
-collect(void *seen, const struct split_item *item)
+collect(void *seen, const struct json_stream_item *item)
 {
     text_format(seen, "%s%s%.*s;", str_or(item->name, ""), item->name ? "=" : "",
                 (int) MIN(item->length, 40), item->text);
@@ -108,15 +108,15 @@ TEST(a_list_splits_the_same_however_it_arrives)
                        "\"metadata\": {\"continue\": \"c\"}}\n";
     for (size_t chunk = 1; chunk <= strlen(list); chunk++) {
         AUTO_TEXT struct text seen = {0};
-        struct split *split = split_create("items", collect, &seen);
+        struct json_stream *split = json_stream_create("items", collect, &seen);
         for (size_t i = 0; i < strlen(list); i += chunk) {
-            CHECK(i > strlen(list) - 2 || !split_finish(split));
-            split_feed(split, list + i, MIN(chunk, strlen(list) - i));
+            CHECK(i > strlen(list) - 2 || !json_stream_finish(split));
+            json_stream_feed(split, list + i, MIN(chunk, strlen(list) - i));
         }
         CHECK_STR(text_cstr(&seen), "{\"a\":\"],\\\"{\"};[1,2];");
-        CHECK_STR(split_finish(split),
+        CHECK_STR(json_stream_finish(split),
                   "{\"x\":{\"items\":[0]},\"items\":[],\"metadata\":{\"continue\":\"c\"}}");
-        split_destroy(split);
+        json_stream_destroy(split);
     }
 }
 
@@ -124,12 +124,12 @@ TEST(a_map_splits_into_members)
 {
     AUTO_TEXT struct text seen = {0};
     const char *map = "{\"a:b\": {\"ID\": 1}, \"c\": 2}";
-    CHECK(split_all(map, strlen(map), collect, &seen));
+    CHECK(json_stream_all(map, strlen(map), collect, &seen));
     CHECK_STR(text_cstr(&seen), "a:b={\"ID\":1};c=2;");
 
     const char *bad[] = {"", "<html>", "{\"a\": 1", "{\"a\": 1]", "{}{}"};
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
-        CHECK(!split_all(bad[i], strlen(bad[i]), collect, &seen));
+        CHECK(!json_stream_all(bad[i], strlen(bad[i]), collect, &seen));
     }
 }
 
@@ -137,7 +137,7 @@ TEST(an_oversized_item_is_cut_and_the_next_one_survives)
 {
     AUTO_FREE char *list = repeat("[\"", "aaaaaaaaaaaaaaaa", JS_MAX_BYTES / 16, "\", 7]");
     AUTO_TEXT struct text seen = {0};
-    CHECK(split_all(list, strlen(list), collect, &seen));
+    CHECK(json_stream_all(list, strlen(list), collect, &seen));
     CHECK(str_ends(text_cstr(&seen), "aaa;cut;7;"));
 }
 
@@ -146,9 +146,9 @@ TEST(skimming_finds_a_name_in_cut_text)
     const char *text =
         "{\"spec\": {\"metadata\": {\"name\": \"no\"}}, \"k\": \"metadata\", "
         "\"metadata\": {\"labels\": {\"name\": \"no\"}, \"name\": \"yes\", \"uid\": \"cu";
-    AUTO_FREE char *name = skim_string(text, strlen(text), "metadata.name");
+    AUTO_FREE char *name = json_peek_string(text, strlen(text), "metadata.name");
     CHECK_STR(name, "yes");
-    AUTO_FREE char *uid = skim_string(text, strlen(text), "metadata.uid");
+    AUTO_FREE char *uid = json_peek_string(text, strlen(text), "metadata.uid");
     CHECK(uid == NULL);
 }
 
@@ -166,7 +166,8 @@ TEST(skimming_empties_one_whole_array)
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         AUTO_TEXT struct text rest = {0};
-        CHECK(skim_without_items(cases[i][0], strlen(cases[i][0]), "a.b", &rest) == !!cases[i][1]);
+        CHECK(json_peek_without_items(cases[i][0], strlen(cases[i][0]), "a.b", &rest) ==
+              !!cases[i][1]);
         CHECK_STR(text_cstr(&rest), str_or(cases[i][1], ""));
     }
 }

@@ -35,7 +35,7 @@ TEST(a_converged_planner_and_its_successor_write_nothing)
     rig_replace_planner(&rig);
     rig_run(&rig);
     CHECK_INT(rig.serial, serial);
-    CHECK(planner_is_settled(rig.planner));
+    CHECK(profile_planner_is_settled(rig.planner));
 }
 
 TEST(a_node_wakes_only_the_profiles_that_it_concerns)
@@ -43,12 +43,12 @@ TEST(a_node_wakes_only_the_profiles_that_it_concerns)
     AUTO_RIG struct rig rig;
     start(&rig);
     rig_edit(&rig, KIND_NODE, "a", "{'status':{'heartbeat':1}}");
-    CHECK(!planner_is_behind(rig.planner));
+    CHECK(!profile_planner_is_behind(rig.planner));
 
     rig_edit(&rig, KIND_NODE, "a", "{'metadata':{'labels':{'pool':'core'}}}");
     CHECK_STR(rig_run(&rig), "-a");
     rig_edit(&rig, KIND_NODE, "a", "{'metadata':{'labels':{'pool':'dmz'}}}");
-    CHECK(!planner_is_behind(rig.planner));
+    CHECK(!profile_planner_is_behind(rig.planner));
     rig_edit(&rig, KIND_NODE, "a", "{'metadata':{'labels':{'pool':'edge'}}}");
     CHECK_STR(rig_run(&rig), "+a");
 }
@@ -191,12 +191,12 @@ TEST(a_creation_that_fails_during_a_deletion_does_not_keep_the_finalizer)
     AUTO_FREE char *name = profile_summary_name("p", "a");
     AUTO_FREE char *key = xasprintf("p/%s", name);
     AUTO_PROFILE_REQUEST struct profile_request request = {0};
-    planner_run(rig.planner, &none, &none, rig.now);
-    CHECK(planner_begin(rig.planner, key, rig.now, &request));
+    profile_planner_run(rig.planner, &none, &none, rig.now);
+    CHECK(profile_planner_begin(rig.planner, key, rig.now, &request));
 
     rig_edit(&rig, KIND_PROFILE, "p", "{'metadata':{" DELETING "}}");
     CHECK_STR(rig_run(&rig), "");
-    planner_end(rig.planner, key, false, rig.now);
+    profile_planner_end(rig.planner, key, false, rig.now);
     CHECK_STR(rig_run(&rig), "finalizer");
 }
 
@@ -237,7 +237,7 @@ TEST(unknown_is_not_absent)
     CHECK_STR(rig_run(&rig), "");
 
     store_remove(&rig.caches[KIND_NODE], "a");
-    planner_reset(rig.planner);
+    profile_planner_reset(rig.planner);
     CHECK_STR(rig_run(&rig), "-a -a");
     CHECK_INT(dict_count(&rig.objects[KIND_CONFIGURATION]), 0);
 

@@ -25,7 +25,7 @@ on_judged(void *aux UNUSED, const char *profile UNUSED, const struct problems *p
 #define FORWARD(kind)                                                                              \
     static void on_##kind(void *aux, const char *key UNUSED, const void *old, const void *now)     \
     {                                                                                              \
-        planner_##kind##_changed(((struct rig *) aux)->planner, old, now);                         \
+        profile_planner_##kind##_changed(((struct rig *) aux)->planner, old, now);                 \
     }
 FORWARD(profile)
 FORWARD(summary)
@@ -48,7 +48,7 @@ rig_catch_up(struct rig *rig)
 static void
 drop_planner(struct rig *rig)
 {
-    planner_destroy(rig->planner);
+    profile_planner_destroy(rig->planner);
     strlist_clear(&rig->keys);
     for (int kind = 0; kind <= KIND_NODE; kind++) {
         store_clear(&rig->caches[kind]);
@@ -59,7 +59,8 @@ void
 rig_replace_planner(struct rig *rig)
 {
     drop_planner(rig);
-    rig->planner = planner_create(&(struct planner_spec){rig_check, on_submit, on_judged, rig});
+    rig->planner = profile_planner_create(
+        &(struct profile_planner_spec){rig_check, on_submit, on_judged, rig});
     rig_catch_up(rig);
 }
 
@@ -236,19 +237,19 @@ serve(struct rig *rig, const struct profile_request *request)
 static void
 run_once(struct rig *rig)
 {
-    rig->next_run = planner_run(rig->planner, &rig->caches[KIND_PROFILE].unreadable,
-                                &rig->caches[KIND_NODE].unreadable, rig->now);
+    rig->next_run = profile_planner_run(rig->planner, &rig->caches[KIND_PROFILE].unreadable,
+                                        &rig->caches[KIND_NODE].unreadable, rig->now);
     AUTO_STRLIST struct strlist keys = rig->keys;
     rig->keys = (struct strlist){0};
     for (size_t i = 0; i < keys.count; i++) {
         AUTO_PROFILE_REQUEST struct profile_request request = {0};
-        if (planner_begin(rig->planner, keys.items[i], rig->now, &request)) {
+        if (profile_planner_begin(rig->planner, keys.items[i], rig->now, &request)) {
             if (rig->refusing) {
                 on_submit(rig, keys.items[i]);
             } else {
                 serve(rig, &request);
             }
-            planner_end(rig->planner, keys.items[i], !rig->refusing, rig->now);
+            profile_planner_end(rig->planner, keys.items[i], !rig->refusing, rig->now);
         }
     }
 }
@@ -259,10 +260,11 @@ rig_run(struct rig *rig)
     text_clear(&rig->log);
     for (int rounds = 0; rounds < 100; rounds++) {
         run_once(rig);
-        if (rig->refusing || (!planner_is_behind(rig->planner) && rig->next_run > rig->now + 250)) {
+        if (rig->refusing ||
+            (!profile_planner_is_behind(rig->planner) && rig->next_run > rig->now + 250)) {
             return text_cstr(&rig->log);
         }
-        rig->now += planner_is_behind(rig->planner) ? 0 : 250;
+        rig->now += profile_planner_is_behind(rig->planner) ? 0 : 250;
     }
     return "it never settles";
 }

@@ -9,7 +9,7 @@
 #define KIND_NODE (KIND_CONFIGURATION + 1)
 
 struct rig {
-    struct planner *planner;
+    struct profile_planner *planner;
     struct dict objects[KIND_NODE + 1]; /* The server's, by kind and name. */
     struct store caches[KIND_NODE + 1];
     struct strlist keys;
