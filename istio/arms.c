@@ -2,18 +2,6 @@
 
 #include "k8s/util/text.h"
 
-static json_object *
-in_status(const struct rollout *rollout)
-{
-    return js_array(rollout->status, "canary.weights.additional");
-}
-
-json_object *
-arms_status(const struct rollout *rollout, const char *name)
-{
-    return js_find(in_status(rollout), "serviceName", name);
-}
-
 /* Splits the annotation, a list of NAMESPACE/ROLLOUT/SERVICE, into our Services and the entries of
  * other Rollouts. */
 static void
@@ -36,11 +24,9 @@ struct arms
 arms_of(const struct edit *edit)
 {
     struct arms arms = {0};
-    JS_FOR_EACH (arm, in_status(edit->rollout)) {
-        const char *name = js_string(arm, "serviceName");
-        if (!str_empty(name)) {
-            strlist_add_new(edit->decision->arms_live ? &arms.live : &arms.dead, name);
-        }
+    for (size_t i = 0; i < edit->rollout->n_arms; i++) {
+        strlist_add(edit->decision->arms_live ? &arms.live : &arms.dead,
+                    edit->rollout->arms[i].service);
     }
 
     AUTO_STRLIST struct strlist ours = {0}, others = {0};

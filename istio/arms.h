@@ -1,4 +1,4 @@
-/* Experiment arms: the extra Services that get traffic while an experiment step runs.
+/* The record of the experiment arms that we have added to an object.
  *
  * Argo drops an arm from the Rollout's status when the experiment ends, and its destination would
  * then look like somebody else's.  So those that we add are listed in an annotation of the object
@@ -18,9 +18,6 @@ struct arms {
 #define AUTO_ARMS __attribute__((cleanup(arms_clear)))
 
 struct arms arms_of(const struct edit *);
-
-/* The arm's entry in the status: "weight" and "podTemplateHash". */
-json_object *arms_status(const struct rollout *, const char *name);
 
 /* Brings the annotation up to date with 'added', which it sorts. */
 void arms_record(const struct edit *, struct arms *);

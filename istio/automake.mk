@@ -1,5 +1,6 @@
 libistio_a_SOURCES += \
 	istio/arms.c istio/arms.h \
+	istio/backend.c istio/backend.h \
 	istio/destination-rule.c istio/destination-rule.h \
 	istio/edit.c istio/edit.h \
 	istio/guard.c istio/guard.h \
@@ -19,4 +20,5 @@ tests_unit_istio_test_SOURCES += \
 	tests/unit/istio/rig.c tests/unit/istio/rig.h \
 	tests/unit/istio/rollout.c \
 	tests/unit/istio/routes.c \
-	tests/unit/istio/subsets.c
+	tests/unit/istio/subsets.c \
+	tests/unit/k8s/argo/rig.c

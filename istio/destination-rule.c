@@ -75,7 +75,7 @@ add_arms(const struct edit *edit, struct arms *arms)
     strlist_sort(&arms->live);
     for (size_t i = 0; i < arms->live.count; i++) {
         const char *name = arms->live.items[i];
-        const char *hash = js_string(arms_status(edit->rollout, name), "podTemplateHash");
+        const char *hash = rollout_arm(edit->rollout, name)->hash;
         if (is_reserved(edit, name) || str_empty(hash)) {
             continue;
         }

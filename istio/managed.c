@@ -32,7 +32,16 @@ static json_object *
 complete_route(const struct edit *edit, json_object *replayed, json_object *model)
 {
     json_object *route = js_copy(replayed);
-    if (js_field(route, "mirrorPercentage")) {
+    JS_FOR_EACH (match, js_array(route, "match")) {
+        if (js_field(match, "path")) {
+            js_set(match, "uri", json_object_get(js_field(match, "path")));
+            js_unset(match, "path");
+        }
+    }
+    if (js_field(replayed, "percentage")) {
+        js_unset(route, "percentage");
+        js_set_int(js_ensure_object(route, "mirrorPercentage"), "value",
+                   js_int(replayed, "percentage", 0));
         js_set(route, "route", js_copy(js_array(model, "route")));
         js_set(route, "mirror", canary_destination(edit, model));
     } else {

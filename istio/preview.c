@@ -1,9 +1,9 @@
 #include "istio/preview.h"
 
-#include "istio/routing.h"
 #include "k8s/util/text.h"
 
 struct world {
+    const struct routing_backend *backend;
     struct dict rollouts, replica_sets;
     struct dict originals; /* Borrowed from the manifests. */
     struct dict objects;   /* As the Rollouts so far leave them. */
@@ -25,8 +25,7 @@ load(struct world *world, json_object *object)
     } else if (is_kind(object, "apps/", "ReplicaSet")) {
         replica_set_view.destroy(
             dict_put(&world->replica_sets, key, replica_set_view.parse(object)));
-    } else if (is_kind(object, "networking.istio.io/", KIND_VIRTUAL_SERVICE) ||
-               is_kind(object, "networking.istio.io/", KIND_DESTINATION_RULE)) {
+    } else if (world->backend->edits(object)) {
         dict_put(&world->originals, key, object);
         json_object_put(dict_put(&world->objects, key, json_object_get(object)));
     }
@@ -41,7 +40,7 @@ describe(const struct rollout *rollout, enum routing_mode mode, const struct rou
                          decision->hold->detail);
     }
     return xasprintf("Rollout/%s gives its canary %d%%: %s.%s", rollout->meta.key, decision->weight,
-                     rule_description(decision->rule),
+                     decision_rule_description(decision->rule),
                      !routing->n_writes     ? " Its routing is already so."
                      : mode == MODE_OBSERVE ? " It is only observed, so nothing is written."
                                             : "");
@@ -67,7 +66,7 @@ route(struct world *world, const struct rollout *rollout, enum routing_mode mode
       struct strlist *notes, struct problems *problems)
 {
     struct routing_inputs inputs = {rollout, &world->replica_sets, &world->objects};
-    AUTO_ROUTING struct routing routing = routing_plan(&inputs);
+    AUTO_ROUTING struct routing routing = routing_plan(world->backend, &inputs);
     problems_extend(problems, &routing.problems);
     if (!routing.problems.count) {
         strlist_take(notes, describe(rollout, mode, &routing));
@@ -80,11 +79,12 @@ route(struct world *world, const struct rollout *rollout, enum routing_mode mode
 }
 
 void
-preview_rollouts(json_object *manifests, const struct node_cache *cache,
-                 const struct rollout_options *options, const char *node, json_object *objects,
-                 struct strlist *notes, struct problems *problems)
+preview_rollouts(const struct routing_backend *backend, json_object *manifests,
+                 const struct node_cache *cache, const struct rollout_options *options,
+                 const char *node, json_object *objects, struct strlist *notes,
+                 struct problems *problems)
 {
-    struct world world = {0};
+    struct world world = {.backend = backend};
     JS_FOR_EACH (object, manifests) {
         load(&world, object);
     }

@@ -64,8 +64,8 @@ static bool
 fill_mirror_match(json_object *match, json_object *matcher)
 {
     json_object *method = js_field(matcher, "method"), *path = js_field(matcher, "path");
-    bool valid =
-        (!method || set_match(match, "method", method)) && (!path || set_match(match, "uri", path));
+    bool valid = (!method || set_match(match, "method", method)) &&
+                 (!path || set_match(match, "path", path));
     JS_FOR_EACH_FIELD (header, js_field(matcher, "headers")) {
         valid &= set_match(js_ensure_object(match, "headers"), header.name, header.value);
     }
@@ -82,7 +82,7 @@ fill_mirror_route(json_object *route, json_object *step)
         }
     }
     int64_t percentage = js_field(step, "percentage") ? js_int(step, "percentage", -1) : 100;
-    js_set_int(js_ensure_object(route, "mirrorPercentage"), "value", percentage);
+    js_set_int(route, "percentage", percentage);
     return percentage < 0 || percentage > 100 ? "percentage wants a whole number from 0 to 100"
                                               : NULL;
 }

@@ -3,9 +3,9 @@
 
 #include "k8s/argo/rollout.h"
 
-/* Returns the routes, in the order of managedRoutes, as Istio writes them but without their
- * destinations: each has "name" and "match", and a mirror route has "mirrorPercentage".  The caller
- * owns the array.  A step that makes no sense is added to 'problems'. */
+/* Returns the routes, in the order of managedRoutes, in Argo's words: each has a "name" and a list
+ * "match" of {method, path, headers}, and a mirror route has a "percentage".  The caller owns the
+ * array.  A step that makes no sense is added to 'problems'. */
 json_object *replay_routes(const struct rollout *, struct problems *);
 
 /* True if some step, run yet or not, sets a mirror route of this name. */

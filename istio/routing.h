@@ -1,4 +1,5 @@
-/* From a Rollout and the objects that it names to the writes that are due, in a safe order. */
+/* From a Rollout and the objects that it names to the writes that are due.  What the traffic should
+ * be is decided here; a back end knows how its objects say so, and in which order to write them. */
 #pragma once
 
 #include "k8s/argo/decision.h"
@@ -19,7 +20,8 @@ struct routing_write {
 /* It borrows from the Rollout.  With a hold or a problem there are no writes. */
 struct routing {
     struct decision decision;
-    int live_weight; /* As the first selected route stands, or -1. */
+    int live_weight;       /* As the back end has it now, or -1. */
+    json_object *replayed; /* From replay_routes(); NULL unless the decision wants them. */
     struct problems problems;
     struct routing_write *writes;
     size_t n_writes;
@@ -27,11 +29,27 @@ struct routing {
 
 #define AUTO_ROUTING __attribute__((cleanup(routing_clear)))
 
-/* Neither changes its inputs. */
-struct routing routing_plan(const struct routing_inputs *);
+/* None of these changes its inputs. */
+struct routing_backend {
+    bool (*edits)(json_object *manifest); /* True for the kinds that it writes. */
+    int (*live_weight)(const struct routing_inputs *);
+
+    /* These add the writes, or problems: to carry out the decision, or to leave no trace. */
+    void (*apply)(const struct routing_inputs *, struct routing *);
+    void (*clean_up)(const struct routing_inputs *, struct routing *);
+};
+
+struct routing routing_plan(const struct routing_backend *, const struct routing_inputs *);
 
 /* Takes back what the annotation form has left in the objects.  'rollout' is as it last was. */
-struct routing routing_clean_up(const struct routing_inputs *);
+struct routing routing_clean_up(const struct routing_backend *, const struct routing_inputs *);
+
+/* For back ends: the object as the writes so far leave it, or NULL. */
+json_object *routing_latest(const struct routing *, const struct routing_inputs *,
+                            const struct target *);
+
+/* For back ends: takes over a write, and drops it if it has no changes. */
+void routing_add_write(struct routing *, struct routing_write);
 
 /* Appends each change, with the name of its object. */
 void routing_changes(const struct routing *, struct strlist *);

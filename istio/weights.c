@@ -144,7 +144,7 @@ take(struct weighing *weighing, json_object *entry, int64_t weight)
 static void
 weigh_arm(struct weighing *weighing, json_object *entry, const char *name)
 {
-    int64_t weight = js_int(arms_status(weighing->edit->rollout, name), "weight", 0);
+    int64_t weight = rollout_arm(weighing->edit->rollout, name)->weight;
     take(weighing, entry, weight);
     set_weight(weighing, entry, name, weight);
 }

@@ -11,6 +11,7 @@
 #include "agent/node/rollouts/job.h"
 #include "consul/routes/preview.h"
 #include "consul/sync/preview.h"
+#include "istio/backend.h"
 #include "istio/preview.h"
 #include "k8s/json/js.h"
 
@@ -148,8 +149,8 @@ run_previews(struct plan *plan)
     preview_services(plan->cache, &plan->settings->sync, plan->services, &plan->problems);
 
     struct rollout_options options = rollouts_options(plan->settings);
-    preview_rollouts(plan->inputs, plan->cache, &options, plan->settings->node_name, plan->objects,
-                     &plan->notes, &plan->problems);
+    preview_rollouts(&istio_backend, plan->inputs, plan->cache, &options, plan->settings->node_name,
+                     plan->objects, &plan->notes, &plan->problems);
     plan_routes(plan);
 }
 

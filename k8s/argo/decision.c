@@ -174,7 +174,7 @@ recorded_hash(const struct rollout *rollout)
     return js_string(rollout->status, "canary.weights.canary.podTemplateHash");
 }
 
-static enum rule
+static enum decision_rule
 choose_rule(const struct decision_inputs *facts)
 {
     json_object *status = facts->rollout->status;
@@ -204,7 +204,7 @@ choose_rule(const struct decision_inputs *facts)
 }
 
 static int64_t
-rule_weight(const struct decision_inputs *facts, enum rule rule)
+rule_weight(const struct decision_inputs *facts, enum decision_rule rule)
 {
     switch (rule) {
     case RULE_ROLLING_BACK:
@@ -228,7 +228,7 @@ rule_weight(const struct decision_inputs *facts, enum rule rule)
 }
 
 static const struct hold *
-stable_guard(const struct decision_inputs *facts, enum rule rule, int weight)
+stable_guard(const struct decision_inputs *facts, enum decision_rule rule, int weight)
 {
     int64_t needed = (100 - weight) * facts->replicas / 100;
     if (!facts->dynamic && (rule == RULE_PROMOTED || rule == RULE_ABORTED)) {
@@ -313,13 +313,13 @@ decision_is_emergency(const struct decision *decision)
 }
 
 const char *
-rule_name(enum rule rule)
+decision_rule_name(enum decision_rule rule)
 {
     return rules[rule].name;
 }
 
 const char *
-rule_description(enum rule rule)
+decision_rule_description(enum decision_rule rule)
 {
     return rules[rule].description;
 }

@@ -4,7 +4,7 @@
 #include "k8s/argo/replicas.h"
 
 /* The rows of the table; the first that matches decides. */
-enum rule {
+enum decision_rule {
     RULE_NONE,
     RULE_ROLLING_BACK,
     RULE_PROMOTED,
@@ -32,7 +32,7 @@ struct hold {
 /* It borrows from the Rollout. */
 struct decision {
     const struct hold *hold; /* NULL to go ahead. */
-    enum rule rule;          /* RULE_NONE if it held before the table; the rest is then unset. */
+    enum decision_rule rule; /* RULE_NONE if it held before the table; the rest is then unset. */
 
     int weight;
     enum managed_action managed;
@@ -53,5 +53,5 @@ struct decision decision_make(const struct rollout *, const struct dict *sets, i
 /* True if it only takes traffic off the canary, and so may be applied without the lease. */
 bool decision_is_emergency(const struct decision *);
 
-const char *rule_name(enum rule);
-const char *rule_description(enum rule);
+const char *decision_rule_name(enum decision_rule);
+const char *decision_rule_description(enum decision_rule);

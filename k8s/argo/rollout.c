@@ -139,6 +139,19 @@ check_length(struct rollout *rollout, json_object *holder, const char *path)
 }
 
 static void
+parse_arms(struct rollout *rollout)
+{
+    JS_FOR_EACH (entry, js_array(rollout->status, "canary.weights.additional")) {
+        struct arm arm = {js_string(entry, "serviceName"), js_string(entry, "podTemplateHash"),
+                          js_int(entry, "weight", 0)};
+        if (!str_empty(arm.service) && !rollout_arm(rollout, arm.service)) {
+            rollout->arms = xgrow(rollout->arms, rollout->n_arms, sizeof *rollout->arms);
+            rollout->arms[rollout->n_arms++] = arm;
+        }
+    }
+}
+
+static void
 parse_routing(struct rollout *rollout)
 {
     json_object *routing = js_object(rollout->canary, "trafficRouting");
@@ -169,7 +182,9 @@ parse_routing(struct rollout *rollout)
             }
         }
     }
-    check_length(rollout, rollout->status, "canary.weights.additional");
+    if (check_length(rollout, rollout->status, "canary.weights.additional")) {
+        parse_arms(rollout);
+    }
     parse_services(rollout);
     check_split(rollout, routing);
 }
@@ -220,6 +235,7 @@ rollout_release(struct rollout *rollout)
     json_object_put(rollout->status);
     router_clear(&rollout->router);
     strlist_clear(&rollout->managed_routes);
+    free(rollout->arms);
     problems_clear(&rollout->problems);
     free(rollout);
 }
@@ -248,6 +264,17 @@ rollout_mode(const struct rollout *rollout, enum routing_mode node_mode)
                              : rollout->own_mode != MODE_NONE ? rollout->own_mode
                                                               : node_mode;
     return node_mode <= MODE_OBSERVE ? MIN(mode, node_mode) : mode;
+}
+
+const struct arm *
+rollout_arm(const struct rollout *rollout, const char *service)
+{
+    for (size_t i = 0; i < rollout->n_arms; i++) {
+        if (str_eq(rollout->arms[i].service, service)) {
+            return &rollout->arms[i];
+        }
+    }
+    return NULL;
 }
 
 json_object *

@@ -26,6 +26,13 @@ enum rollout_form {
     FORM_ANNOTATION, /* We are the only writer. */
 };
 
+/* A Service that gets traffic while an experiment step runs.  It borrows from the status. */
+struct arm {
+    const char *service;
+    const char *hash; /* May be NULL. */
+    int64_t weight;
+};
+
 struct rollout {
     struct meta meta;
     unsigned refs;
@@ -49,6 +56,8 @@ struct rollout {
     struct router router;
     struct strlist managed_routes;
     const char *stable_service, *canary_service;
+    struct arm *arms; /* As Argo has recorded them, whether or not the experiment still runs. */
+    size_t n_arms;
 
     struct problems problems; /* Those that the Rollout has all by itself. */
 };
@@ -65,6 +74,8 @@ struct object_ref rollout_ref(const struct rollout *);
 /* The mode in force on a node whose rollouts.mode is 'node_mode'. */
 enum routing_mode rollout_mode(const struct rollout *, enum routing_mode node_mode);
 const char *routing_mode_name(enum routing_mode);
+
+const struct arm *rollout_arm(const struct rollout *, const char *service); /* Or NULL. */
 
 json_object *rollout_steps(const struct rollout *);
 

@@ -1,5 +1,6 @@
 /* From Rollouts to Istio routing.  The input is {"objects": [...]}. */
 #include "istio/arms.h"
+#include "istio/backend.h"
 #include "istio/destination-rule.h"
 #include "istio/host.h"
 #include "istio/preview.h"
@@ -146,10 +147,11 @@ check_write(const struct rollout *rollout, const struct routing_write *write, js
 
 /* Carries a plan out, and returns how many writes that took. */
 static size_t
-pass(struct routing (*plan)(const struct routing_inputs *), const struct rollout *rollout,
-     const struct dict *sets, struct dict *objects)
+pass(struct routing (*plan)(const struct routing_backend *, const struct routing_inputs *),
+     const struct rollout *rollout, const struct dict *sets, struct dict *objects)
 {
-    AUTO_ROUTING struct routing routing = plan(&(struct routing_inputs){rollout, sets, objects});
+    AUTO_ROUTING struct routing routing =
+        plan(&istio_backend, &(struct routing_inputs){rollout, sets, objects});
     fuzz_check_problems(&routing.problems);
     HOLDS(routing.decision.weight >= 0 && routing.decision.weight <= 100);
     HOLDS(!routing.n_writes || (!routing.problems.count && !routing.decision.hold));
@@ -197,7 +199,7 @@ check_preview(json_object *objects)
     AUTO_PROBLEMS struct problems problems = {0};
     AUTO_JSON json_object *changed = json_object_new_array();
     AUTO_STRLIST struct strlist notes = {0};
-    preview_rollouts(objects, cache, &options, "", changed, &notes, &problems);
+    preview_rollouts(&istio_backend, objects, cache, &options, "", changed, &notes, &problems);
     node_cache_destroy(cache);
 }
 

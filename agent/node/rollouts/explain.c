@@ -6,6 +6,7 @@
 #include "agent/node/rollouts/fetch.h"
 #include "agent/node/rollouts/kinds.h"
 #include "agent/node/rollouts/state.h"
+#include "istio/backend.h"
 #include "k8s/report/explanation.h"
 #include "k8s/util/text.h"
 
@@ -49,9 +50,9 @@ explain_decision(json_object *out, const struct rollout *rollout, const struct r
                          (long long) decision->stable_available, str_or(decision->canary_hash, "-"),
                          (long long) decision->canary_available);
         explanation_step(out, "rule", true, "%s, at step %zu of %zu: %s; the canary's weight is %d",
-                         rule_name(decision->rule), rollout_step_index(rollout),
-                         js_length(rollout_steps(rollout)), rule_description(decision->rule),
-                         decision->weight);
+                         decision_rule_name(decision->rule), rollout_step_index(rollout),
+                         js_length(rollout_steps(rollout)),
+                         decision_rule_description(decision->rule), decision->weight);
     }
     if (decision->hold) {
         explanation_step(out, "hold", false, "%s: %s", decision->hold->reason,
@@ -121,7 +122,7 @@ on_fetched(void *aux)
         explanation_advise(out, "Check that Istio's CRDs are installed, and meshlet's RBAC rules.");
     } else {
         struct routing_inputs inputs = rollout_fetch_inputs(&inquiry->fetch);
-        AUTO_ROUTING struct routing routing = routing_plan(&inputs);
+        AUTO_ROUTING struct routing routing = routing_plan(&istio_backend, &inputs);
         explain_decision(out, inputs.rollout, &routing);
         conclude(inquiry, &routing);
     }

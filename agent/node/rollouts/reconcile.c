@@ -6,6 +6,7 @@
 #include "agent/node/rollouts/state.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/log.h"
+#include "istio/backend.h"
 #include "k8s/util/text.h"
 
 #define QUICK_CONFLICTS 3 /* After so many in a row, the next try waits. */
@@ -260,10 +261,10 @@ on_fetched(void *aux)
     } else if (fetch->error) {
         fail(reconcile, fetch->error, 0);
     } else if (tracker->role == ROLE_CLEANER) {
-        reconcile->routing = routing_clean_up(&inputs);
+        reconcile->routing = routing_clean_up(&istio_backend, &inputs);
         write_next(reconcile);
     } else {
-        reconcile->routing = routing_plan(&inputs);
+        reconcile->routing = routing_plan(&istio_backend, &inputs);
         judge(reconcile);
     }
 }

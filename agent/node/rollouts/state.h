@@ -44,7 +44,7 @@ enum role {
 
 struct rollout_status {
     char *reason, *detail; /* 'reason' is empty unless something keeps us from writing. */
-    enum rule rule;
+    enum decision_rule rule;
     int weight, live_weight; /* -1 if unknown. */
     struct strlist changes;  /* Those that are due. */
     bool settled;            /* Nothing is due, nor will be without a change to the Rollout. */

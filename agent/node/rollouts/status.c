@@ -128,7 +128,7 @@ say_verdict(struct tracker *tracker, const struct routing *routing, struct verdi
             observing ? "the routing differs, and this node only observes"
                       : "without Redis, traffic is only ever taken off the canary");
     } else {
-        say(status, "", rule_description(routing->decision.rule));
+        say(status, "", decision_rule_description(routing->decision.rule));
     }
 }
 
@@ -185,7 +185,7 @@ add_routing(json_object *row, const struct tracker *tracker)
     set_weight(row, "live_weight", status->live_weight);
     js_set_string(row, "reason", str_or(status->reason, ""));
     js_set_string(row, "detail", str_or(status->detail, ""));
-    js_set_string(row, "rule", rule_name(status->rule));
+    js_set_string(row, "rule", decision_rule_name(status->rule));
     js_set(row, "changes", js_from_strlist(&status->changes));
     js_set_string(row, "role", role_name(tracker->role));
     js_set_string(row, "leader", tracker->lease ? str_or(lease_holder(tracker->lease), "") : "");

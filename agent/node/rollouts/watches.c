@@ -4,6 +4,7 @@
 
 #include "agent/kube/informer.h"
 #include "agent/node/rollouts/kinds.h"
+#include "istio/backend.h"
 #include "k8s/util/text.h"
 
 struct rollout_watches {
@@ -197,7 +198,7 @@ rollout_watches_plan(const struct rollout_watches *watches, const struct rollout
                  watch->learned ? watch->learned : target_watch_watched(watch));
     }
     struct routing_inputs inputs = {rollout, informer_objects(watches->replica_sets), &objects};
-    struct routing routing = routing_plan(&inputs);
+    struct routing routing = routing_plan(&istio_backend, &inputs);
     dict_clear(&objects, NULL);
     return routing;
 }

@@ -1,4 +1,4 @@
-#include "tests/unit/istio/rig.h"
+#include "tests/unit/k8s/argo/rig.h"
 
 #define DYNAMIC "{'dynamicStableScale': true}"
 #define WAS(weight)                                                                                \
@@ -112,8 +112,9 @@ outcome(struct rig *rig)
     const struct decision *decision = &rig_plan(rig)->decision;
     CHECK_INT(rig->routing.problems.count, 0);
     CHECK(!decision->hold || !rig->routing.n_writes);
-    return decision->hold ? xstrdup(decision->hold->reason)
-                          : xasprintf("%s %d", rule_name(decision->rule), decision->weight);
+    return decision->hold
+               ? xstrdup(decision->hold->reason)
+               : xasprintf("%s %d", decision_rule_name(decision->rule), decision->weight);
 }
 
 #define CHECK_OUTCOME(rig, wanted)                                                                 \
@@ -126,7 +127,7 @@ TEST(table)
 {
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
         const struct row *row = &rows[i];
-        AUTO_RIG struct rig rig = rig_create();
+        AUTO_RIG struct rig rig = rig_toy();
         rig_canary(&rig, row->canary);
         rig_status(&rig, row->status);
         rig_scale(&rig, "old", row->stable.wanted, row->stable.available);
@@ -140,7 +141,7 @@ TEST(table)
 
 TEST(holds_from_the_spec_and_metadata)
 {
-    AUTO_RIG struct rig rig = rig_create();
+    AUTO_RIG struct rig rig = rig_toy();
     rig_patch(&rig, "spec", "{'replicas': 0}");
     CHECK_OUTCOME(&rig, "ZeroReplicas");
 
@@ -158,7 +159,7 @@ TEST(holds_from_the_spec_and_metadata)
 
 TEST(replica_sets_of_an_earlier_rollout_do_not_count)
 {
-    AUTO_RIG struct rig rig = rig_create();
+    AUTO_RIG struct rig rig = rig_toy();
     rig_patch(&rig, "metadata", "{'uid': 'u2'}");
     CHECK_OUTCOME(&rig, "StableMissing");
 
@@ -168,16 +169,16 @@ TEST(replica_sets_of_an_earlier_rollout_do_not_count)
 
 TEST(annotation_form_takes_the_previous_weight_from_the_route)
 {
-    AUTO_RIG struct rig rig = rig_create();
+    AUTO_RIG struct rig rig = rig_toy();
     rig_use_annotation(&rig);
     rig_status(&rig, "{'promoteFull': true, " WAS(20) "}");
-    rig_vs(&rig, "{'http': [" MAIN_65_35 "]}");
+    rig_toy_set(&rig, 35);
     CHECK_OUTCOME(&rig, "PromoteFull 35");
 }
 
 TEST(huge_numbers_do_not_overflow)
 {
-    AUTO_RIG struct rig rig = rig_create();
+    AUTO_RIG struct rig rig = rig_toy();
     rig_patch(&rig, "spec", "{'replicas': 9000000000000000000}");
     rig_canary(&rig, "{'dynamicStableScale': true, 'minPodsPerReplicaSet': 9000000000000000000,"
                      " 'replicaProgressThreshold': {'type': 'Percent', 'value': 9000000000000000},"

@@ -1,6 +1,6 @@
 #include "istio/guard.h"
 
-#include "tests/unit/istio/rig.h"
+#include "tests/unit/k8s/argo/rig.h"
 
 #define DELAY SECONDS(20)
 #define RECORDED(weight, hash)                                                                     \
@@ -18,7 +18,7 @@ struct bench {
 static void
 bench_clear(struct bench *bench)
 {
-    rig_clear(&bench->rig);
+    rig_destroy(&bench->rig);
     guard_clear(&bench->guard);
 }
 
@@ -43,12 +43,12 @@ at(struct bench *bench, int64_t now)
 static void
 reset(struct bench *bench)
 {
-    rig_vs(&bench->rig, "{'http': [" MAIN_100_0 "]}");
+    rig_toy_set(&bench->rig, 0);
 }
 
 TEST(guard_needs_argo_to_agree)
 {
-    AUTO_BENCH struct bench bench = {.rig = rig_create(), .mode = MODE_GUARD};
+    AUTO_BENCH struct bench bench = {.rig = rig_toy(), .mode = MODE_GUARD};
     CHECK_INT(at(&bench, 0), VERDICT_AWAIT_ARGO);
     rig_status(&bench.rig, RECORDED(0, "new"));
     CHECK_INT(at(&bench, 2 * DELAY), VERDICT_AWAIT_ARGO);
@@ -61,24 +61,24 @@ TEST(guard_needs_argo_to_agree)
 
 TEST(only_the_same_drift_ripens)
 {
-    AUTO_BENCH struct bench bench = {.rig = rig_create(), .mode = MODE_GUARD};
+    AUTO_BENCH struct bench bench = {.rig = rig_toy(), .mode = MODE_GUARD};
     rig_status(&bench.rig, RECORDED(20, "new"));
     CHECK_INT(at(&bench, 1000), VERDICT_DELAY);
     CHECK_INT(bench.until, 1000 + DELAY);
 
-    rig_vs(&bench.rig, "{'http': [" MAIN_50_50 "]}");
+    rig_toy_set(&bench.rig, 50);
     CHECK_INT(at(&bench, 1000 + DELAY), VERDICT_DELAY);
-    rig_vs(&bench.rig, "{'hosts': ['unrelated'], 'http': [" MAIN_50_50 "]}");
+    js_set_bool(rig_get(&bench.rig, "VirtualService shop/vs"), "unrelated", true);
     CHECK_INT(at(&bench, 999 + 2 * DELAY), VERDICT_DELAY);
     CHECK_INT(at(&bench, 1000 + 2 * DELAY), VERDICT_WRITE);
 }
 
 TEST(a_drift_that_went_away_starts_again)
 {
-    AUTO_BENCH struct bench bench = {.rig = rig_create(), .mode = MODE_GUARD};
+    AUTO_BENCH struct bench bench = {.rig = rig_toy(), .mode = MODE_GUARD};
     rig_status(&bench.rig, RECORDED(20, "new"));
     CHECK_INT(at(&bench, 0), VERDICT_DELAY);
-    rig_vs(&bench.rig, "{'http': [" MAIN_80_20 "]}");
+    rig_toy_set(&bench.rig, 20);
     CHECK_INT(at(&bench, 1), VERDICT_REST);
     reset(&bench);
     CHECK_INT(at(&bench, DELAY), VERDICT_DELAY);
@@ -86,8 +86,8 @@ TEST(a_drift_that_went_away_starts_again)
 
 TEST(only_a_plain_abort_skips_both_conditions)
 {
-    AUTO_BENCH struct bench bench = {.rig = rig_create(), .mode = MODE_GUARD};
-    rig_vs(&bench.rig, "{'http': [" MAIN_80_20 "]}");
+    AUTO_BENCH struct bench bench = {.rig = rig_toy(), .mode = MODE_GUARD};
+    rig_toy_set(&bench.rig, 20);
     rig_status(&bench.rig, RECORDED(20, "new"));
     rig_status(&bench.rig, "{'abort': true}");
     rig_canary(&bench.rig, "{'dynamicStableScale': true}");
@@ -98,7 +98,7 @@ TEST(only_a_plain_abort_skips_both_conditions)
 
 TEST(three_reverts_running_back_off)
 {
-    AUTO_BENCH struct bench bench = {.rig = rig_create(), .mode = MODE_DRIVE};
+    AUTO_BENCH struct bench bench = {.rig = rig_toy(), .mode = MODE_DRIVE};
     for (int64_t now = 0; now < GUARD_REVERTS; now++) {
         CHECK_INT(at(&bench, now), VERDICT_WRITE);
         CHECK_INT(at(&bench, now), VERDICT_REST);
@@ -113,14 +113,14 @@ TEST(three_reverts_running_back_off)
     CHECK_INT(at(&bench, resume), VERDICT_BACK_OFF);
     CHECK(bench.until >= resume + SECONDS(60));
 
-    rig_vs(&bench.rig, "{'http': [" MAIN_50_50 "]}");
+    rig_toy_set(&bench.rig, 50);
     rig_status(&bench.rig, "{'abort': true}");
     CHECK_INT(at(&bench, resume), VERDICT_WRITE);
 }
 
 TEST(a_write_that_stood_was_not_reverted)
 {
-    AUTO_BENCH struct bench bench = {.rig = rig_create(), .mode = MODE_DRIVE};
+    AUTO_BENCH struct bench bench = {.rig = rig_toy(), .mode = MODE_DRIVE};
     for (int64_t i = 0; i <= GUARD_REVERTS; i++) {
         CHECK_INT(at(&bench, i * GUARD_STANDING), VERDICT_WRITE);
         reset(&bench);

@@ -4,66 +4,6 @@
 
 #include "k8s/objects/workload.h"
 
-static void
-merge(json_object *into, json_object *patch)
-{
-    JS_FOR_EACH_FIELD (field, patch) {
-        if (!field.value) {
-            js_unset(into, field.name);
-        } else if (js_object(field.value, "")) {
-            merge(js_ensure_object(into, field.name), field.value);
-        } else {
-            js_set(into, field.name, json_object_get(field.value));
-        }
-    }
-}
-
-void
-rig_patch(struct rig *rig, const char *path, const char *patch)
-{
-    AUTO_JSON json_object *changes = test_json(patch);
-    REQUIRE(js_object(rig->manifest, path));
-    merge(js_object(rig->manifest, path), changes);
-}
-
-void
-rig_canary(struct rig *rig, const char *patch)
-{
-    rig_patch(rig, "spec.strategy.canary", patch);
-}
-
-void
-rig_istio(struct rig *rig, const char *patch)
-{
-    rig_patch(rig, "spec.strategy.canary.trafficRouting.istio", patch);
-}
-
-void
-rig_status(struct rig *rig, const char *patch)
-{
-    rig_patch(rig, "status", patch);
-}
-
-void
-rig_annotate(struct rig *rig, const char *key, const char *value)
-{
-    js_set_string(js_ensure_object(js_object(rig->manifest, "metadata"), "annotations"), key,
-                  value);
-}
-
-void
-rig_scale(struct rig *rig, const char *hash, int wanted, int available)
-{
-    AUTO_FREE char *text =
-        xasprintf("{'metadata': {'namespace': 'shop', 'labels': {'" ROLLOUT_HASH_LABEL "': '%s'},"
-                  " 'ownerReferences': [{'kind': 'Rollout', 'name': 'web', 'uid': 'u1',"
-                  " 'controller': true}]}, 'spec': {'replicas': %d},"
-                  " 'status': {'replicas': %d, 'availableReplicas': %d}}",
-                  hash, wanted, wanted, available);
-    AUTO_JSON json_object *object = test_json(text);
-    replica_set_view.destroy(dict_put(&rig->replica_sets, hash, replica_set_view.parse(object)));
-}
-
 json_object *
 rig_put(struct rig *rig, const char *kind, const char *ns, const char *name, const char *spec)
 {
@@ -79,26 +19,10 @@ rig_vs(struct rig *rig, const char *spec)
     return rig_put(rig, KIND_VIRTUAL_SERVICE, "shop", "vs", spec);
 }
 
-json_object *
-rig_get(const struct rig *rig, const char *key)
-{
-    return dict_get(&rig->objects, key);
-}
-
 struct rig
 rig_create(void)
 {
-    struct rig rig = {
-        .manifest = test_json(
-            "{'metadata': {'namespace': 'shop', 'name': 'web', 'uid': 'u1', 'generation': 3},"
-            " 'spec': {'replicas': 10, 'selector': {'matchLabels': {'app': 'web'}},"
-            "  'strategy': {'canary': {'stableService': 'live', 'canaryService': 'next',"
-            "   'trafficRouting': {'istio': {'virtualService': {'name': 'vs'}}},"
-            "   'steps': [{'setWeight': 20}, {'pause': {}}, {'setWeight': 50}, {'pause': {}}]}}},"
-            " 'status': {'observedGeneration': '3', 'stableRS': 'old', 'currentPodHash': 'new'}}"),
-    };
-    rig_scale(&rig, "old", 10, 10);
-    rig_scale(&rig, "new", 2, 2);
+    struct rig rig = rig_start(&istio_backend);
     rig_vs(&rig, "{'http': [" MAIN_100_0 "]}");
     return rig;
 }
@@ -124,63 +48,6 @@ rig_use_subsets(struct rig *rig, const char *stable_hash, const char *canary_has
     rig_vs(rig, spec);
 }
 
-void
-rig_use_annotation(struct rig *rig)
-{
-    json_object *routing = js_object(rig->manifest, "spec.strategy.canary.trafficRouting");
-    rig_annotate(rig, ROLLOUT_ROUTER_ANNOTATION, js_dump(js_object(routing, "istio")));
-    js_unset(routing, "istio");
-}
-
-const struct routing *
-rig_plan(struct rig *rig)
-{
-    routing_clear(&rig->routing);
-    rollout_release(rig->rollout);
-    AUTO_JSON json_object *copy = js_copy(rig->manifest);
-    rig->rollout = rollout_parse(copy);
-    struct routing_inputs inputs = {rig->rollout, &rig->replica_sets, &rig->objects};
-    rig->routing = routing_plan(&inputs);
-    return &rig->routing;
-}
-
-const char *
-rig_write(struct rig *rig)
-{
-    static char kinds[16];
-    REQUIRE(rig->routing.n_writes < sizeof kinds);
-    for (size_t i = 0; i < rig->routing.n_writes; i++) {
-        const struct routing_write *write = &rig->routing.writes[i];
-        CHECK(!js_equal(rig_get(rig, write->target->key), write->object));
-        json_object_put(dict_put(&rig->objects, write->target->key, js_copy(write->object)));
-        kinds[i] = *write->target->kind;
-    }
-    kinds[rig->routing.n_writes] = '\0';
-    return kinds;
-}
-
-const char *
-rig_problem(struct rig *rig)
-{
-    static char text[512];
-    const struct problems *problems = &rig_plan(rig)->problems;
-    CHECK_INT(rig->routing.n_writes, 0);
-    if (!problems->count) {
-        return "";
-    }
-    snprintf(text, sizeof text, "%s: %s", problems->items[0].reason, problems->items[0].message);
-    return text;
-}
-
-const char *
-rig_converge(struct rig *rig)
-{
-    CHECK(!rig_plan(rig)->decision.hold);
-    const char *kinds = rig_write(rig);
-    CHECK_STR(rig_problem(rig), "");
-    return kinds;
-}
-
 const char *
 rig_names(const struct rig *rig)
 {
@@ -192,14 +59,4 @@ rig_names(const struct rig *rig)
     AUTO_FREE char *joined = strlist_join(&names, ",");
     snprintf(text, sizeof text, "%s", joined);
     return text;
-}
-
-void
-rig_clear(struct rig *rig)
-{
-    routing_clear(&rig->routing);
-    rollout_release(rig->rollout);
-    json_object_put(rig->manifest);
-    dict_clear(&rig->replica_sets, replica_set_view.destroy);
-    dict_clear(&rig->objects, js_destroy);
 }

@@ -1,6 +1,6 @@
 /* Modes, the annotation, and the index. */
 #include "k8s/argo/index.h"
-#include "tests/unit/istio/rig.h"
+#include "tests/unit/k8s/argo/rig.h"
 
 static const char *
 mode(struct rig *rig, enum routing_mode node_mode)
@@ -11,7 +11,7 @@ mode(struct rig *rig, enum routing_mode node_mode)
 
 TEST(modes)
 {
-    AUTO_RIG struct rig rig = rig_create();
+    AUTO_RIG struct rig rig = rig_toy();
     CHECK_STR(mode(&rig, MODE_GUARD), "guard");
     CHECK_STR(mode(&rig, MODE_DRIVE), "drive");
     rig_annotate(&rig, ROLLOUT_MODE_ANNOTATION, "drive");
@@ -43,7 +43,7 @@ TEST(strategies_that_cannot_work)
         {"{'canaryService': 'live'}", "nothing tells stable from canary"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-        AUTO_RIG struct rig rig = rig_create();
+        AUTO_RIG struct rig rig = rig_toy();
         rig_use_annotation(&rig);
         rig_canary(&rig, rows[i][0]);
         CHECK_HAS(rig_problem(&rig), rows[i][1]);
@@ -77,7 +77,7 @@ TEST(malformed_annotations)
         {NAMED "steps: {3: {setMirrorRoute: {name: a, match: [{uri: {}}]}}}", "field \"uri\""},
     };
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-        AUTO_RIG struct rig rig = rig_create();
+        AUTO_RIG struct rig rig = rig_toy();
         rig_use_annotation(&rig);
         rig_annotate(&rig, ROLLOUT_ROUTER_ANNOTATION, rows[i][0]);
         CHECK_HAS(rig_problem(&rig), rows[i][1]);
@@ -86,7 +86,7 @@ TEST(malformed_annotations)
 
 TEST(ping_pong)
 {
-    AUTO_RIG struct rig rig = rig_create();
+    AUTO_RIG struct rig rig = rig_toy();
     rig_canary(&rig, "{'pingPong': {'pingService': 'ping', 'pongService': 'pong'}}");
     rig_plan(&rig);
     CHECK_STR(rig.rollout->stable_service, "live");
@@ -119,7 +119,7 @@ lookup(struct rig *rig, const struct node_cache *cache, bool require_sidecar)
 
 TEST(identity_and_environment)
 {
-    AUTO_RIG struct rig rig = rig_create();
+    AUTO_RIG struct rig rig = rig_toy();
     struct node_cache *cache = node_cache_create();
     CHECK(!lookup(&rig, cache, false).identity);
     CHECK_STR(lookup(&rig, cache, false).env, "default");
@@ -156,7 +156,7 @@ TEST(ignore_rules)
     load(cache, "{'kind': 'Namespace', 'metadata': {'name': 'marked',"
                 " 'annotations': {'admiral.io/ignore': 'true'}}}");
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-        AUTO_RIG struct rig rig = rig_create();
+        AUTO_RIG struct rig rig = rig_toy();
         rig_patch(&rig, "", rows[i][0]);
         CHECK_HAS(str_or(lookup(&rig, cache, true).ignored, "(indexed)"), rows[i][1]);
     }
@@ -169,7 +169,7 @@ TEST(ignore_rules)
 
 TEST(services_that_match)
 {
-    AUTO_RIG struct rig rig = rig_create();
+    AUTO_RIG struct rig rig = rig_toy();
     struct node_cache *cache = node_cache_create();
     load(cache, SERVICE("shop", "root", "'app': 'web'"));
     load(cache, SERVICE("shop", "live", "'app': 'web', 'rollouts-pod-template-hash': 'x'"));

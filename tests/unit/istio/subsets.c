@@ -131,7 +131,7 @@ clean_up(struct rig *rig)
 {
     struct routing_inputs inputs = {rig->rollout, &rig->replica_sets, &rig->objects};
     routing_clear(&rig->routing);
-    rig->routing = routing_clean_up(&inputs);
+    rig->routing = routing_clean_up(rig->backend, &inputs);
     return rig_write(rig);
 }
 
