@@ -3,22 +3,15 @@ libistio_a_SOURCES += \
 	istio/backend.c istio/backend.h \
 	istio/destination-rule.c istio/destination-rule.h \
 	istio/edit.c istio/edit.h \
-	istio/guard.c istio/guard.h \
 	istio/host.c istio/host.h \
 	istio/managed.c istio/managed.h \
-	istio/preview.c istio/preview.h \
-	istio/replay.c istio/replay.h \
-	istio/routing.c istio/routing.h \
 	istio/select.c istio/select.h \
 	istio/virtual-service.c istio/virtual-service.h \
 	istio/weights.c istio/weights.h
 
 tests_unit_istio_test_SOURCES += \
-	tests/unit/istio/decision.c \
-	tests/unit/istio/guard.c \
 	tests/unit/istio/property.c \
 	tests/unit/istio/rig.c tests/unit/istio/rig.h \
-	tests/unit/istio/rollout.c \
 	tests/unit/istio/routes.c \
 	tests/unit/istio/subsets.c \
 	tests/unit/k8s/argo/rig.c

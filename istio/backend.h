@@ -1,6 +1,6 @@
 /* Istio as a back end of Rollouts' routing. */
 #pragma once
 
-#include "istio/routing.h"
+#include "k8s/argo/routing.h"
 
 extern const struct routing_backend istio_backend;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "istio/replay.h"
+#include "k8s/argo/replay.h"
 #include "k8s/util/text.h"
 
 bool

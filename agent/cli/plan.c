@@ -12,7 +12,7 @@
 #include "consul/routes/preview.h"
 #include "consul/sync/preview.h"
 #include "istio/backend.h"
-#include "istio/preview.h"
+#include "k8s/argo/preview.h"
 #include "k8s/json/js.h"
 
 struct input {

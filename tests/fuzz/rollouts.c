@@ -3,10 +3,10 @@
 #include "istio/backend.h"
 #include "istio/destination-rule.h"
 #include "istio/host.h"
-#include "istio/preview.h"
-#include "istio/routing.h"
 #include "istio/select.h"
 #include "istio/virtual-service.h"
+#include "k8s/argo/preview.h"
+#include "k8s/argo/routing.h"
 #include "k8s/objects/workload.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -4,7 +4,7 @@
 
 #include "agent/kube/client.h"
 #include "agent/runtime/calls.h"
-#include "istio/routing.h"
+#include "k8s/argo/routing.h"
 
 /* All zeroes is empty.  It must not move while it runs. */
 struct rollout_fetch {

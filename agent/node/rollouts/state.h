@@ -16,7 +16,7 @@
 #include "agent/runtime/hook.h"
 #include "agent/runtime/queue.h"
 #include "agent/runtime/timer.h"
-#include "istio/guard.h"
+#include "k8s/argo/guard.h"
 
 #define ROLLOUTS_JOB "rollouts"
 

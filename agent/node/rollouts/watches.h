@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/kube/client.h"
-#include "istio/routing.h"
+#include "k8s/argo/routing.h"
 
 /* 'changed' may not destroy them. */
 struct rollout_watches *rollout_watches_create(struct kube *, void (*changed)(void *aux),

@@ -1,7 +1,7 @@
 /* A Rollout "web" in the namespace "shop", with its surroundings.  JSON is as for test_json(). */
 #pragma once
 
-#include "istio/routing.h"
+#include "k8s/argo/routing.h"
 #include "k8s/util/text.h"
 #include "tests/unit/harness.h"
 

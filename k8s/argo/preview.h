@@ -1,8 +1,8 @@
 /* What an agent would write for the Rollouts among some manifests: that part of "meshlet plan". */
 #pragma once
 
-#include "istio/routing.h"
 #include "k8s/argo/index.h"
+#include "k8s/argo/routing.h"
 
 /* 'manifests' is an array of objects of any kinds; of two with one name, the later counts.  Appends
  * to the array 'objects' each of the back end's that would change, whole.  A

@@ -1,4 +1,4 @@
-#include "istio/preview.h"
+#include "k8s/argo/preview.h"
 
 #include "k8s/util/text.h"
 

@@ -1,8 +1,8 @@
-#include "istio/routing.h"
+#include "k8s/argo/routing.h"
 
 #include <stdlib.h>
 
-#include "istio/replay.h"
+#include "k8s/argo/replay.h"
 #include "k8s/util/text.h"
 
 json_object *

@@ -1,4 +1,4 @@
-#include "istio/guard.h"
+#include "k8s/argo/guard.h"
 
 #include "k8s/util/text.h"
 

@@ -5,7 +5,7 @@
  * both modes a write that somebody keeps reverting is not fought over. */
 #pragma once
 
-#include "istio/routing.h"
+#include "k8s/argo/routing.h"
 #include "k8s/util/backoff.h"
 #include "k8s/util/scalar.h"
 

@@ -1,4 +1,4 @@
-#include "istio/replay.h"
+#include "k8s/argo/replay.h"
 
 #include <stdlib.h>
 
