@@ -7,6 +7,7 @@ from .agent import Agent, run_meshlet
 from .cluster import Account, ControlPlane
 from .consul import Consul
 from .kube import Kube, Namespace
+from .kubelet import Kubelet
 from .pki import Authority
 from .programs import SOURCE, LabError, meshlet_binary, program
 from .proxy import HttpProxy, TcpProxy
@@ -17,6 +18,6 @@ from .web import HttpError, Json
 
 __all__ = [
     "Account", "Agent", "Authority", "Consul", "ControlPlane", "HttpError", "HttpProxy", "Json",
-    "Kube", "Lab", "LabError", "Namespace", "Redis", "RedisError", "SOURCE", "TcpProxy",
-    "meshlet_binary", "program", "run_meshlet", "wait_equal", "wait_for",
+    "Kube", "Kubelet", "Lab", "LabError", "Namespace", "Redis", "RedisError", "SOURCE",
+    "TcpProxy", "meshlet_binary", "program", "run_meshlet", "wait_equal", "wait_for",
 ]

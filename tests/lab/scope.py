@@ -11,6 +11,7 @@ from .agent import Agent
 from .cluster import TRUSTED_NAMESPACE, Account, ControlPlane, binding
 from .consul import Consul
 from .kube import AT_ONCE, Kube, Namespace, ignoring
+from .kubelet import Kubelet
 from .pki import Authority
 from .process import Process
 from .programs import program
@@ -35,6 +36,7 @@ class Lab:
         self._get_cluster = cluster
         self._kube: Kube | None = None
         self._proxies: list[TcpProxy] = []
+        self._kubelets: list[Kubelet] = []
 
     @property
     def cluster(self) -> ControlPlane:
@@ -66,6 +68,14 @@ class Lab:
         self.kube.create({"kind": "Node", "metadata": manifests.metadata(name, labels),
                           "status": {"conditions": [manifests.condition("Ready", ready)]}})
         return name
+
+    def kubelet(self, nodes: Sequence[str] = (), **options: float) -> Kubelet:
+        """Runs pods on these nodes, or on a new one; see Kubelet for the options.
+
+        For Deployments, also call cluster.start_controllers("deployment", "replicaset").
+        """
+        self._kubelets.append(Kubelet(self.kube, nodes or [self.node()], **options))
+        return self._kubelets[-1]
 
     def account(self, rules: Sequence[Json] | None = None) -> Account:
         """A service account that may do anything, or what a ClusterRole of its name allows."""
@@ -165,10 +175,17 @@ class Lab:
             process.kill()
         while self._proxies:
             self._proxies.pop().close()
-        if tidy and self._kube:
-            self.cluster.controllers.kill()
-            self.cluster.start()
-            _remove_created(self._kube, self.cluster.has_crds("meshlet"))
+        by_controllers = ["Event", "Endpoints", "EndpointSlice"]
+        if self._kubelets:
+            by_controllers += ["ReplicaSet", "Pod"]
+        try:
+            while self._kubelets:
+                self._kubelets.pop().close()
+        finally:
+            if tidy and self._kube:
+                self.cluster.controllers.kill()
+                self.cluster.start()
+                _remove_created(self._kube, by_controllers, self.cluster.has_crds("meshlet"))
 
 
 def _remove_all(kube: Kube, kind: str, namespace: str | None) -> None:
@@ -187,13 +204,12 @@ def _remove(kube: Kube, kind: str, name: str, namespace: str | None) -> None:
                 kube.replace({**left, "spec": {"finalizers": []}}, "finalize")
 
 
-def _remove_created(kube: Kube, has_profiles: bool) -> None:
+def _remove_created(kube: Kube, by_controllers: Sequence[str], has_profiles: bool) -> None:
     """Does the work of the namespace controller and the garbage collector, which do not run."""
     namespaces = {name for kind, name, _ in kube.created if kind == "Namespace"}
     collections: set[tuple[str, str | None]] = {
         (kind, namespace) for kind, _, namespace in kube.created if namespace in namespaces}
-    collections |= {(kind, namespace) for namespace in namespaces
-                    for kind in ("Event", "Endpoints", "EndpointSlice")}
+    collections |= {(kind, namespace) for namespace in namespaces for kind in by_controllers}
     if has_profiles:
         collections |= {(kind, None) for kind in OUR_KINDS}
     for kind, namespace in collections:
