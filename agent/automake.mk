@@ -7,6 +7,7 @@ include agent/cluster/profiles/automake.mk
 include agent/cluster/routes/automake.mk
 include agent/consul/automake.mk
 include agent/daemon/automake.mk
+include agent/job/automake.mk
 include agent/kube/automake.mk
 include agent/lease/automake.mk
 include agent/net/automake.mk

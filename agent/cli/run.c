@@ -59,7 +59,7 @@ on_sleeping(struct ev_loop *loop UNUSED, ev_prepare *watcher, int events UNUSED)
     const struct process *process = CONTAINER_OF(watcher, struct process, sleeping);
     int64_t took = clock_now() - process->turn_started;
     if (took >= SLOW_TURN) {
-        metrics_count_slow_turn(process->agent->metrics);
+        metrics_count_slow_turn(process->agent->context.metrics);
         log_warn("one turn of the event loop took %" PRId64 " ms; is meshlet short of CPU?", took);
     }
 }
@@ -78,7 +78,7 @@ return_free_pages(void *timer)
 static void
 run_loop(struct process *process)
 {
-    struct ev_loop *loop = process->agent->loop;
+    struct ev_loop *loop = process->agent->context.loop;
     const int signals[ARRAY_SIZE(process->signals)] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
         ev_signal_init(&process->signals[i], on_signal, signals[i]);
@@ -113,7 +113,7 @@ run_agent(struct ev_loop *loop, struct config *config)
     struct process process = {.agent = agent_create(loop, config, &error)};
     struct api *api = NULL;
     if (process.agent) {
-        process.reloader = reloader_create(process.agent);
+        process.reloader = reloader_create(&process.agent->context);
         api = api_create(process.agent, process.reloader, &error);
     }
     if (api) {

@@ -23,59 +23,75 @@ static const struct job_class *const job_classes[] = {
 };
 
 static bool
-create_clients(struct agent *agent, char **error)
+create_clients(struct job_context *context, char **error)
 {
-    const struct settings *settings = agent->settings;
-    agent->kube =
-        kube_create(agent->loop, &settings->kubernetes, agent->health, agent->metrics, error);
-    if (!agent->kube) {
+    const struct settings *settings = context->settings;
+    context->kube =
+        kube_create(context->loop, &settings->kubernetes, context->health, context->metrics, error);
+    if (!context->kube) {
         return false;
     }
-    kube_set_problem_set(agent->kube, agent->problem_set);
-    agent->events = events_create(agent);
-    agent->local = local_create(agent->loop, agent->kube, settings->node_name);
+    kube_set_problem_set(context->kube, context->problem_set);
+    context->events = events_create(context->loop, context->kube, context->problem_set, settings);
+    context->local = local_create(context->loop, context->kube, settings->node_name);
 
-    agent->consul =
-        consul_client_create(agent->loop, settings, agent->health, agent->metrics, error);
-    if (!agent->consul) {
+    context->consul =
+        consul_client_create(context->loop, settings, context->health, context->metrics, error);
+    if (!context->consul) {
         return false;
     }
-    agent->leases = leases_create(agent, error);
-    return agent->leases != NULL;
+    context->leases = leases_create(context->loop, settings, context->health, error);
+    return context->leases != NULL;
 }
 
 static void
-destroy_clients(struct agent *agent)
+destroy_clients(struct job_context *context)
 {
-    leases_destroy(agent->leases);
-    consul_client_destroy(agent->consul);
-    local_destroy(agent->local);
-    events_destroy(agent->events);
-    kube_destroy(agent->kube);
+    leases_destroy(context->leases);
+    consul_client_destroy(context->consul);
+    local_destroy(context->local);
+    events_destroy(context->events);
+    kube_destroy(context->kube);
+}
+
+static void
+reconfigure(void *aux, const void *event UNUSED)
+{
+    const struct agent *agent = aux;
+    const struct settings *settings = agent->context.settings;
+    log_configure(settings->log.level, settings->log.format);
+    work_queue_set_dry_run(agent->context.queue, settings->dry_run);
+    events_resume(agent->context.events);
+    for (const struct job *job = agent->jobs; job < agent->jobs + agent->n_jobs; job++) {
+        if (job->type->reconfigure) {
+            job->type->reconfigure(job->state);
+        }
+    }
 }
 
 struct agent *
 agent_create(struct ev_loop *loop, struct config *config, char **error)
 {
     struct agent *agent = xcalloc(1, sizeof *agent);
-    agent->loop = loop;
-    agent->config = config;
-    agent->settings = config_settings(config);
-    agent->health = health_create();
-    agent->problem_set = problem_set_create();
-    agent->metrics = metrics_create();
-    agent->queue = work_queue_create(loop, agent->metrics);
-    work_queue_set_dry_run(agent->queue, agent->settings->dry_run);
-    if (!create_clients(agent, error)) {
+    agent->context.loop = loop;
+    agent->context.config = config;
+    agent->context.settings = config_settings(config);
+    agent->context.health = health_create();
+    agent->context.problem_set = problem_set_create();
+    agent->context.metrics = metrics_create();
+    agent->context.queue = work_queue_create(loop, agent->context.metrics);
+    work_queue_set_dry_run(agent->context.queue, agent->context.settings->dry_run);
+    if (!create_clients(&agent->context, error)) {
         agent_destroy(agent);
         return NULL;
     }
 
     agent->jobs = xcalloc(ARRAY_SIZE(job_classes), sizeof *agent->jobs);
     for (const struct job_class *const *type = job_classes; *type; type++) {
-        void *state = (*type)->create(agent);
+        void *state = (*type)->create(&agent->context);
         agent->jobs[agent->n_jobs++] = (struct job){*type, state};
     }
+    hook_add(&agent->on_config, config_hooks(config), reconfigure, agent);
     return agent;
 }
 
@@ -90,18 +106,19 @@ agent_destroy(struct agent *agent)
         job->type->destroy(job->state);
     }
     free(agent->jobs);
-    destroy_clients(agent);
-    work_queue_destroy(agent->queue);
-    metrics_destroy(agent->metrics);
-    problem_set_destroy(agent->problem_set);
-    health_destroy(agent->health);
+    hook_remove(&agent->on_config);
+    destroy_clients(&agent->context);
+    work_queue_destroy(agent->context.queue);
+    metrics_destroy(agent->context.metrics);
+    problem_set_destroy(agent->context.problem_set);
+    health_destroy(agent->context.health);
     free(agent);
 }
 
 void
 agent_shut_down(struct agent *agent, void (*done)(void *aux), void *aux)
 {
-    leases_shut_down(agent->leases, done, aux);
+    leases_shut_down(agent->context.leases, done, aux);
 }
 
 bool
@@ -112,18 +129,16 @@ agent_synced(const struct agent *agent)
             return false;
         }
     }
-    return local_synced(agent->local);
+    return local_synced(agent->context.local);
 }
 
-void
-agent_reconfigure(struct agent *agent)
+bool
+agent_ready(const struct agent *agent)
 {
-    log_configure(agent->settings->log.level, agent->settings->log.format);
-    work_queue_set_dry_run(agent->queue, agent->settings->dry_run);
-    events_resume(agent->events);
     for (const struct job *job = agent->jobs; job < agent->jobs + agent->n_jobs; job++) {
-        if (job->type->reconfigure) {
-            job->type->reconfigure(job->state);
+        if (job->type->ready && !job->type->ready(job->state)) {
+            return false;
         }
     }
+    return true;
 }

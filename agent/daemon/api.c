@@ -49,7 +49,7 @@ serve_health(struct api *api UNUSED, struct exchange *exchange)
 static void
 serve_readiness(struct api *api, struct exchange *exchange)
 {
-    if (api->agent->ready) {
+    if (agent_ready(api->agent)) {
         server_reply(exchange, 200, PLAIN_TEXT, "ok\n");
     } else {
         server_reply(exchange, 503, PLAIN_TEXT, "Consul has not yet accepted the first sync\n");
@@ -73,13 +73,13 @@ serve_status(struct api *api, struct exchange *exchange)
 static void
 serve_config(struct api *api, struct exchange *exchange)
 {
-    reply_json(exchange, 200, config_to_json(api->agent->config));
+    reply_json(exchange, 200, config_to_json(api->agent->context.config));
 }
 
 static void
 serve_leases(struct api *api, struct exchange *exchange)
 {
-    reply_json(exchange, 200, leases_to_json(api->agent->leases));
+    reply_json(exchange, 200, leases_to_json(api->agent->context.leases));
 }
 
 static void
@@ -177,10 +177,11 @@ serve_on(struct api *api, const char *key, int fd, const char *cause, server_han
          char **error)
 {
     struct server *server =
-        fd < 0 ? NULL : server_create(api->agent->loop, fd, CLIENT_TIME, handler, api);
+        fd < 0 ? NULL : server_create(api->agent->context.loop, fd, CLIENT_TIME, handler, api);
     if (!server) {
-        *error = xasprintf("cannot listen on %s (%s): %s", config_value(api->agent->config, key),
-                           key, str_or(cause, "out of resources"));
+        *error =
+            xasprintf("cannot listen on %s (%s): %s", config_value(api->agent->context.config, key),
+                      key, str_or(cause, "out of resources"));
     }
     return server;
 }
@@ -199,17 +200,17 @@ api_create(struct agent *agent, struct reloader *reloader, char **error)
     *api = (struct api){.agent = agent, .reloader = reloader};
 
     AUTO_FREE char *cause = NULL;
-    int fd = listener_open_unix(agent->settings->status.socket, &cause);
+    int fd = listener_open_unix(agent->context.settings->status.socket, &cause);
     api->on_socket = serve_on(api, "status.socket", fd, cause, on_socket_request, error);
     if (!api->on_socket) {
         free(api);
         return NULL;
     }
-    api->socket_inode = inode_of(agent->settings->status.socket);
+    api->socket_inode = inode_of(agent->context.settings->status.socket);
 
     struct sockaddr_storage address;
     socklen_t length;
-    if (listen_address_parse(agent->settings->status.listen, &address, &length)) {
+    if (listen_address_parse(agent->context.settings->status.listen, &address, &length)) {
         fd = listener_open_tcp(&address, length, &cause);
         api->on_network = serve_on(api, "status.listen", fd, cause, on_network_request, error);
         if (!api->on_network) {
@@ -226,7 +227,7 @@ api_destroy(struct api *api)
     if (!api) {
         return;
     }
-    const char *path = api->agent->settings->status.socket;
+    const char *path = api->agent->context.settings->status.socket;
     if (inode_of(path) == api->socket_inode) {
         unlink(path);
     }

@@ -4,27 +4,21 @@
 
 #include "agent/cluster/profiles/leader.h"
 #include "agent/kube/profile-writer.h"
+#include "agent/lease/leases.h"
 #include "agent/node/profiles/applier.h"
-#include "agent/runtime/clock.h"
 #include "agent/runtime/timer.h"
 
 #define NAME "profiles"
 
-/* How long a node that was denied a watch leaves the lease to the others. */
-#define STAND_BACK SECONDS(10)
-
 struct profiles {
-    struct agent *agent;
+    const struct job_context *context;
     struct component *component;
     struct timer timer;
 
     struct profile_applier *applier; /* NULL if the job is off. */
     struct informer *probe;          /* Tells whether NodeProfiles are served. */
-    struct lease *lease;
+    struct candidate *candidate;
     struct profiles_leader *leader;
-
-    char *denial; /* Why we stand back, until a later attempt has listed everything. */
-    int64_t denied_until;
 };
 
 static void
@@ -51,34 +45,7 @@ start_probe(struct profiles *job)
         .state_changed = update_soon,
         .aux = job,
     };
-    job->probe = informer_create(job->agent->kube, &spec);
-}
-
-static void
-set_leading(struct profiles *job, bool leading)
-{
-    if (leading && !job->leader) {
-        job->leader = profiles_leader_create(job->agent, job->lease, update_soon, job);
-        kube_probe_every(job->agent->kube, NAME, job->agent->settings->redis.lease_ttl / 3);
-    } else if (!leading && job->leader) {
-        profiles_leader_destroy(STEAL(job->leader));
-        kube_probe_every(job->agent->kube, NAME, 0);
-    }
-}
-
-/* A dry run does not count here: see sender.h. */
-static bool
-is_able(struct profiles *job)
-{
-    if (job->leader && profiles_leader_denied(job->leader)) {
-        xreplace(&job->denial, xstrdup_or_null(profiles_leader_error(job->leader)));
-        job->denied_until = clock_now() + STAND_BACK;
-    } else if (job->leader ? profiles_leader_listed(job->leader)
-                           : lease_holder(job->lease) && clock_now() >= job->denied_until) {
-        xreplace(&job->denial, NULL);
-    }
-    return clock_now() >= job->denied_until &&
-           kube_outage(job->agent->kube) < job->agent->settings->redis.lease_ttl;
+    job->probe = informer_create(job->context->kube, &spec);
 }
 
 static void
@@ -87,50 +54,75 @@ update_lease(struct profiles *job)
     if (!job->probe && profile_applier_listed(job->applier)) {
         start_probe(job);
     }
-    if (!job->probe || !informer_listed(job->probe) || !profile_applier_listed(job->applier)) {
-        set_leading(job, false);
-        lease_drop(STEAL(job->lease));
-        xreplace(&job->denial, NULL);
-        return;
+    bool served = job->probe && informer_listed(job->probe) && profile_applier_listed(job->applier);
+    if (!served || !candidate_leads(job->candidate)) {
+        profiles_leader_destroy(STEAL(job->leader));
     }
+    if (!served) {
+        candidate_destroy(STEAL(job->candidate));
+    } else if (!job->candidate) {
+        struct candidate_spec spec = {
+            .lease = NAME, .plans_profiles = true, .changed = update_soon, .aux = job};
+        job->candidate = candidate_create(job->context, &spec);
+    } else if (job->leader) {
+        candidate_report(job->candidate,
+                         str_or(profiles_leader_caches(job->leader).error,
+                                profiles_leader_write_error(job->leader, OUTCOME_FORBIDDEN)));
+    } else if (candidate_leads(job->candidate)) {
+        job->leader = profiles_leader_create(job->context, job->candidate, update_soon, job);
+    }
+}
 
-    if (!job->lease) {
-        job->lease = lease_want(job->agent->leases, NAME, update_soon, job);
+/* An API server that does not answer is the "kubernetes" component's news.  Returns true if the job
+ * is failing, or waiting for that server. */
+static bool
+report_trouble(const struct profiles *job)
+{
+    struct cache_state caches = profile_applier_caches(job->applier);
+    if (caches.error && job->context->settings->profiles.state == PROFILES_UNREADABLE) {
+        component_set(job->component, COMPONENT_FAILING,
+                      "%s; no registration is rewritten until this node's NodeSummaries can be "
+                      "read, or profiles.enabled is false",
+                      caches.error);
+        return true;
     }
-    bool able = is_able(job);
-    lease_set_able(job->lease, able);
-    set_leading(job, able && lease_held(job->lease));
+    if (job->probe) {
+        informer_add_state(job->probe, &caches);
+    }
+    const char *error = profile_applier_write_error(job->applier);
+    if (job->leader) {
+        caches = caches.error ? caches : profiles_leader_caches(job->leader);
+        error = str_or(error, profiles_leader_write_error(job->leader, OUTCOME_OK));
+    }
+    error = str_or(caches.error, error);
 
-    /* Nothing announces that an outage has grown long, or has ended. */
-    if (job->leader || !able || job->denial) {
-        timer_within(&job->timer, job->agent->settings->redis.lease_ttl / 3);
+    if (caches.unreachable) {
+        component_set(job->component, COMPONENT_STARTING, "waiting for Kubernetes");
+    } else if (error || candidate_failure(job->candidate)) {
+        component_set(job->component, COMPONENT_FAILING, "%s",
+                      str_or(error, candidate_failure(job->candidate)));
     }
+    return error || candidate_failure(job->candidate);
 }
 
 static void
 report_state(const struct profiles *job)
 {
     struct component *component = job->component;
-    AUTO_FREE char *own_error = profile_applier_error(job->applier);
-    const char *error = own_error ? own_error : profile_watch_error(job->probe);
-    error = error || !job->leader ? error : profiles_leader_error(job->leader);
-    error = error ? error : job->denial;
-
-    if (error) {
-        component_set(component, COMPONENT_FAILING, "%s", error);
-    } else if (!leases_enabled(job->agent->leases)) {
+    AUTO_FREE char *detail = NULL;
+    if (report_trouble(job)) {
+        return;
+    } else if (!leases_enabled(job->context->leases)) {
         component_set(component, COMPONENT_OFF, "no redis.url, so it only applies");
     } else if (crds_missing(job)) {
         component_set(component, COMPONENT_IDLE, "the NodeProfile CRDs are missing");
-    } else if (job->leader && profiles_leader_listed(job->leader)) {
+    } else if (job->leader && profiles_leader_caches(job->leader).freshness != FRESHNESS_UNKNOWN) {
         component_set(component, COMPONENT_OK, "planning for all nodes");
-    } else if (job->leader || !job->lease) {
+    } else if (job->leader || !job->candidate) {
         component_set(component, COMPONENT_STARTING, "listing");
-    } else if (lease_holder(job->lease)) {
-        component_set(component, COMPONENT_STANDBY, "%s plans", lease_holder(job->lease));
     } else {
-        component_set(component, lease_decided(job->lease) ? COMPONENT_STANDBY : COMPONENT_STARTING,
-                      "waiting for the lease");
+        enum component_state state = candidate_describe(job->candidate, &detail);
+        component_set(component, state, "%s", detail);
     }
 }
 
@@ -138,24 +130,24 @@ static void
 update(void *aux)
 {
     struct profiles *job = aux;
-    if (leases_enabled(job->agent->leases)) {
+    if (leases_enabled(job->context->leases)) {
         update_lease(job);
     }
     report_state(job);
 }
 
 static void *
-create(struct agent *agent)
+create(const struct job_context *context)
 {
     struct profiles *job = xcalloc(1, sizeof *job);
-    job->agent = agent;
-    job->component = health_add(agent->health, NAME);
-    if (!agent->settings->profiles.enabled) {
+    job->context = context;
+    job->component = health_add(context->health, NAME);
+    if (!context->settings->profiles.enabled) {
         component_set(job->component, COMPONENT_OFF, "profiles.enabled is false");
         return job;
     }
-    timer_init(&job->timer, agent->loop, update, job);
-    job->applier = profile_applier_create(agent, update_soon, job);
+    timer_init(&job->timer, context->loop, update, job);
+    job->applier = profile_applier_create(context, update_soon, job);
     return job;
 }
 
@@ -164,11 +156,10 @@ destroy(void *state)
 {
     struct profiles *job = state;
     timer_stop(&job->timer);
-    set_leading(job, false);
-    lease_drop(job->lease);
+    profiles_leader_destroy(job->leader);
+    candidate_destroy(job->candidate);
     informer_destroy(job->probe);
     profile_applier_destroy(job->applier);
-    free(job->denial);
     free(job);
 }
 
@@ -191,14 +182,14 @@ synced(const void *state)
     if (!profile_applier_synced(job->applier)) {
         return false;
     }
-    if (!leases_enabled(job->agent->leases) || crds_missing(job)) {
+    if (!leases_enabled(job->context->leases) || crds_missing(job)) {
         return true;
     }
     if (job->leader) {
         return profiles_leader_synced(job->leader);
     }
-    return leases_in_emergency(job->agent->leases) ||
-           (job->lease && lease_decided(job->lease) && !lease_held(job->lease));
+    enum candidacy candidacy = candidate_state(job->candidate);
+    return job->candidate && candidacy != CANDIDATE_WAITING && candidacy != CANDIDATE_LEADING;
 }
 
 static json_object *

@@ -19,33 +19,34 @@
 #define MOST_ERRORS_FILED 10
 
 struct reloader {
-    struct agent *agent;
+    const struct job_context *context;
     struct timer timer;
     uint64_t seen; /* A fingerprint. */
     unsigned settlings;
 };
 
 static struct object_ref
-node_ref(const struct agent *agent)
+node_ref(const struct job_context *context)
 {
     /* As in the kubelet's Events, which "kubectl describe node" looks for, the UID is the name. */
-    const char *node = agent->settings->node_name;
+    const char *node = context->settings->node_name;
     return (struct object_ref){.api_version = "v1", .kind = "Node", .name = node, .uid = node};
 }
 
 static void
-file_problems(struct agent *agent, const struct strlist *errors, const struct strlist *awaiting)
+file_problems(const struct job_context *context, const struct strlist *errors,
+              const struct strlist *awaiting)
 {
     AUTO_PROBLEMS struct problems problems = {0};
     for (size_t i = 0; i < MIN(errors->count, MOST_ERRORS_FILED); i++) {
-        problems_add(&problems, node_ref(agent), "InvalidSettingsFile",
-                     "%s (the last good settings stay in force)", errors->items[i]);
+        problems_file(&problems, node_ref(context), REASON_INVALID_SETTINGS_FILE,
+                      "%s (the last good settings stay in force)", errors->items[i]);
     }
     for (size_t i = 0; i < awaiting->count; i++) {
-        problems_add(&problems, node_ref(agent), "RestartNeeded",
-                     "%s has changed, which takes a restart of meshlet", awaiting->items[i]);
+        problems_file(&problems, node_ref(context), REASON_RESTART_NEEDED,
+                      "%s has changed, which takes a restart of meshlet", awaiting->items[i]);
     }
-    problem_set_set(agent->problem_set, "settings", "files", &problems);
+    problem_set_set(context->problem_set, "settings", "files", &problems);
 }
 
 static void
@@ -65,24 +66,24 @@ report_changes(const struct config *config, const struct strlist *changed, json_
 static json_object *
 reload(struct reloader *reloader)
 {
-    struct agent *agent = reloader->agent;
-    uint64_t before = config_last_read(agent->config);
+    const struct job_context *context = reloader->context;
+    uint64_t before = config_last_read(context->config);
 
     AUTO_STRLIST struct strlist changed = {0};
     AUTO_STRLIST struct strlist errors = {0};
     AUTO_STRLIST struct strlist awaiting = {0};
-    bool ok = config_reload(agent->config, &changed, &errors);
-    config_awaiting_restart(agent->config, &awaiting);
+    bool ok = config_reload(context->config, &changed, &errors);
+    config_awaiting_restart(context->config, &awaiting);
 
     /* What NodeProfiles report rests on every layer, not only on the values in force. */
-    if (changed.count || (ok && config_last_read(agent->config) != before)) {
-        agent_reconfigure(agent);
+    if (changed.count || (ok && config_last_read(context->config) != before)) {
+        hooks_run(config_hooks(context->config), NULL);
     }
-    file_problems(agent, &errors, &awaiting);
+    file_problems(context, &errors, &awaiting);
 
     json_object *outcome = json_object_new_object();
     js_set_bool(outcome, "ok", ok);
-    report_changes(agent->config, &changed, js_ensure_array(outcome, "changed"));
+    report_changes(context->config, &changed, js_ensure_array(outcome, "changed"));
     js_set(outcome, "needs_restart", js_from_strlist(&awaiting));
     js_set(outcome, "errors", js_from_strlist(&errors));
     return outcome;
@@ -100,23 +101,23 @@ static void
 poll_files(void *reloader_)
 {
     struct reloader *reloader = reloader_;
-    uint64_t now = config_fingerprint(reloader->agent->config);
+    uint64_t now = config_fingerprint(reloader->context->config);
     bool moving = now != reloader->seen && reloader->settlings < MOST_SETTLINGS;
     reloader->seen = now;
     reloader->settlings = moving ? reloader->settlings + 1 : 0;
-    if (!moving && now != config_last_read(reloader->agent->config)) {
+    if (!moving && now != config_last_read(reloader->context->config)) {
         json_object_put(reload(reloader));
     }
     timer_set(&reloader->timer, moving ? SETTLING_TIME : POLL_PERIOD);
 }
 
 struct reloader *
-reloader_create(struct agent *agent)
+reloader_create(const struct job_context *context)
 {
     struct reloader *reloader = xcalloc(1, sizeof *reloader);
-    reloader->agent = agent;
-    reloader->seen = config_last_read(agent->config);
-    timer_init(&reloader->timer, agent->loop, poll_files, reloader);
+    reloader->context = context;
+    reloader->seen = config_last_read(context->config);
+    timer_init(&reloader->timer, context->loop, poll_files, reloader);
     timer_set(&reloader->timer, POLL_PERIOD);
     return reloader;
 }

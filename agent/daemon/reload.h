@@ -2,9 +2,9 @@
  * that await a restart, stand as problems of the Node. */
 #pragma once
 
-#include "agent/daemon/agent.h"
+#include "agent/job/job.h"
 
-struct reloader *reloader_create(struct agent *);
+struct reloader *reloader_create(const struct job_context *);
 void reloader_destroy(struct reloader *);
 
 /* Reloads now, and returns {"ok", "changed": [{"key", "value", "source"}], "needs_restart": [keys],

@@ -16,14 +16,14 @@ json_object *
 report_status(const struct agent *agent)
 {
     json_object *status = json_object_new_object();
-    js_set_string(status, "node", agent->settings->node_name);
+    js_set_string(status, "node", agent->context.settings->node_name);
     js_set_string(status, "version", PACKAGE_VERSION);
-    js_set_bool(status, "healthy", health_is_good(agent->health));
+    js_set_bool(status, "healthy", health_is_good(agent->context.health));
     js_set_bool(status, "synced", agent_synced(agent));
-    js_set_bool(status, "ready", agent->ready);
-    js_set_bool(status, "dry_run", agent->settings->dry_run);
-    js_set_int(status, "pending_writes", (int64_t) work_queue_pending(agent->queue));
-    js_set(status, "components", health_to_json(agent->health));
+    js_set_bool(status, "ready", agent_ready(agent));
+    js_set_bool(status, "dry_run", agent->context.settings->dry_run);
+    js_set_int(status, "pending_writes", (int64_t) work_queue_pending(agent->context.queue));
+    js_set(status, "components", health_to_json(agent->context.health));
 
     json_object *counts = js_ensure_object(status, "counts");
     for (const struct job *job = agent->jobs; job < agent->jobs + agent->n_jobs; job++) {
@@ -33,7 +33,7 @@ report_status(const struct agent *agent)
     }
 
     AUTO_PROBLEMS struct problems problems = {0};
-    problem_set_collect(agent->problem_set, &problems);
+    problem_set_collect(agent->context.problem_set, &problems);
     js_set(status, "problems", problems_to_json(&problems));
     return status;
 }
@@ -86,7 +86,7 @@ put_problems(struct text *out, json_object *problems)
 static void
 put_leases(struct text *out, const struct agent *agent)
 {
-    AUTO_JSON json_object *leases = leases_to_json(agent->leases);
+    AUTO_JSON json_object *leases = leases_to_json(agent->context.leases);
     double held = 0;
     JS_FOR_EACH (lease, leases) {
         held += js_bool(lease, "held", false);
@@ -149,6 +149,6 @@ report_metrics(const struct agent *agent, struct text *out)
     put_counts(out, js_object(status, "counts"));
     put_problems(out, js_array(status, "problems"));
     put_leases(out, agent);
-    metrics_render(agent->metrics, out);
+    metrics_render(agent->context.metrics, out);
     put_process(out);
 }

@@ -4,6 +4,7 @@
 
 #include "agent/kube/conn.h"
 #include "k8s/json/js.h"
+#include "k8s/watch/kube-outcome.h"
 
 const struct kube_kind kube_pods = {"v1", "Pod", "pods"};
 const struct kube_kind kube_services = {"v1", "Service", "services"};
@@ -39,8 +40,7 @@ on_reply(void *aux, const struct http_reply *http)
     struct kube_reply reply = {.status = http->status, .retry_after = http->retry_after};
     if (http->status < 200 || http->status >= 300) {
         error = kube_conn_describe(kube, http);
-        reply.absent = http->status == 404 && js_is(body, "reason", "NotFound") &&
-                       js_is(body, "details.name", exchange->name);
+
     } else if (!js_object(body, "")) {
         error = xasprintf("the API server's reply cannot be read: %s",
                           str_or(malformed, "it is not an object"));
@@ -49,9 +49,11 @@ on_reply(void *aux, const struct http_reply *http)
         reply.body = body;
     }
     reply.error = error;
+    reply.outcome = kube_outcome(reply.status, body, exchange->name);
+    reply.absent = reply.outcome == OUTCOME_ABSENT;
 
     if (exchange->is_write) {
-        metrics_count_write(kube->metrics, TARGET_KUBERNETES, error != NULL);
+        metrics_count_write(kube_conn_metrics(kube), TARGET_KUBERNETES, error != NULL);
     }
     exchange->done(exchange->aux, &reply);
 }

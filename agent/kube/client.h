@@ -5,8 +5,10 @@
 
 #include "agent/net/http.h"
 #include "agent/runtime/health.h"
+#include "agent/runtime/hook.h"
 #include "agent/runtime/metrics.h"
 #include "agent/settings/settings.h"
+#include "k8s/util/outcome.h"
 
 struct kube_kind {
     const char *api_version; /* "v1", "argoproj.io/v1alpha1" */
@@ -21,6 +23,10 @@ extern const struct kube_kind kube_pods, kube_services, kube_namespaces, kube_sl
 struct kube *kube_create(struct ev_loop *, const struct kubernetes_settings *, struct health *,
                          struct metrics *, char **error);
 void kube_destroy(struct kube *); /* After its informers. */
+
+/* Where informers file the objects that they cannot read. */
+struct problem_set;
+void kube_set_problem_set(struct kube *, struct problem_set *);
 
 #define KUBE_MERGE_PATCH "application/merge-patch+json"
 
@@ -40,9 +46,8 @@ struct kube_reply {
     const char *error; /* NULL on success; else the cause, with the server's message. */
     json_object *body; /* On success. */
 
-    /* The API server itself says that this object does not exist.  A bare 404 may be a proxy's, or
-     * mean that the kind is not served. */
-    bool absent;
+    enum outcome outcome;
+    bool absent; /* Short for OUTCOME_ABSENT. */
     int64_t retry_after;
 };
 
@@ -58,7 +63,10 @@ void kube_get(struct kube *, struct calls *, const struct kube_kind *, const cha
 /* How long the API server has been failing to answer, in ms; 0 while it answers. */
 int64_t kube_outage(const struct kube *);
 
-/* Quiet watches cannot show that a connection has died, so it is probed now and then.  While a
- * job holds a lease it asks for a probe every 'interval' ms, so that kube_outage() is prompt; it
- * takes that back with 0. */
-void kube_probe_every(struct kube *, const char *job, int64_t interval);
+/* Run from the loop, with a NULL event, when such an outage begins or ends. */
+struct hooks *kube_hooks(struct kube *);
+
+/* Quiet watches cannot show that a connection has died, so it is probed now and then.  Whoever
+ * needs kube_outage() to be prompt asks for a probe every 'interval' ms, and takes that back with
+ * 0. */
+void kube_probe_every(struct kube *, const char *asker, int64_t interval);

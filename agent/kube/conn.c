@@ -1,16 +1,18 @@
 /* A watch may be quiet for minutes, so silence does not show that its connection has died, and
- * libcurl sends no HTTP/2 pings.  After some silence we ask for /version instead.  If that goes
- * unanswered, every connection is dropped, and the watches start again on new ones. */
+ * libcurl sends no HTTP/2 pings.  After some silence on a lane we ask for /version there instead.
+ * If that goes unanswered, or is answered on another connection than the watches', as after a
+ * GOAWAY, they start again on a new one. */
 #include "agent/kube/conn.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "agent/kube/credentials.h"
-#include "agent/kube/informer.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/log.h"
+#include "agent/runtime/timer.h"
 #include "k8s/json/js.h"
+#include "k8s/util/dict.h"
 
 #define PROBE_AFTER SECONDS(25)
 #define PROBE_TIMEOUT SECONDS(10)
@@ -21,6 +23,40 @@
 
 #define TOKEN_LIFETIME SECONDS(60)
 #define LONGEST_MESSAGE 400
+
+/* One HTTP/2 connection; most nodes need only the first. */
+struct lane {
+    struct kube *kube;
+    struct http *http;
+    struct calls probe;
+    int64_t probed_at; /* When the last probe left, or once it has ended, when it did. */
+};
+
+struct kube {
+    struct ev_loop *loop;
+    struct lane **lanes;
+    size_t n_lanes;
+    struct metrics *metrics;
+    struct problem_set *problem_set;
+    struct component *component;
+    char *server;
+
+    char *kubeconfig, *service_account_dir;
+    char *token;
+    int64_t token_read_at;
+
+    int64_t heard_at;            /* When the server last sent anything. */
+    int64_t failing_since;       /* Or 0. */
+    int64_t noted_at;            /* When the component last recorded a success. */
+    struct dict probe_intervals; /* asker -> int64_t */
+    struct timer probe_timer;
+
+    struct hooks hooks;
+    struct timer announcement;
+    bool announced_outage;
+
+    struct dict failures; /* reporter's id -> message, oldest first */
+};
 
 static void
 refresh_token(struct kube *kube)
@@ -37,23 +73,25 @@ refresh_token(struct kube *kube)
     kube->token_read_at = clock_now();
 }
 
-static void
+static struct lane *
 add_lane(struct kube *kube, struct http *http)
 {
+    struct lane *lane = xmalloc(sizeof *lane);
+    *lane = (struct lane){.kube = kube, .http = http};
     kube->lanes = xgrow(kube->lanes, kube->n_lanes, sizeof(void *));
-    kube->lanes[kube->n_lanes++] = http;
+    kube->lanes[kube->n_lanes++] = lane;
+    return lane;
 }
 
 static struct http *
 lane_with_room(struct kube *kube)
 {
     for (size_t i = 0; i < kube->n_lanes; i++) {
-        if (http_in_flight(kube->lanes[i]) < STREAMS_PER_LANE) {
-            return kube->lanes[i];
+        if (http_in_flight(kube->lanes[i]->http) < STREAMS_PER_LANE) {
+            return kube->lanes[i]->http;
         }
     }
-    add_lane(kube, http_create_sibling(kube->lanes[0]));
-    return kube->lanes[kube->n_lanes - 1];
+    return add_lane(kube, http_create_sibling(kube->lanes[0]->http))->http;
 }
 
 static void
@@ -99,11 +137,20 @@ kube_conn_report(struct kube *kube, const char *id, const char *failure)
     }
 }
 
+static void
+set_failing_since(struct kube *kube, int64_t since)
+{
+    kube->failing_since = since;
+    if (kube->announced_outage != (since != 0)) {
+        timer_within(&kube->announcement, 0);
+    }
+}
+
 void
 kube_conn_heard(struct kube *kube)
 {
     kube->heard_at = clock_now();
-    kube->failing_since = kube->probe_sent_at = 0;
+    set_failing_since(kube, 0);
     if (!dict_count(&kube->failures) && kube->heard_at - kube->noted_at >= SECONDS(1)) {
         show_state(kube);
     }
@@ -122,30 +169,42 @@ probe_interval(const struct kube *kube)
 static void
 on_probe_reply(void *aux, const struct http_reply *reply)
 {
-    struct kube *kube = aux;
-    if (reply->timed_out && kube->probe_sent_at) {
+    struct lane *lane = aux;
+    struct kube *kube = lane->kube;
+    if (!reply->timed_out) {
+        kube_conn_replied(kube, reply);
+    } else if (kube->heard_at < lane->probed_at) {
         AUTO_FREE char *failure = kube_conn_describe(kube, reply);
-        kube->failing_since = kube->failing_since ? kube->failing_since : kube->probe_sent_at;
+        set_failing_since(kube, kube->failing_since ? kube->failing_since : lane->probed_at);
         for (size_t i = 0; i < kube->n_lanes; i++) {
-            http_reset(kube->lanes[i], reply->error);
+            http_reset(kube->lanes[i]->http, reply->error);
         }
         log_debug("%s; connecting afresh", failure);
-    } else if (!reply->timed_out) {
-        kube_conn_replied(kube, reply);
     }
-    kube->probe_sent_at = 0;
-    timer_set(&kube->probe_timer, probe_interval(kube));
+
+    size_t count = http_end_silent(lane->http, lane->probed_at, "its connection has gone silent");
+    if (count) {
+        log_info("%zu watches were on a connection that has gone silent; starting them again",
+                 count);
+        if (reply->timed_out) {
+            http_reset(lane->http, reply->error);
+        }
+    }
+    lane->probed_at = clock_now();
+    timer_within(&kube->probe_timer, 0);
 }
 
 static void
-probe(struct kube *kube)
+probe(struct lane *lane)
 {
-    if (!calls_busy(&kube->probe)) {
-        kube->probe_sent_at = clock_now();
+    struct kube *kube = lane->kube;
+    if (!calls_busy(&lane->probe)) {
+        lane->probed_at = clock_now();
+        timer_within(&kube->announcement, probe_interval(kube) + 1);
         send_on(
-            kube, kube->lanes[0], &kube->probe,
+            kube, lane->http, &lane->probe,
             (struct http_request){
-                .path = "/version", .timeout = PROBE_TIMEOUT, .done = on_probe_reply, .aux = kube});
+                .path = "/version", .timeout = PROBE_TIMEOUT, .done = on_probe_reply, .aux = lane});
     }
 }
 
@@ -153,11 +212,29 @@ static void
 on_probe_timer(void *aux)
 {
     struct kube *kube = aux;
-    int64_t wait = kube->heard_at + probe_interval(kube) - clock_now();
-    if (wait > 0 && !kube->failing_since) {
-        timer_set(&kube->probe_timer, wait);
-    } else {
-        probe(kube);
+    int64_t now = clock_now(), interval = probe_interval(kube), next = now + interval;
+    for (size_t i = 0; i < kube->n_lanes; i++) {
+        /* The first lane also stands for the server as a whole, with or without streams. */
+        struct lane *lane = kube->lanes[i];
+        int64_t since = http_silent_since(lane->http);
+        since = i ? since : MIN(since, kube->failing_since ? 0 : kube->heard_at);
+        since = MAX(since, lane->probed_at);
+        if (since <= now - interval) {
+            probe(lane);
+        } else if (since != NEVER) {
+            next = MIN(next, since + interval);
+        }
+    }
+    timer_set(&kube->probe_timer, next - now);
+}
+
+static void
+announce(void *aux)
+{
+    struct kube *kube = aux;
+    if (kube->announced_outage != (kube_outage(kube) > 0)) {
+        kube->announced_outage = !kube->announced_outage;
+        hooks_run(&kube->hooks, NULL);
     }
 }
 
@@ -170,14 +247,14 @@ kube_conn_replied(struct kube *kube, const struct http_reply *reply)
     if (reply->status && reply->status != 401 && reply->status < 500) {
         /* A refusal shows that the server is alive, but is no success to record. */
         kube->heard_at = clock_now();
-        kube->failing_since = kube->probe_sent_at = 0;
+        set_failing_since(kube, 0);
     } else if (!kube->failing_since) {
-        kube->failing_since = clock_now();
+        set_failing_since(kube, clock_now());
     }
     if (reply->status >= 200 && reply->status < 300) {
         kube_conn_heard(kube);
     } else if (reply->timed_out) {
-        probe(kube);
+        probe(kube->lanes[0]);
     }
 }
 
@@ -189,20 +266,46 @@ kube_outage(const struct kube *kube)
         return MAX(now - kube->failing_since, 1);
     }
     /* A probe that has only just left is not yet a sign of anything. */
-    int64_t unanswered = kube->probe_sent_at ? now - kube->probe_sent_at : 0;
+    const struct lane *lane = kube->lanes[0];
+    int64_t unanswered =
+        calls_busy(&lane->probe) && kube->heard_at < lane->probed_at ? now - lane->probed_at : 0;
     return unanswered > probe_interval(kube) ? unanswered : 0;
 }
 
 void
-kube_probe_every(struct kube *kube, const char *job, int64_t interval)
+kube_probe_every(struct kube *kube, const char *asker, int64_t interval)
 {
-    free(dict_remove(&kube->probe_intervals, job));
+    free(dict_remove(&kube->probe_intervals, asker));
     if (interval > 0) {
         int64_t *value = xmalloc(sizeof *value);
         *value = interval;
-        dict_put(&kube->probe_intervals, job, value);
+        dict_put(&kube->probe_intervals, asker, value);
         timer_within(&kube->probe_timer, interval);
     }
+}
+
+struct hooks *
+kube_hooks(struct kube *kube)
+{
+    return &kube->hooks;
+}
+
+struct ev_loop *
+kube_conn_loop(const struct kube *kube)
+{
+    return kube->loop;
+}
+
+struct metrics *
+kube_conn_metrics(const struct kube *kube)
+{
+    return kube->metrics;
+}
+
+struct problem_set *
+kube_conn_problem_set(const struct kube *kube)
+{
+    return kube->problem_set;
 }
 
 void
@@ -286,6 +389,7 @@ kube_create(struct ev_loop *loop, const struct kubernetes_settings *settings, st
     kube->token_read_at = clock_now();
     timer_init(&kube->probe_timer, loop, on_probe_timer, kube);
     timer_set(&kube->probe_timer, PROBE_AFTER);
+    timer_init(&kube->announcement, loop, announce, kube);
     kube_access_clear(&access);
     return kube;
 }
@@ -295,10 +399,12 @@ kube_destroy(struct kube *kube)
 {
     if (kube) {
         while (kube->n_lanes) {
-            http_destroy(kube->lanes[--kube->n_lanes]);
+            http_destroy(kube->lanes[--kube->n_lanes]->http);
+            free(kube->lanes[kube->n_lanes]);
         }
         free(kube->lanes);
         timer_stop(&kube->probe_timer);
+        timer_stop(&kube->announcement);
         dict_clear(&kube->probe_intervals, free);
         dict_clear(&kube->failures, free);
         free(kube->server);

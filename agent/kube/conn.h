@@ -3,34 +3,14 @@
 #pragma once
 
 #include "agent/kube/client.h"
-#include "agent/runtime/timer.h"
-#include "k8s/util/dict.h"
+#include "agent/runtime/problem-set.h"
 #include "k8s/util/text.h"
 
-struct kube {
-    struct ev_loop *loop;
-    struct http **lanes; /* Each is one HTTP/2 connection; most nodes need only the first. */
-    size_t n_lanes;
-    struct metrics *metrics;
-    struct problem_set *problem_set;
-    struct component *component;
-    char *server;
+struct ev_loop *kube_conn_loop(const struct kube *);
 
-    char *kubeconfig, *service_account_dir;
-    char *token;
-    int64_t token_read_at;
-
-    int64_t heard_at;            /* When the server last sent anything. */
-    int64_t failing_since;       /* Or 0. */
-    int64_t probe_sent_at;       /* Or 0 if no probe is unanswered. */
-    int64_t noted_at;            /* When the component last recorded a success. */
-    struct dict probe_intervals; /* job -> int64_t */
-    struct timer probe_timer;
-    struct calls probe;
-
-    struct dict failures; /* reporter's id -> message, oldest first */
-    unsigned long next_id;
-};
+/* Each may be NULL. */
+struct metrics *kube_conn_metrics(const struct kube *);
+struct problem_set *kube_conn_problem_set(const struct kube *);
 
 /* Sends 'request' with our token. */
 void kube_conn_send(struct kube *, struct calls *, struct http_request request);

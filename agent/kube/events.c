@@ -32,7 +32,9 @@ struct event {
 };
 
 struct events {
-    struct agent *agent;
+    struct kube *kube;
+    const struct problem_set *problem_set;
+    const struct settings *settings;
     struct hook on_problem;
     struct timer timer;
     struct calls calls;
@@ -125,10 +127,10 @@ finish_current(struct events *events)
 static bool
 retry_if_passing(struct events *events, const struct kube_reply *reply)
 {
-    if (reply->status && reply->status != 401 && reply->status != 429 && reply->status < 500) {
+    if (reply->outcome != OUTCOME_RETRY || reply->status == 404) {
         return false;
     }
-    if (events->backoff.failures >= MOST_TRIES && !kube_outage(events->agent->kube)) {
+    if (events->backoff.failures >= MOST_TRIES && !kube_outage(events->kube)) {
         finish_current(events);
     } else {
         int64_t delay = backoff_next(&events->backoff, &events->rng, SECONDS(1), SECONDS(30));
@@ -157,24 +159,24 @@ on_created(void *events_, const struct kube_reply *reply)
 }
 
 static bool
-may_write(const struct agent *agent)
+may_write(const struct settings *settings)
 {
-    return !agent->settings->dry_run && agent->profiles != PROFILES_UNREAD;
+    return !settings->dry_run && settings->profiles.state != PROFILES_UNREAD;
 }
 
 static void
 create_current(struct events *events)
 {
-    if (!may_write(events->agent)) {
+    if (!may_write(events->settings)) {
         return;
     }
     int64_t now = clock_now();
     events->paid_until = MAX(events->paid_until, now) + MS_PER_EVENT;
 
-    AUTO_JSON json_object *body = body_for(events->current, events->agent->settings->node_name);
+    AUTO_JSON json_object *body = body_for(events->current, events->settings->node_name);
     struct kube_request request = {
         .method = "POST", .kind = &kube_events, .ns = namespace_of(events->current), .body = body};
-    kube_send(events->agent->kube, &events->calls, &request, on_created, events);
+    kube_send(events->kube, &events->calls, &request, on_created, events);
 }
 
 static void
@@ -203,7 +205,7 @@ static void
 advance(void *events_)
 {
     struct events *events = events_;
-    if (calls_busy(&events->calls) || !may_write(events->agent)) {
+    if (calls_busy(&events->calls) || !may_write(events->settings)) {
         return;
     }
     int64_t wait = events->paid_until - (BURST - 1) * MS_PER_EVENT - clock_now();
@@ -221,9 +223,9 @@ advance(void *events_)
     }
     if (!event->warning) {
         create_current(events);
-    } else if (problem_set_has(events->agent->problem_set, event->about.items)) {
-        kube_get(events->agent->kube, &events->calls, &kube_events, namespace_of(event),
-                 event->name, on_looked_up, events);
+    } else if (problem_set_has(events->problem_set, event->about.items)) {
+        kube_get(events->kube, &events->calls, &kube_events, namespace_of(event), event->name,
+                 on_looked_up, events);
     } else {
         finish_current(events);
     }
@@ -274,19 +276,22 @@ events_normal(struct events *events, struct object_ref ref, const char *reason, 
     AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
 
-    if (!events->agent->settings->dry_run) {
+    if (!events->settings->dry_run) {
         enqueue(events, false, ref, reason, message);
     }
 }
 
 struct events *
-events_create(struct agent *agent)
+events_create(struct ev_loop *loop, struct kube *kube, struct problem_set *problem_set,
+              const struct settings *settings)
 {
     struct events *events = xcalloc(1, sizeof *events);
-    events->agent = agent;
+    events->kube = kube;
+    events->problem_set = problem_set;
+    events->settings = settings;
     events->rng = clock_rng();
-    timer_init(&events->timer, agent->loop, advance, events);
-    hook_add(&events->on_problem, problem_set_hooks(agent->problem_set), on_problem, events);
+    timer_init(&events->timer, loop, advance, events);
+    hook_add(&events->on_problem, problem_set_hooks(problem_set), on_problem, events);
     return events;
 }
 

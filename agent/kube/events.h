@@ -1,11 +1,14 @@
-/* Kubernetes Events: a Warning for each new problem on the board, and Normal ones on request.
+/* Kubernetes Events: a Warning for each new problem in the set, and Normal ones on request.
  * They are best effort, rate-limited, and never written in a dry run. */
 #pragma once
 
-#include "agent/daemon/agent.h"
+#include "agent/kube/client.h"
+#include "agent/runtime/problem-set.h"
 #include "k8s/report/problem.h"
 
-struct events *events_create(struct agent *);
+/* The settings are read as they change, and must outlive the result. */
+struct events *events_create(struct ev_loop *, struct kube *, struct problem_set *,
+                             const struct settings *);
 void events_destroy(struct events *);
 
 /* Call when a dry run may have ended: the problems that still stand then get their Events. */

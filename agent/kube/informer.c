@@ -7,11 +7,15 @@
 #include "agent/runtime/clock.h"
 #include "agent/runtime/log.h"
 #include "agent/runtime/problem-set.h"
+#include "agent/runtime/timer.h"
 #include "k8s/json/js.h"
+#include "k8s/watch/kube-outcome.h"
 #include "k8s/watch/reflector.h"
 
 /* A watch's headers come at once.  Only its body may keep us waiting. */
 #define HEADERS_TIMEOUT SECONDS(20)
+
+#define ROUTINE_FAILURES 3
 
 struct informer {
     struct kube *kube;
@@ -23,8 +27,11 @@ struct informer {
     struct calls calls;
     struct timer timer; /* The next request, or this one's headers being overdue. */
 
-    bool missing;
-    char *refusal; /* The body of the 403 that discovery is being asked about. */
+    /* The 403 or 404 that discovery is being asked about. */
+    char *refusal;
+    int refusal_status;
+
+    enum freshness told;
     char *error;
     int error_status;
     bool state_changed;
@@ -51,13 +58,14 @@ file_unreadable(struct informer *informer)
         AUTO_FREE char *ns = slash ? xmemdup0(entry->key, (size_t) (slash - entry->key)) : NULL;
         struct object_ref ref = {kind->api_version, kind->kind, ns,
                                  slash ? slash + 1 : str_or(entry->key, "unknown"), NULL};
-        problems_add(&problems, ref, "ObjectTooLarge",
-                     "meshlet cannot read this object, since %s; what was last known of it stays "
-                     "in force",
-                     (const char *) entry->value);
+        problems_file(&problems, ref, REASON_OBJECT_TOO_LARGE,
+                      "meshlet cannot read this object, since %s; what was last known of it stays "
+                      "in force",
+                      (const char *) entry->value);
     }
-    if (informer->kube->problem_set) {
-        problem_set_set(informer->kube->problem_set, "kubernetes", informer->id, &problems);
+    struct problem_set *set = kube_conn_problem_set(informer->kube);
+    if (set) {
+        problem_set_set(set, "kubernetes", informer->id, &problems);
     }
 }
 
@@ -69,6 +77,8 @@ announce(struct informer *informer)
         informer->state_changed = true;
         file_unreadable(informer);
     }
+    informer->state_changed |= informer->told != informer_freshness(informer);
+    informer->told = informer_freshness(informer);
     if (informer->state_changed && informer->spec.state_changed) {
         informer->state_changed = false;
         informer->spec.state_changed(informer->spec.aux);
@@ -90,12 +100,13 @@ note_failure(struct informer *informer, const struct http_reply *reply, struct r
     const char *verb = was_list ? "list" : "watch";
     log_debug("%s of %s ended: %s", verb, informer->spec.kind->plural, cause);
 
-    /* In a healthy cluster versions expire, streams break, and a cache that is still filling
-     * answers 429.  The next request tells more. */
+    /* In a healthy cluster versions expire, streams break, a cache that is still filling answers
+     * 429, and discovery lags behind a CRD. The next request tells more. */
     const struct watch *watch = &informer->reflector.watch;
-    bool routine =
-        end.status == 410 || end.status == 429 || (!was_list && watch->connected && !end.fault);
-    if (routine && watch->backoff.failures <= 2) {
+    bool routine = end.status == 410 || end.status == 429 ||
+                   (end.status == 404 && informer->spec.optional) ||
+                   (!was_list && watch->connected && !end.fault);
+    if (routine && watch_failures(watch) <= ROUTINE_FAILURES) {
         return;
     }
 
@@ -107,29 +118,27 @@ note_failure(struct informer *informer, const struct http_reply *reply, struct r
                   : xasprintf("cannot %s %s: %s", verb, informer->spec.kind->plural, cause));
 }
 
+/* 'unserved' means that discovery has confirmed it. */
 static void
-finish(struct informer *informer, const struct http_reply *reply)
+finish(struct informer *informer, const struct http_reply *reply, bool unserved)
 {
     struct reflector *reflector = &informer->reflector;
     bool was_list = reflector->watch.listing;
     struct reflector_end end =
         reflector_finish(reflector, clock_now(), reply->status, reply->retry_after);
     if (!was_list) {
-        metrics_count_watch_restart(informer->kube->metrics, informer->spec.kind->kind,
+        metrics_count_watch_restart(kube_conn_metrics(informer->kube), informer->spec.kind->kind,
                                     restart_reason(end.status));
     }
 
-    if (end.status == 404 && informer->spec.optional) {
-        if (was_list) {
-            reflector_empty(reflector);
-            informer->state_changed |= !informer->missing;
-            informer->missing = true;
-            set_error(informer, 0, NULL);
-        }
+    if (unserved) {
+        informer->state_changed |= !informer_missing(informer);
+        reflector_empty(reflector);
+        set_error(informer, 0, NULL);
     } else if (end.status != 200) {
         note_failure(informer, reply, end, was_list);
     } else if (was_list && !reflector->watch.listing) {
-        informer->missing = false;
+        informer->reflector.watch.brief = !reply->multiplexed;
         informer->state_changed = true;
         set_error(informer, 0, NULL);
     }
@@ -138,36 +147,73 @@ finish(struct informer *informer, const struct http_reply *reply)
 }
 
 static void
-on_discovery(void *aux, const struct http_reply *reply)
+end_discovery(struct informer *informer, bool unserved)
+{
+    AUTO_FREE char *refusal = STEAL(informer->refusal);
+    struct http_reply reply = {.status = unserved ? 404 : informer->refusal_status,
+                               .body = refusal,
+                               .length = strlen(refusal)};
+    finish(informer, &reply, unserved);
+}
+
+static void
+on_groups(void *aux, const struct http_reply *reply)
 {
     struct informer *informer = aux;
     kube_conn_replied(informer->kube, reply);
-    AUTO_JSON json_object *body = js_parse(reply->body, reply->length, NULL);
-    json_object *resources = reply->status == 200 ? js_array(body, "resources") : NULL;
-    bool absent =
-        resources ? !js_find(resources, "name", informer->spec.kind->plural) : reply->status == 404;
-    AUTO_FREE char *refusal = STEAL(informer->refusal);
-    finish(informer, &(struct http_reply){
-                         .status = absent ? 404 : 403, .body = refusal, .length = strlen(refusal)});
+    AUTO_JSON json_object *body =
+        reply->status == 200 ? js_parse(reply->body, reply->length, NULL) : NULL;
+    bool unserved = js_is(body, "kind", "APIGroupList");
+    JS_FOR_EACH (group, js_array(body, "groups")) {
+        unserved &=
+            !js_find(js_array(group, "versions"), "groupVersion", informer->spec.kind->api_version);
+    }
+    end_discovery(informer, unserved);
 }
 
+static void
+on_resources(void *aux, const struct http_reply *reply)
+{
+    struct informer *informer = aux;
+    kube_conn_replied(informer->kube, reply);
+    if (reply->status == 404 && !informer_missing(informer)) {
+        /* Whatever gave the first 404 may have given this one, so it takes an answer that says so.
+         */
+        kube_conn_send(informer->kube, &informer->calls,
+                       (struct http_request){.path = "/apis", .done = on_groups, .aux = informer});
+        return;
+    }
+    AUTO_JSON json_object *body = js_parse(reply->body, reply->length, NULL);
+    json_object *resources = reply->status == 200 ? js_array(body, "resources") : NULL;
+    bool served = js_find(resources, "name", informer->spec.kind->plural) != NULL;
+    if (served && informer_missing(informer)) {
+        reflector_forget(&informer->reflector);
+    }
+    end_discovery(informer, resources ? !served : informer_missing(informer));
+}
+
+/* A 404 for a list may come from a proxy, or from a server that is starting.  And the server checks
+ * rights before it looks for the kind, so a 403 may hide a 404.  Anybody may read discovery. */
 static void
 on_reply(void *aux, const struct http_reply *reply)
 {
     struct informer *informer = aux;
     kube_conn_replied(informer->kube, reply);
-    if (reply->status != 403 || !informer->spec.optional || informer_listed(informer)) {
-        finish(informer, reply);
+    bool in_doubt = informer->spec.optional && informer->reflector.watch.listing &&
+                    (reply->status == 403 || reply->status == 404);
+    /* What was not served stays so until the server says otherwise. */
+    bool as_before = informer_missing(informer) && reply->status != 200 && reply->status != 403;
+    if (!in_doubt || as_before) {
+        finish(informer, reply, as_before);
         return;
     }
 
-    /* The server checks rights before it looks for the kind, so a 403 hides a 404.  Nobody should
-     * need rights to a kind that is not there, and anybody may read discovery. */
     AUTO_FREE char *path = xasprintf("/apis/%s", informer->spec.kind->api_version);
     informer->refusal = xstrdup(reply->body);
+    informer->refusal_status = reply->status;
     timer_stop(&informer->timer);
     kube_conn_send(informer->kube, &informer->calls,
-                   (struct http_request){.path = path, .done = on_discovery, .aux = informer});
+                   (struct http_request){.path = path, .done = on_resources, .aux = informer});
 }
 
 static void
@@ -179,7 +225,7 @@ on_bytes(void *aux, const char *bytes, size_t length)
 
     if (!reflector_feed(&informer->reflector, bytes, length)) {
         calls_cancel(&informer->calls);
-        finish(informer, &(struct http_reply){.status = 200});
+        finish(informer, &(struct http_reply){.status = 200}, false);
         return;
     }
     if (informer->error && !informer->reflector.watch.listing) {
@@ -275,7 +321,7 @@ informer_create(struct kube *kube, const struct informer_spec *spec)
     struct informer *informer = xcalloc(1, sizeof *informer);
     informer->kube = kube;
     informer->spec = *spec;
-    informer->id = xasprintf("%lu", kube->next_id++);
+    informer->id = xasprintf("%p", (void *) informer);
     informer->path = build_path(spec);
 
     struct reflector *reflector = &informer->reflector;
@@ -287,7 +333,7 @@ informer_create(struct kube *kube, const struct informer_spec *spec)
     reflector->store.aux = informer;
     watch_init(&reflector->watch, spec->consistent, clock_rng());
 
-    timer_init(&informer->timer, kube->loop, on_timer, informer);
+    timer_init(&informer->timer, kube_conn_loop(kube), on_timer, informer);
     timer_set(&informer->timer, 0);
     return informer;
 }
@@ -308,10 +354,28 @@ informer_destroy(struct informer *informer)
     }
 }
 
+enum freshness
+informer_freshness(const struct informer *informer)
+{
+    return informer->reflector.freshness;
+}
+
+void
+informer_add_state(const struct informer *informer, struct cache_state *state)
+{
+    state->freshness = MIN(state->freshness, informer_freshness(informer));
+    bool unreachable = !informer->error_status || informer->error_status == 401;
+    if (informer->error && (!state->error || (state->unreachable && !unreachable))) {
+        state->error = informer->error;
+        state->unreachable = unreachable;
+        state->outcome = informer_outcome(informer);
+    }
+}
+
 bool
 informer_listed(const struct informer *informer)
 {
-    return informer->reflector.listed;
+    return informer_freshness(informer) != FRESHNESS_UNKNOWN && !informer_missing(informer);
 }
 
 bool
@@ -323,13 +387,19 @@ informer_listing(const struct informer *informer)
 bool
 informer_missing(const struct informer *informer)
 {
-    return informer->missing;
+    return informer->reflector.unserved;
 }
 
 const char *
 informer_error(const struct informer *informer)
 {
     return informer->error;
+}
+
+enum outcome
+informer_outcome(const struct informer *informer)
+{
+    return informer->error ? kube_outcome(informer->error_status, NULL, NULL) : OUTCOME_OK;
 }
 
 int

@@ -3,9 +3,11 @@
 #pragma once
 
 #include "agent/kube/client.h"
+#include "agent/runtime/problem-set.h"
 #include "k8s/objects/view.h"
 #include "k8s/util/dict.h"
 #include "k8s/util/text.h"
+#include "k8s/watch/freshness.h"
 
 /* As a spec's 'name': watches nothing, and so only tells whether the kind is served. */
 #define INFORMER_NO_OBJECT "meshlet-no-such-object"
@@ -39,18 +41,36 @@ void informer_put_field(struct text *selector, const char *field, const char *va
 struct informer *informer_create(struct kube *, const struct informer_spec *);
 void informer_destroy(struct informer *); /* Runs no callback. */
 
-/* True once a whole list has arrived.  Until then, absent means unknown. */
+enum freshness informer_freshness(const struct informer *);
+
+/* The state of several caches together, which is that of the worst. */
+struct cache_state {
+    enum freshness freshness;
+    const char *error;    /* An informer_error(), or NULL.  Valid until the loop runs again. */
+    enum outcome outcome; /* Of that error. */
+    bool unreachable;     /* It is that the server does not answer us, whatever the kind. */
+};
+
+/* Start from CACHE_STATE_CURRENT, and add each informer. */
+#define CACHE_STATE_CURRENT ((struct cache_state){.freshness = FRESHNESS_CURRENT})
+void informer_add_state(const struct informer *, struct cache_state *);
+
+/* True if the kind is served and its cache is not unknown. */
 bool informer_listed(const struct informer *);
 
 /* Inside 'changed': true if the change comes from a list, which may be stale and which repeats
  * objects that have not changed; false if it comes from a watch. */
 bool informer_listing(const struct informer *);
 
-/* An optional kind is not served.  The cache is then empty, and not listed. */
+/* Discovery has confirmed that an optional kind is not served.  The cache is then empty. */
 bool informer_missing(const struct informer *);
 
-/* Why it is failing now, and the HTTP status behind that; NULL and 0 if it is not. */
+/* Why it keeps failing; NULL and OUTCOME_OK if it does not.  A stale cache has no error yet while
+ * the failure may be a routine one, such as a stream that broke. */
 const char *informer_error(const struct informer *);
+enum outcome informer_outcome(const struct informer *);
+
+/* Superseded by informer_outcome(). */
 int informer_error_status(const struct informer *);
 
 /* 'ns' is NULL for a cluster-scoped kind. */
@@ -62,7 +82,3 @@ const struct dict *informer_objects(const struct informer *);
 /* Objects past the size limits, by key; each value is a sentence.  They exist but are unknown: the
  * cache keeps their last readable view, if any.  They are filed as problems here. */
 const struct dict *informer_unreadable(const struct informer *);
-
-/* Where informers file those problems. */
-struct problem_set;
-void kube_set_problem_set(struct kube *, struct problem_set *);

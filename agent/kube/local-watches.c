@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "agent/kube/informer.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/timer.h"
 #include "k8s/watch/store.h"
@@ -222,6 +221,22 @@ bool
 local_synced(const struct local_watches *local)
 {
     return all_needed(local, informer_listed);
+}
+
+struct cache_state
+local_state(const struct local_watches *local)
+{
+    struct cache_state state = CACHE_STATE_CURRENT;
+    informer_add_state(local->pods, &state);
+    informer_add_state(local->slices, &state);
+    informer_add_state(local->namespaces, &state);
+    DICT_FOR_EACH (entry, &local->services) {
+        const struct service_watch *watch = entry->value;
+        if (!timer_is_set(&watch->linger)) {
+            informer_add_state(watch->informer, &state);
+        }
+    }
+    return state;
 }
 
 bool

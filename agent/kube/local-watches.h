@@ -2,7 +2,7 @@
  * EndpointSlices, and Namespaces. */
 #pragma once
 
-#include "agent/kube/client.h"
+#include "agent/kube/informer.h"
 #include "agent/runtime/hook.h"
 #include "k8s/objects/node-cache.h"
 
@@ -17,6 +17,9 @@ bool local_has_listed(const struct local_watches *, const struct kube_kind *);
 
 /* That, and the Services of every namespace with a local pod too. */
 bool local_synced(const struct local_watches *);
+
+/* The state of them all together. */
+struct cache_state local_state(const struct local_watches *);
 
 /* Each of those lists has either arrived or failed at least once. */
 bool local_settled(const struct local_watches *);

@@ -4,7 +4,6 @@
 
 #include "agent/runtime/queue.h"
 #include "k8s/profiles/spec.h"
-#include "k8s/util/dict.h"
 #include "k8s/util/text.h"
 
 const struct kube_kind profile_kinds[] = {
@@ -17,44 +16,23 @@ struct profile_writer {
     struct profile_writer_spec spec;
     struct kube *kube;
     struct worker *worker;
-    struct dict errors; /* By key. */
 };
-
-/* Takes over 'error', which may be NULL. */
-static void
-set_error(struct profile_writer *writer, const char *key, char *error)
-{
-    AUTO_FREE char *old =
-        error ? dict_put(&writer->errors, key, error) : dict_remove(&writer->errors, key);
-    if (!str_eq(old, error)) {
-        writer->spec.error_changed(writer->spec.aux);
-    }
-}
 
 static void
 on_reply(void *aux, const struct kube_reply *reply)
 {
     struct work_item *item = aux;
     struct profile_writer *writer = item->aux;
-    bool overtaken = !reply->error || reply->status == 409 || reply->absent;
+    bool overtaken = !reply->error || reply->outcome == OUTCOME_CONFLICT || reply->absent;
     writer->spec.end(writer->spec.aux, item->key, overtaken);
-
-    /* An unreachable or busy server is the Kubernetes component's news, and a CRD that has just
-     * gone is the watch's. */
-    int status = reply->status;
-    bool ours = !overtaken && status >= 400 && status != 401 && status != 404 && status != 429;
-    set_error(writer, item->key,
-              ours ? xasprintf("cannot write %s: %s", (char *) item->data, reply->error) : NULL);
-
     if (!reply->error) {
         work_accepted(item);
     }
     if (overtaken) {
         work_finish(item, WORK_DONE);
-    } else if (ours && status < 500) {
-        work_finish(item, WORK_REFUSED);
     } else {
-        work_retry_after(item, reply->retry_after);
+        work_fail(item, reply->outcome, reply->retry_after, "cannot write %s: %s",
+                  (char *) item->data, reply->error);
     }
 }
 
@@ -68,7 +46,6 @@ run(struct work_item *item)
     }
     AUTO_PROFILE_REQUEST struct profile_request request = {0};
     if (!writer->spec.begin(writer->spec.aux, item->key, &request)) {
-        set_error(writer, item->key, NULL);
         work_finish(item, WORK_DONE);
         return;
     }
@@ -93,20 +70,29 @@ allowed(void *aux, const char *key)
     return !writer->spec.allowed || writer->spec.allowed(writer->spec.aux, key);
 }
 
+static void
+announce(void *aux)
+{
+    const struct profile_writer *writer = aux;
+    writer->spec.error_changed(writer->spec.aux);
+}
+
 struct profile_writer *
-profile_writer_create(struct agent *agent, const struct profile_writer_spec *spec)
+profile_writer_create(struct kube *kube, struct work_queue *queue,
+                      const struct profile_writer_spec *spec)
 {
     struct profile_writer *writer = xmalloc(sizeof *writer);
-    *writer = (struct profile_writer){.spec = *spec, .kube = agent->kube};
+    *writer = (struct profile_writer){.spec = *spec, .kube = kube};
     struct worker_spec worker = {
         .job = "profiles",
         .concurrency = spec->concurrency,
         .despite_dry_run = true,
         .run = run,
         .allowed = allowed,
+        .errors_changed = announce,
         .aux = writer,
     };
-    writer->worker = worker_create(agent->queue, &worker);
+    writer->worker = worker_create(queue, &worker);
     return writer;
 }
 
@@ -115,7 +101,6 @@ profile_writer_destroy(struct profile_writer *writer)
 {
     if (writer) {
         worker_destroy(writer->worker);
-        dict_clear(&writer->errors, free);
         free(writer);
     }
 }
@@ -127,15 +112,7 @@ profile_writer_submit(struct profile_writer *writer, const char *key)
 }
 
 const char *
-profile_writer_error(const struct profile_writer *writer)
+profile_writer_error(const struct profile_writer *writer, enum outcome outcome)
 {
-    const struct dict_entry *first = dict_first(&writer->errors);
-    return first ? first->value : NULL;
-}
-
-const char *
-profile_watch_error(const struct informer *informer)
-{
-    int status = informer ? informer_error_status(informer) : 0;
-    return status && status != 401 ? informer_error(informer) : NULL;
+    return worker_error(writer->worker, outcome);
 }

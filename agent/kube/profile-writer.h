@@ -2,8 +2,8 @@
  * profile that turned sync.dry_run on could never be undone. */
 #pragma once
 
-#include "agent/daemon/agent.h"
 #include "agent/kube/informer.h"
+#include "agent/runtime/queue.h"
 #include "k8s/profiles/request.h"
 
 /* By enum profile_kind. */
@@ -24,12 +24,10 @@ struct profile_writer_spec {
     void *aux;
 };
 
-struct profile_writer *profile_writer_create(struct agent *, const struct profile_writer_spec *);
+struct profile_writer *profile_writer_create(struct kube *, struct work_queue *,
+                                             const struct profile_writer_spec *);
 void profile_writer_destroy(struct profile_writer *);
 void profile_writer_submit(struct profile_writer *, const char *key);
 
-/* What the server said to a write that is still failing, or NULL. */
-const char *profile_writer_error(const struct profile_writer *);
-
-/* Why a watch is failing, unless that is the Kubernetes component's news; or NULL.  Takes NULL. */
-const char *profile_watch_error(const struct informer *);
+/* As worker_error(). */
+const char *profile_writer_error(const struct profile_writer *, enum outcome);

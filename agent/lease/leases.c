@@ -149,12 +149,12 @@ on_answered(void *leases_, json_object *reply)
 }
 
 struct leases *
-leases_create(struct agent *agent, char **error)
+leases_create(struct ev_loop *loop, const struct settings *all, struct health *health, char **error)
 {
     struct leases *leases = xcalloc(1, sizeof *leases);
-    const struct redis_settings *settings = leases->settings = &agent->settings->redis;
-    lease_fsm_init(&leases->fsm, agent->settings->node_name, settings->lease_ttl, clock_rng());
-    timer_init(&leases->turn, agent->loop, run, leases);
+    const struct redis_settings *settings = leases->settings = &all->redis;
+    lease_fsm_init(&leases->fsm, all->node_name, settings->lease_ttl, clock_rng());
+    timer_init(&leases->turn, loop, run, leases);
 
     if (*settings->url) {
         AUTO_FREE char *channel = lease_script_channel(settings->prefix);
@@ -166,14 +166,14 @@ leases_create(struct agent *agent, char **error)
             .answered = on_answered,
             .aux = leases,
         };
-        leases->client = redis_client_create(agent->loop, settings, &spec, error);
+        leases->client = redis_client_create(loop, settings, &spec, error);
         if (!leases->client) {
             leases_destroy(leases);
             return NULL;
         }
     }
 
-    leases->component = health_add(agent->health, "redis");
+    leases->component = health_add(health, "redis");
     if (!leases->client) {
         component_set(leases->component, COMPONENT_OFF, "no redis.url, so leased jobs are off");
     }

@@ -2,12 +2,16 @@
  * grant one twice.  Every leased write must also be conditional. */
 #pragma once
 
-#include "agent/daemon/agent.h"
+#include <ev.h>
+
+#include "agent/runtime/health.h"
 #include "agent/runtime/hook.h"
+#include "agent/settings/settings.h"
 
 /* Returns NULL, and a message that the caller frees, if the settings cannot work.  An empty
  * redis.url and a server that is down are no error.  It owns the "redis" component. */
-struct leases *leases_create(struct agent *, char **error);
+struct leases *leases_create(struct ev_loop *, const struct settings *, struct health *,
+                             char **error);
 void leases_destroy(struct leases *); /* After every lease_drop(). */
 
 /* False if redis.url is empty: the leased jobs are off. */

@@ -1,5 +1,7 @@
 #include "agent/lease/redis-tls.h"
 
+#include "agent/settings/redis-url.h"
+
 #include "k8s/util/text.h"
 
 #ifdef HAVE_HIREDIS_SSL
@@ -17,12 +19,6 @@
 struct redis_tls {
     SSL_CTX *context;
 };
-
-const char *
-redis_tls_unsupported(void)
-{
-    return NULL;
-}
 
 static char *
 unusable(const char *key, const char *path)
@@ -115,17 +111,10 @@ redis_tls_finish(SSL *session)
 
 #else
 
-const char *
-redis_tls_unsupported(void)
-{
-    return "redis.url is rediss://, but this meshlet was built without TLS for Redis, which takes "
-           "hiredis 1.x and its hiredis_ssl library";
-}
-
 struct redis_tls *
 redis_tls_create(const struct redis_settings *settings UNUSED, char **error)
 {
-    *error = xstrdup(redis_tls_unsupported());
+    *error = xstrdup(redis_url_tls_unsupported());
     return NULL;
 }
 

@@ -6,9 +6,6 @@
 struct redisContext;
 struct ssl_st;
 
-/* Why this build cannot use rediss://, or NULL if it can. */
-const char *redis_tls_unsupported(void);
-
 /* Reads the certificates.  Returns NULL, and a message that the caller frees, if they are unusable
  * or this build has no TLS. */
 struct redis_tls *redis_tls_create(const struct redis_settings *, char **error);

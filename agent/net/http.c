@@ -9,6 +9,7 @@
 
 #include "agent/net/multi.h"
 #include "agent/net/target.h"
+#include "agent/runtime/clock.h"
 #include "k8s/json/js.h"
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
@@ -33,6 +34,8 @@ struct transfer {
     struct http_reply reply;
     struct text body;
     char *error;
+    long port;        /* Our end of its HTTP/2 connection, once it has been answered; else 0. */
+    int64_t heard_at; /* When anything last arrived on that connection. */
     bool streaming, announced;
     bool in_callback, cancelled;
 };
@@ -186,6 +189,30 @@ header_number(const char *line, const char *name, int64_t if_other)
     return value;
 }
 
+static void
+note_heard(const struct transfer *transfer)
+{
+    int64_t now = clock_now();
+    struct transfer *other;
+    DL_FOREACH (transfer->port ? transfer->http->transfers : NULL, other) {
+        if (other->port == transfer->port) {
+            other->heard_at = now;
+        }
+    }
+}
+
+static void
+note_connection(struct transfer *transfer)
+{
+    long version = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_HTTP_VERSION, &version);
+    transfer->reply.multiplexed = version >= CURL_HTTP_VERSION_2_0;
+    if (transfer->reply.multiplexed) {
+        curl_easy_getinfo(transfer->easy, CURLINFO_LOCAL_PORT, &transfer->port);
+    }
+    note_heard(transfer);
+}
+
 static size_t
 on_header(char *bytes, size_t size UNUSED, size_t length, void *aux)
 {
@@ -201,6 +228,7 @@ on_header(char *bytes, size_t size UNUSED, size_t length, void *aux)
         long status = 0;
         curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
         reply->status = (int) status;
+        note_connection(transfer);
         if (status == 200 && transfer->request.receive) {
             transfer->streaming = true;
             post_news(transfer);
@@ -213,6 +241,7 @@ static size_t
 on_body(char *bytes, size_t size UNUSED, size_t length, void *aux)
 {
     struct transfer *transfer = aux;
+    note_heard(transfer);
     if (transfer->streaming) {
         post_news(transfer);
     } else if (transfer->body.length + length > transfer->request.max_body) {
@@ -329,6 +358,38 @@ http_destroy(struct http *http)
         free(http);
         curl_global_cleanup();
     }
+}
+
+static bool
+is_shared_stream(const struct transfer *transfer)
+{
+    return transfer->easy && transfer->streaming && transfer->port;
+}
+
+int64_t
+http_silent_since(const struct http *http)
+{
+    int64_t since = NEVER;
+    const struct transfer *transfer;
+    DL_FOREACH (http->transfers, transfer) {
+        since = is_shared_stream(transfer) ? MIN(since, transfer->heard_at) : since;
+    }
+    return since;
+}
+
+size_t
+http_end_silent(struct http *http, int64_t when, const char *why)
+{
+    size_t count = 0;
+    struct transfer *transfer;
+    DL_FOREACH (http->transfers, transfer) {
+        if (is_shared_stream(transfer) && transfer->heard_at < when) {
+            transfer_end(transfer, why);
+            timer_within(&http->delivery, 0);
+            count++;
+        }
+    }
+    return count;
 }
 
 void

@@ -30,6 +30,7 @@ struct http_reply {
     int status;        /* 0 if there was no whole reply. */
     const char *error; /* The cause, if 'status' is 0; else NULL. */
     bool timed_out;
+    bool multiplexed; /* It came over HTTP/2. */
     const char *body; /* Terminated.  Empty if it went to 'receive'. */
     size_t length;
     int64_t retry_after; /* ms, or 0. */
@@ -63,6 +64,14 @@ struct http *http_create_sibling(const struct http *first);
 size_t http_in_flight(const struct http *);
 
 void http_send(struct http *, struct calls *, const struct http_request *);
+
+/* Since when nothing has arrived on the quietest HTTP/2 connection that carries a stream; or NEVER.
+ * There can be several: after a GOAWAY the streams stay, while new calls take a new connection. */
+int64_t http_silent_since(const struct http *);
+
+/* Fails, with 'why', the streams whose HTTP/2 connection has been silent since before 'when'.
+ * Returns their number. */
+size_t http_end_silent(struct http *, int64_t when, const char *why);
 
 /* Fails every call with 'why' and drops all connections.  A retry would otherwise rejoin the
  * connection that has stalled. */

@@ -7,6 +7,7 @@
 #include "agent/runtime/timer.h"
 #include "k8s/util/dict.h"
 #include "k8s/util/mem.h"
+#include "k8s/util/text.h"
 
 /* A burst of keys gives the loop back this often, so that new events can overtake it. */
 #define SLICE_US 1000
@@ -37,7 +38,8 @@ struct entry {
     } state;
     bool urgent;
     bool aside;
-    bool again; /* Submitted while running. */
+    bool again;   /* Asked for while running... */
+    bool changed; /* ...and not only by worker_revisit(). */
     struct entry *prev, *next;
 
     int64_t asked_at;  /* The oldest request that no turn has taken up, in us; or 0. */
@@ -45,6 +47,8 @@ struct entry {
 
     struct backoff backoff;
     struct timer retry;
+    enum outcome outcome;
+    char *error;
 };
 
 struct worker {
@@ -53,7 +57,8 @@ struct worker {
     struct dict entries;
     struct entry *urgent, *bulk; /* Those that are WAITING. */
     size_t running, aside, pending;
-    bool owes_drained;
+    struct dict failed; /* Those with an error, by key, oldest first. */
+    bool owes_drained, owes_errors;
     struct timer pump;
 };
 
@@ -142,7 +147,7 @@ enqueue(struct entry *entry, bool urgent, bool first)
     count_pending(entry->worker);
     entry->state = WAITING;
     entry->urgent = urgent;
-    entry->again = false;
+    entry->again = entry->changed = false;
 
     struct entry **line = line_of(entry);
     if (first) {
@@ -152,9 +157,25 @@ enqueue(struct entry *entry, bool urgent, bool first)
     }
 }
 
+/* Takes over 'error', which may be NULL. */
+static void
+set_error(struct entry *entry, enum outcome outcome, char *error)
+{
+    struct worker *worker = entry->worker;
+    worker->owes_errors |= outcome != entry->outcome || !str_eq(error, entry->error);
+    if (error) {
+        dict_put(&worker->failed, entry->item.key, entry);
+    } else if (entry->error) {
+        dict_remove(&worker->failed, entry->item.key);
+    }
+    entry->outcome = outcome;
+    xreplace(&entry->error, error);
+}
+
 static void
 entry_destroy(struct entry *entry)
 {
+    set_error(entry, OUTCOME_OK, NULL);
     leave_state(entry);
     dict_remove(&entry->worker->entries, entry->item.key);
     free((char *) entry->item.key);
@@ -193,6 +214,12 @@ pump(void *aux)
             return;
         }
         start_turn(entry);
+    }
+    if (worker->owes_errors) {
+        worker->owes_errors = false;
+        if (worker->spec.errors_changed) {
+            worker->spec.errors_changed(worker->spec.aux);
+        }
     }
     if (worker->owes_drained && !worker->pending) {
         worker->owes_drained = false;
@@ -244,7 +271,7 @@ submit(struct worker *worker, const char *key, bool urgent)
     entry->asked_at = entry->asked_at ? entry->asked_at : clock_now_us();
 
     if (entry->state == RUNNING) {
-        entry->again = true;
+        entry->again = entry->changed = true;
         entry->urgent |= urgent;
     } else if (entry->state != WAITING || (urgent && !entry->urgent)) {
         enqueue(entry, urgent || entry->urgent, false);
@@ -261,6 +288,36 @@ void
 worker_submit_urgent(struct worker *worker, const char *key)
 {
     submit(worker, key, true);
+}
+
+void
+worker_revisit(struct worker *worker, const char *key)
+{
+    struct entry *entry = dict_get(&worker->entries, key);
+    if (!entry) {
+        submit(worker, key, false);
+    } else if (entry->state == RUNNING) {
+        entry->again = true;
+    }
+}
+
+struct work_error
+worker_key_error(const struct worker *worker, const char *key)
+{
+    const struct entry *entry = dict_get(&worker->failed, key);
+    return entry ? (struct work_error){entry->outcome, entry->error} : (struct work_error){0};
+}
+
+const char *
+worker_error(const struct worker *worker, enum outcome outcome)
+{
+    DICT_FOR_EACH (each, &worker->failed) {
+        const struct entry *entry = each->value;
+        if (outcome == OUTCOME_OK || outcome == entry->outcome) {
+            return entry->error;
+        }
+    }
+    return NULL;
 }
 
 void
@@ -317,6 +374,10 @@ work_accepted(struct work_item *item)
 static void
 back_off(struct entry *entry, bool refused, int64_t at_least)
 {
+    if (entry->changed) {
+        enqueue(entry, entry->urgent, false);
+        return;
+    }
     struct rng *rng = &entry->worker->queue->rng;
     leave_state(entry);
     if (refused) {
@@ -337,16 +398,28 @@ work_finish(struct work_item *item, enum work_outcome outcome)
     struct entry *entry = CONTAINER_OF(item, struct entry, item);
     if (outcome == WORK_MORE) {
         enqueue(entry, entry->urgent, true);
-    } else if (outcome == WORK_FAILED) {
-        back_off(entry, false, 0);
+    } else if (outcome != WORK_DONE) {
+        back_off(entry, outcome == WORK_REFUSED, 0);
     } else if (entry->again) {
         entry->served_at = 0;
+        backoff_reset(&entry->backoff);
+        set_error(entry, OUTCOME_OK, NULL);
         enqueue(entry, entry->urgent, false);
-    } else if (outcome == WORK_REFUSED) {
-        back_off(entry, true, 0);
     } else {
         entry_destroy(entry);
     }
+}
+
+void
+work_fail(struct work_item *item, enum outcome outcome, int64_t retry_after, const char *format,
+          ...)
+{
+    struct entry *entry = CONTAINER_OF(item, struct entry, item);
+    va_list args;
+    va_start(args, format);
+    set_error(entry, outcome, xvasprintf(format, args));
+    va_end(args);
+    back_off(entry, outcome_is_final(outcome), retry_after);
 }
 
 void

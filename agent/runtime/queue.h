@@ -9,6 +9,8 @@
 
 #include "agent/runtime/calls.h"
 #include "agent/runtime/metrics.h"
+#include "k8s/util/mem.h"
+#include "k8s/util/outcome.h"
 
 struct work_queue *work_queue_create(struct ev_loop *, struct metrics *);
 void work_queue_destroy(struct work_queue *); /* After its writers. */
@@ -47,17 +49,35 @@ struct worker_spec {
     /* If set, part of work_allowed(): where a leased job checks its lease. */
     bool (*allowed)(void *aux, const char *key);
 
-    void (*drained)(void *aux); /* If set, called when nothing is pending any more. */
+    /* Each may be NULL, and runs from the loop. */
+    void (*drained)(void *aux);        /* Nothing is pending any more. */
+    void (*errors_changed)(void *aux); /* An answer of worker_error() may have changed. */
     void *aux;
 };
 
 struct worker *worker_create(struct work_queue *, const struct worker_spec *);
 void worker_destroy(struct worker *);
 
-/* Asks for a turn, never at once.  A key that is running runs again; one that is backing off runs
- * now.  Urgent keys go ahead of the rest. */
+/* Asks for a turn, never at once, because something has changed.  So a key that is backing off runs
+ * now, and one that is running runs again as soon as it ends, even if it fails.  Urgent keys go
+ * ahead of the rest. */
 void worker_submit(struct worker *, const char *key);
 void worker_submit_urgent(struct worker *, const char *key);
+
+/* Asks for a turn although nothing is known to have changed, as after a list.  A key that has
+ * failed keeps its backoff, and its Retry-After. */
+void worker_revisit(struct worker *, const char *key);
+
+/* What work_fail() last recorded of a key, until a turn of that key ends in WORK_DONE. */
+struct work_error {
+    enum outcome outcome; /* OUTCOME_OK if there is none. */
+    const char *message;  /* Valid until that key's next turn ends. */
+};
+
+struct work_error worker_key_error(const struct worker *, const char *key);
+
+/* The message of the oldest that has this outcome, or with OUTCOME_OK any outcome; else NULL. */
+const char *worker_error(const struct worker *, enum outcome);
 
 /* Forgets a key, or with NULL all of them, and ends a running turn without its callbacks. */
 void worker_cancel(struct worker *, const char *key);
@@ -75,6 +95,11 @@ void work_accepted(struct work_item *);
 
 /* Ends the turn; 'write' is not valid afterwards. */
 void work_finish(struct work_item *, enum work_outcome);
+
+/* Ends a turn in which a call has failed, and records why.  A final outcome is WORK_REFUSED, and
+ * any other WORK_FAILED; either waits at least 'retry_after' ms. */
+void work_fail(struct work_item *, enum outcome, int64_t retry_after, const char *format, ...)
+    PRINTF_LIKE(4, 5);
 
 /* As WORK_FAILED, but waits at least 'delay' ms, for a Retry-After. */
 void work_retry_after(struct work_item *, int64_t delay);

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agent/lease/redis-tls.h"
 #include "agent/net/file.h"
 #include "agent/settings/checks.h"
 #include "agent/settings/layer.h"
+#include "agent/settings/redis-url.h"
 #include "k8s/json/js.h"
 
 #define MAX_FILE_SIZE ((size_t) 4 << 20)
@@ -32,6 +32,7 @@ struct config {
     /* What the layers give, but for the keys that are not live: those stay as they were loaded. */
     struct layer *in_force;
     struct settings settings; /* Borrows from 'in_force'. */
+    struct hooks hooks;
 };
 
 /* Appends the paths, sorted.  Returns 0 or an errno.  Editors' locks and a ConfigMap's ..data are
@@ -121,7 +122,7 @@ check_together(struct layer *const layers[N_LAYERS], struct strlist *errors)
 
     AUTO_FREE char *error = check_redis(url->text, &sentinels);
     if (!error && str_starts(url->text, "rediss://")) {
-        error = xstrdup_or_null(redis_tls_unsupported());
+        error = xstrdup_or_null(redis_url_tls_unsupported());
     }
     if (error) {
         strlist_take(errors, xasprintf("%s: %s", url->source, error));
@@ -363,4 +364,16 @@ config_preview(const struct config *config, const struct profile_value *values, 
     json_object *preview = layers_to_json(config, layers);
     layer_destroy(layers[LAYER_PROFILES]);
     return preview;
+}
+
+void
+config_set_profiles_state(struct config *config, enum profiles_state state)
+{
+    config->settings.profiles.state = state;
+}
+
+struct hooks *
+config_hooks(struct config *config)
+{
+    return &config->hooks;
 }

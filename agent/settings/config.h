@@ -4,6 +4,7 @@
 
 #include <json-c/json.h>
 
+#include "agent/runtime/hook.h"
 #include "agent/settings/settings.h"
 #include "k8s/profiles/spec.h"
 
@@ -44,7 +45,12 @@ uint64_t config_fingerprint(const struct config *);
 /* The fingerprint from just before the files were last read, whether or not they were taken. */
 uint64_t config_last_read(const struct config *);
 
+/* Whoever changes the settings runs these, with a NULL event, once it has finished. */
+struct hooks *config_hooks(struct config *);
+
 /* The profile layer. */
+
+void config_set_profiles_state(struct config *, enum profiles_state);
 
 /* Returns NULL if a profile may set this; else why not, which the caller frees. */
 char *config_check_live(const char *name, const char *value);
@@ -53,8 +59,8 @@ char *config_check_live(const char *name, const char *value);
 const char *config_canonical_key(const char *name);
 
 /* Replaces the layer.  Of several values for one key the first wins, and one that
- * config_check_live() refuses is skipped.  Returns true if a value in force changed: then call
- * agent_reconfigure(). */
+ * config_check_live() refuses is skipped.  Returns true if a value in force changed: then run
+ * the hooks. */
 bool config_set_profiles(struct config *, const struct profile_value *, size_t count);
 
 /* What config_to_json() would give after that call.  Changes nothing. */

@@ -175,3 +175,14 @@ redis_address_format(const struct redis_address *address)
     return address->port ? scalar_format_host_port(address->host, address->port)
                          : xstrdup(address->host);
 }
+
+const char *
+redis_url_tls_unsupported(void)
+{
+#ifdef HAVE_HIREDIS_SSL
+    return NULL;
+#else
+    return "redis.url is rediss://, but this meshlet was built without TLS for Redis, which takes "
+           "hiredis 1.x and its hiredis_ssl library";
+#endif
+}

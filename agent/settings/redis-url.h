@@ -26,3 +26,6 @@ void redis_url_clear(struct redis_url *);
 
 /* HOST:PORT or the path, which the caller frees. */
 char *redis_address_format(const struct redis_address *);
+
+/* Why this build cannot use rediss://, or NULL if it can. */
+const char *redis_url_tls_unsupported(void);

@@ -17,6 +17,13 @@ enum routes_unmatched {
     UNMATCHED_PARENT
 };
 
+/* Until this node's NodeSummaries have been read, the settings may lack a layer. */
+enum profiles_state {
+    PROFILES_KNOWN,
+    PROFILES_UNREAD,     /* Nothing is written. */
+    PROFILES_UNREADABLE, /* Nothing is rewritten. */
+};
+
 struct settings {
     const char *node_name;
 
@@ -67,6 +74,7 @@ struct settings {
 
     struct {
         bool enabled;
+        enum profiles_state state; /* No key: see config_set_profiles_state(). */
     } profiles;
 
     struct {

@@ -13,12 +13,6 @@ name_use_add(struct name_use *use, json_object *catalog_item)
                     str_or(js_string(meta, "k8s-namespace"), js_string(meta, "external-k8s-ns")));
 }
 
-void
-name_use_clear(struct name_use *use)
-{
-    strlist_clear(&use->namespaces);
-}
-
 /* Consul's catalog and DNS ignore case, so these rules do too. */
 bool
 name_is_reserved(const char *name)

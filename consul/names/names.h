@@ -1,19 +1,13 @@
 /* Whose name is it: keeps a tenant from registering, or routing, as another's service. */
 #pragma once
 
+#include "consul/names/name-use.h"
 #include "k8s/objects/view.h"
-#include "k8s/util/strlist.h"
 
 #define NAMES_ANNOTATION "meshlet.io/consul-names"
 
-/* Who has instances of one name in the catalog.  All zeroes means nobody. */
-struct name_use {
-    struct strlist namespaces; /* Kubernetes namespaces; "" stands for VMs and the like. */
-};
-
-/* Counts one item of /v1/catalog/service/<name>. */
+/* Superseded by name_use_read(). */
 void name_use_add(struct name_use *, json_object *catalog_item);
-void name_use_clear(struct name_use *);
 
 bool name_is_reserved(const char *name);
 

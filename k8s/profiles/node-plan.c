@@ -142,7 +142,7 @@ status_of(const struct setting_share *share)
 {
     const char *reason = "Applied", *message = "The settings are in this node's profile layer";
     if (share->fault) {
-        reason = "InvalidSettings";
+        reason = reason_name(REASON_INVALID_SETTINGS);
         message = share->fault;
     } else if (is_dry_run(share->summary)) {
         reason = PROFILE_REASON_DRY_RUN;
@@ -214,8 +214,8 @@ node_plan_make(struct node_plan *plan, const struct node_plan_spec *spec)
         json_object *status = status_of(share);
         dict_put(&plan->statuses, share->name, status);
         if (share->fault) {
-            problems_add(&plan->problems, object_ref_from_json(share->summary), "InvalidSettings",
-                         "%s", share->fault);
+            problems_file(&plan->problems, object_ref_from_json(share->summary),
+                          REASON_INVALID_SETTINGS, "%s", share->fault);
             xreplace(&share->fault, NULL);
         } else if (is_dry_run(share->summary)) {
             js_set(status, "report", report(spec, &shares, i, settings));

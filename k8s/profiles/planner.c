@@ -54,10 +54,10 @@ judge(struct group *group)
 
     problems_clear(&group->faults);
     if (profile && (profile->fault || bad)) {
-        problems_add(&group->faults, profile_ref(profile),
-                     str_or(profile->fault_reason, "InvalidSettings"), "%s%s%s",
-                     str_or(profile->fault, ""), profile->fault && bad ? "; " : "",
-                     str_or(bad, ""));
+        problems_file(&group->faults, profile_ref(profile),
+                      profile->fault ? profile->fault_reason : REASON_INVALID_SETTINGS, "%s%s%s",
+                      str_or(profile->fault, ""), profile->fault && bad ? "; " : "",
+                      str_or(bad, ""));
     }
     spec->judged(spec->aux, group->name, &group->faults);
 }

@@ -18,7 +18,7 @@ keep_none(const char *key UNUSED, const char *value UNUSED)
 /* Profiles. */
 
 static void
-set_fault(struct profile *profile, const char *reason, const char *field, const char *value,
+set_fault(struct profile *profile, enum reason reason, const char *field, const char *value,
           const char *why)
 {
     if (!profile->fault) {
@@ -42,7 +42,7 @@ parse_selector(struct profile *profile)
         error = xstrdup("it is empty; write \"*\" for every node");
     }
     if (error) {
-        set_fault(profile, "InvalidSelector", "nodeSelector", given, error);
+        set_fault(profile, REASON_INVALID_SELECTOR, "nodeSelector", given, error);
     }
 }
 
@@ -59,7 +59,8 @@ parse_mode(struct profile *profile)
             return;
         }
     }
-    set_fault(profile, "InvalidSyncMode", "syncMode", given, "want Continuous, OneTime or DryRun");
+    set_fault(profile, REASON_INVALID_SYNC_MODE, "syncMode", given,
+              "want Continuous, OneTime or DryRun");
 }
 
 static void
@@ -73,7 +74,7 @@ parse_max_update(struct profile *profile)
     profile->max_is_percent = str_ends(given, "%");
     AUTO_FREE char *digits = xmemdup0(given, strlen(given) - profile->max_is_percent);
     if (!scalar_int(digits, 1, profile->max_is_percent ? 100 : INT32_MAX, &profile->max_update)) {
-        set_fault(profile, "InvalidMaxUpdate", "maxUpdate", given,
+        set_fault(profile, REASON_INVALID_MAX_UPDATE, "maxUpdate", given,
                   "want a count of at least 1, or a percentage from 1% to 100%");
     }
 }

@@ -25,7 +25,7 @@ struct profile {
     uint64_t spec_hash, applied_hash;
 
     /* What is wrong with it, the settings aside; or NULL. */
-    const char *fault_reason;
+    enum reason fault_reason;
     char *fault;
 };
 

@@ -43,6 +43,14 @@ explanation_advise(json_object *explanation, const char *format, ...)
 }
 
 void
+explanation_advise_for(json_object *explanation, enum reason reason)
+{
+    if (*reason_advice(reason)) {
+        explanation_advise(explanation, "%s", reason_advice(reason));
+    }
+}
+
+void
 explanation_conclude(json_object *explanation, bool synced, const char *format, ...)
 {
     va_list args;

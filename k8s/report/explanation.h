@@ -5,6 +5,7 @@
 #include <json-c/json.h>
 #include <stdbool.h>
 
+#include "k8s/report/reason.h"
 #include "k8s/util/mem.h"
 
 /* The caller owns the result.  It starts as not synced. */
@@ -16,5 +17,8 @@ void explanation_step(json_object *, const char *check, bool ok, const char *for
 
 /* Adds something to change, unless it is there already. */
 void explanation_advise(json_object *, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Adds what the table of reasons says to do, if anything. */
+void explanation_advise_for(json_object *, enum reason);
 
 void explanation_conclude(json_object *, bool synced, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -54,9 +54,21 @@ problems_add(struct problems *problems, struct object_ref ref, const char *reaso
         .ref.name = xstrdup_or_null(ref.name),
         .ref.uid = xstrdup_or_null(str_or(ref.uid, NULL)),
         .object = STEAL(object),
+        .code = reason_find(reason),
         .reason = xstrdup(reason),
         .message = STEAL(message),
     };
+}
+
+void
+problems_file(struct problems *problems, struct object_ref ref, enum reason reason,
+              const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *message = xvasprintf(format, args);
+    va_end(args);
+    problems_add(problems, ref, reason_name(reason), "%s", message);
 }
 
 void

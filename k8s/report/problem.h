@@ -3,6 +3,7 @@
 
 #include <json-c/json.h>
 
+#include "k8s/report/reason.h"
 #include "k8s/util/dict.h"
 #include "k8s/util/mem.h"
 
@@ -21,8 +22,9 @@ struct object_ref object_ref_from_json(json_object *);
 struct problem {
     struct object_ref ref; /* Its strings belong to the problem. */
     char *object;          /* Pod/shop/cart-0 */
-    char *reason;          /* InvalidUpstream */
-    char *message;         /* Quotes the bad value (str_quote()) and says what is wanted. */
+    enum reason code;
+    char *reason;  /* Its name: InvalidUpstream */
+    char *message; /* Quotes the bad value (str_quote()) and says what is wanted. */
 };
 
 /* All zeroes is empty. */
@@ -35,6 +37,10 @@ struct problems {
 #define AUTO_PROBLEMS __attribute__((cleanup(problems_clear)))
 
 /* Adds a problem, unless the very same one is there. */
+void problems_file(struct problems *, struct object_ref, enum reason, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+
+/* Superseded by problems_file(). */
 void problems_add(struct problems *, struct object_ref, const char *reason, const char *format, ...)
     PRINTF_LIKE(4, 5);
 void problems_extend(struct problems *, const struct problems *);

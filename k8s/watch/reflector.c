@@ -193,6 +193,7 @@ reflector_feed(struct reflector *reflector, const char *bytes, size_t length)
     if (reflector->stream) {
         json_stream_feed(reflector->stream, bytes, length);
     } else {
+        reflector->freshness = FRESHNESS_CURRENT;
         feed_lines(reflector, bytes, length);
     }
     return !reflector->fault;
@@ -215,7 +216,8 @@ finish_page(struct reflector *reflector)
     watch_listed(&reflector->watch, version, js_string(rest, "metadata.continue"));
     if (!reflector->watch.listing) {
         store_commit(&reflector->store);
-        reflector->listed = true;
+        reflector->freshness = FRESHNESS_CURRENT;
+        reflector->unserved = false;
     }
 }
 
@@ -233,6 +235,7 @@ reflector_finish(struct reflector *reflector, int64_t now, int status, int64_t r
         .fault = reflector->fault,
     };
     if (end.status != 200) {
+        reflector->freshness = MIN(reflector->freshness, FRESHNESS_STALE);
         store_abandon(&reflector->store);
         end.delay = watch_failed(&reflector->watch, now, end.status, retry_after);
     } else if (!was_list) {
@@ -246,7 +249,15 @@ reflector_empty(struct reflector *reflector)
 {
     store_abandon(&reflector->store);
     store_commit(&reflector->store);
-    reflector->listed = false;
+    reflector->freshness = FRESHNESS_CURRENT;
+    reflector->unserved = true;
+}
+
+void
+reflector_forget(struct reflector *reflector)
+{
+    reflector->freshness = FRESHNESS_UNKNOWN;
+    reflector->unserved = false;
 }
 
 void

@@ -2,6 +2,7 @@
  * owner sends the requests that it asks for, and feeds it what comes back. */
 #pragma once
 
+#include "k8s/watch/freshness.h"
 #include "k8s/watch/store.h"
 #include "k8s/watch/watch.h"
 
@@ -11,7 +12,8 @@ struct reflector {
     struct watch watch;
     struct store store;
 
-    bool listed;
+    enum freshness freshness;
+    bool unserved; /* Since reflector_empty(). */
 
     struct json_stream *stream;
     struct text line;
@@ -35,7 +37,10 @@ struct reflector_end {
 struct reflector_end reflector_finish(struct reflector *, int64_t now, int status,
                                       int64_t retry_after);
 
-/* The kind is not served, so nothing of it exists. */
+/* Discovery has shown that the kind is not served, so nothing of it exists. */
 void reflector_empty(struct reflector *);
+
+/* After that, the kind has come to be served, though it has not been listed. */
+void reflector_forget(struct reflector *);
 
 void reflector_clear(struct reflector *);

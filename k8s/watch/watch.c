@@ -10,6 +10,15 @@
 
 /* How long past its own timeoutSeconds the server may take to end a stream. */
 #define STREAM_GRACE SECONDS(30)
+#define SHORT_STREAM_GRACE SECONDS(10)
+
+#define BRIEF_STREAM_SECONDS 25
+
+/* A stream that ends before its time is resumed at once, but perhaps from a server whose etcd was
+ * restored meanwhile, and which would keep a watch from our version waiting in silence.  So a list
+ * follows, late enough to spread a fleet's lists out. */
+#define AUDIT_EARLIEST SECONDS(15)
+#define AUDIT_LATEST SECONDS(35)
 
 /* A stream that lasted this long was working, even if it had nothing to say. */
 #define GOOD_STREAM SECONDS(1)
@@ -25,7 +34,8 @@
 void
 watch_init(struct watch *watch, bool consistent, struct rng rng)
 {
-    *watch = (struct watch){.rng = rng, .consistent = consistent, .listing = true};
+    *watch =
+        (struct watch){.rng = rng, .consistent = consistent, .listing = true, .audit_at = NEVER};
 }
 
 void
@@ -62,17 +72,28 @@ watch_request(struct watch *watch, int64_t now, struct text *query)
         return LIST_TIMEOUT;
     }
 
-    int64_t seconds = rng_between(&watch->rng, 300, 600);
+    int64_t seconds = watch->brief ? BRIEF_STREAM_SECONDS : rng_between(&watch->rng, 300, 600);
+    if (watch->audit_at != NEVER) {
+        seconds = MIN(seconds, MAX(watch->audit_at - now, 0) / 1000 + 1);
+    }
+    watch->asked_for = SECONDS(seconds);
     text_format(query, "watch=true&allowWatchBookmarks=true&timeoutSeconds=%" PRId64, seconds);
     text_puts(query, "&resourceVersion=");
     text_put_url(query, watch->version);
-    return SECONDS(seconds) + STREAM_GRACE;
+    return watch->asked_for +
+           (watch->asked_for > AUDIT_LATEST + SECONDS(1) ? STREAM_GRACE : SHORT_STREAM_GRACE);
 }
 
 void
 watch_connected(struct watch *watch)
 {
     watch->connected = true;
+}
+
+unsigned
+watch_failures(const struct watch *watch)
+{
+    return watch->backoff.failures + watch->overload.failures;
 }
 
 void
@@ -91,6 +112,7 @@ watch_listed(struct watch *watch, const char *version, const char *page)
     if (!watch->page) {
         watch_advanced(watch, version);
         watch->listing = watch->from_etcd = false;
+        watch->audit_at = NEVER;
     }
     return 0;
 }
@@ -111,9 +133,21 @@ end_backoff(struct watch *watch)
     backoff_reset(&watch->overload);
 }
 
+static void
+doubt_history(struct watch *watch, int64_t now)
+{
+    if (watch->audit_at == NEVER) {
+        watch->audit_at = now + rng_between(&watch->rng, AUDIT_EARLIEST, AUDIT_LATEST);
+    }
+}
+
 int64_t
 watch_ended(struct watch *watch, int64_t now)
 {
+    if (now - watch->sent_at < watch->asked_for - SECONDS(1)) {
+        doubt_history(watch, now);
+    }
+    watch->listing = now >= watch->audit_at;
     if (stream_was_good(watch, now)) {
         end_backoff(watch);
         return 0;
@@ -145,10 +179,10 @@ watch_failed(struct watch *watch, int64_t now, int status, int64_t retry_after)
         watch->from_etcd |= version_unusable && watch->version && !watch->page;
         xreplace(&watch->page, NULL);
     } else {
-        /* A server that was down may come back with another history, and would keep a watch from
-         * our version waiting in silence.  So only a stream that merely broke is resumed. */
+        /* A server that was seen to be down is the likeliest to come back with another history. */
         bool was_down = status == 0 && !watch->connected;
-        watch->listing = version_unusable || was_down || status == 404;
+        doubt_history(watch, now);
+        watch->listing = version_unusable || was_down || status == 404 || now >= watch->audit_at;
     }
 
     int64_t delay = next_wait(watch, status);

@@ -11,14 +11,21 @@ struct watch {
     struct rng rng;
     bool consistent; /* Always list from etcd. */
 
+    /* The owner sets this where a watch has a connection to itself, as under HTTP/1.1.  No probe
+     * can tell whether that one lives, so each watch is short enough for its end to. */
+    bool brief;
+
     bool listing;   /* The next request is a list. */
     char *version;  /* The last resourceVersion seen, or NULL. */
     char *page;     /* The list's continue token, or NULL. */
     bool from_etcd; /* This list must not rely on 'version'. */
 
+    int64_t audit_at; /* When to list although the watch seems well, or NEVER. */
+
     bool connected; /* This request has been answered with a 200. */
     bool progressed;
     int64_t sent_at;
+    int64_t asked_for; /* Its timeoutSeconds, in ms. */
     struct backoff backoff;
 
     /* Counted apart: a server says 429 and 503 while it starts, and the tries that found it down
@@ -33,6 +40,9 @@ void watch_clear(struct watch *);
 int64_t watch_request(struct watch *, int64_t now, struct text *query);
 
 void watch_connected(struct watch *);
+
+/* How many requests in a row have failed. */
+unsigned watch_failures(const struct watch *);
 
 /* An event or a bookmark has been taken in. */
 void watch_advanced(struct watch *, const char *version);

@@ -24,8 +24,8 @@ enum watch_id {
 };
 
 struct profiles_leader {
-    struct agent *agent;
-    const struct lease *lease;
+    const struct job_context *context;
+    const struct candidate *candidate;
     void (*changed)(void *aux);
     void *aux;
 
@@ -42,27 +42,24 @@ announce(void *aux)
     leader->changed(leader->aux);
 }
 
-bool
-profiles_leader_listed(const struct profiles_leader *leader)
+struct cache_state
+profiles_leader_caches(const struct profiles_leader *leader)
 {
+    struct cache_state state = CACHE_STATE_CURRENT;
     for (size_t i = 0; i < N_WATCHES; i++) {
-        if (!informer_listed(leader->watches[i])) {
-            return false;
+        informer_add_state(leader->watches[i], &state);
+        if (informer_missing(leader->watches[i])) {
+            state.freshness = FRESHNESS_UNKNOWN; /* The job is about to end this leader. */
         }
     }
-    return true;
+    return state;
 }
 
 /* While one watch is failing, the others may speak of objects that it has yet to show. */
 static bool
 sees_everything(const struct profiles_leader *leader)
 {
-    for (size_t i = 0; i < N_WATCHES; i++) {
-        if (informer_error(leader->watches[i])) {
-            return false;
-        }
-    }
-    return profiles_leader_listed(leader);
+    return profiles_leader_caches(leader).freshness == FRESHNESS_CURRENT;
 }
 
 static void
@@ -78,7 +75,7 @@ plan(void *aux)
             timer_within(&leader->timer, next - now);
         }
         if (profile_planner_is_settled(leader->planner)) {
-            metrics_mark_synced(leader->agent->metrics, "profiles");
+            metrics_mark_synced(leader->context->metrics, "profiles");
         }
     }
     announce(leader);
@@ -127,6 +124,7 @@ on_state(void *aux)
 {
     profile_planner_reset(((struct profiles_leader *) aux)->planner);
     plan_soon(aux);
+    announce(aux);
 }
 
 static void
@@ -145,7 +143,7 @@ start_watches(struct profiles_leader *leader)
         specs[i].optional = i != NODES;
         specs[i].state_changed = on_state;
         specs[i].aux = leader;
-        leader->watches[i] = informer_create(leader->agent->kube, &specs[i]);
+        leader->watches[i] = informer_create(leader->context->kube, &specs[i]);
     }
 }
 
@@ -160,14 +158,14 @@ submit(void *aux, const char *key)
 static void
 judged(void *aux, const char *profile, const struct problems *problems)
 {
-    problem_set_set(((struct profiles_leader *) aux)->agent->problem_set, PROBLEM_OWNER, profile,
+    problem_set_set(((struct profiles_leader *) aux)->context->problem_set, PROBLEM_OWNER, profile,
                     problems);
 }
 
 static bool
 holds_lease(void *aux, const char *key UNUSED)
 {
-    return lease_held(((struct profiles_leader *) aux)->lease);
+    return candidate_leads(((struct profiles_leader *) aux)->candidate);
 }
 
 static bool
@@ -188,12 +186,12 @@ end_write(void *aux, const char *key, bool overtaken)
 }
 
 struct profiles_leader *
-profiles_leader_create(struct agent *agent, const struct lease *lease, void (*changed)(void *aux),
-                       void *aux)
+profiles_leader_create(const struct job_context *context, const struct candidate *candidate,
+                       void (*changed)(void *aux), void *aux)
 {
     struct profiles_leader *leader = xmalloc(sizeof *leader);
-    *leader =
-        (struct profiles_leader){.agent = agent, .lease = lease, .changed = changed, .aux = aux};
+    *leader = (struct profiles_leader){
+        .context = context, .candidate = candidate, .changed = changed, .aux = aux};
     struct profile_writer_spec writer = {
         .concurrency = 8,
         .allowed = holds_lease,
@@ -202,10 +200,10 @@ profiles_leader_create(struct agent *agent, const struct lease *lease, void (*ch
         .error_changed = announce,
         .aux = leader,
     };
-    leader->writer = profile_writer_create(agent, &writer);
+    leader->writer = profile_writer_create(context->kube, context->queue, &writer);
     leader->planner = profile_planner_create(
         &(struct profile_planner_spec){config_check_live, submit, judged, leader});
-    timer_init(&leader->timer, agent->loop, plan, leader);
+    timer_init(&leader->timer, context->loop, plan, leader);
     start_watches(leader);
     return leader;
 }
@@ -220,7 +218,7 @@ profiles_leader_destroy(struct profiles_leader *leader)
         for (size_t i = 0; i < N_WATCHES; i++) {
             informer_destroy(leader->watches[i]);
         }
-        problem_set_clear(leader->agent->problem_set, PROBLEM_OWNER);
+        problem_set_clear(leader->context->problem_set, PROBLEM_OWNER);
         free(leader);
     }
 }
@@ -229,28 +227,13 @@ profiles_leader_destroy(struct profiles_leader *leader)
 bool
 profiles_leader_synced(const struct profiles_leader *leader)
 {
-    return profiles_leader_listed(leader) &&
-           (profile_planner_is_settled(leader->planner) || profile_writer_error(leader->writer));
+    return profiles_leader_caches(leader).freshness != FRESHNESS_UNKNOWN &&
+           (profile_planner_is_settled(leader->planner) ||
+            profile_writer_error(leader->writer, OUTCOME_OK));
 }
 
 const char *
-profiles_leader_error(const struct profiles_leader *leader)
+profiles_leader_write_error(const struct profiles_leader *leader, enum outcome outcome)
 {
-    for (size_t i = 0; i < N_WATCHES; i++) {
-        if (profile_watch_error(leader->watches[i])) {
-            return profile_watch_error(leader->watches[i]);
-        }
-    }
-    return profile_writer_error(leader->writer);
-}
-
-bool
-profiles_leader_denied(const struct profiles_leader *leader)
-{
-    for (size_t i = 0; i < N_WATCHES; i++) {
-        if (informer_error_status(leader->watches[i]) == 403) {
-            return true;
-        }
-    }
-    return false;
+    return profile_writer_error(leader->writer, outcome);
 }

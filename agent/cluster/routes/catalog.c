@@ -84,7 +84,7 @@ struct worker *
 catalog_create_worker(struct routes_leader *leader)
 {
     struct worker_spec spec = {.job = ROUTES_JOB, .concurrency = 3, .run = look_up, .aux = leader};
-    return worker_create(leader->agent->queue, &spec);
+    return worker_create(leader->context->queue, &spec);
 }
 
 void

@@ -209,7 +209,7 @@ entries_create_parent_worker(struct routes_leader *leader)
                                .run = run_parent,
                                .allowed = routes_leader_may_write,
                                .aux = leader};
-    return worker_create(leader->agent->queue, &spec);
+    return worker_create(leader->context->queue, &spec);
 }
 
 /* Deleting one entry that no parent wants. */
@@ -323,5 +323,5 @@ entries_create_orphan_worker(struct routes_leader *leader)
                                .run = run_orphan,
                                .allowed = routes_leader_may_write,
                                .aux = leader};
-    return worker_create(leader->agent->queue, &spec);
+    return worker_create(leader->context->queue, &spec);
 }

@@ -20,7 +20,7 @@
 static bool
 is_needed(const struct routes_leader *leader)
 {
-    return consul_supports(consul_client_version(leader->agent->consul), CONSUL_ROUTES);
+    return consul_supports(consul_client_version(leader->context->consul), CONSUL_ROUTES);
 }
 
 static void
@@ -93,7 +93,7 @@ entry_watches_init(struct routes_leader *leader)
     for (enum entry_kind kind = 0; kind < N_ENTRY_KINDS; kind++) {
         struct entry_watch *watch = &leader->entry_watches[kind];
         *watch = (struct entry_watch){.leader = leader, .kind = kind};
-        timer_init(&watch->timer, leader->agent->loop, ask, watch);
+        timer_init(&watch->timer, leader->context->loop, ask, watch);
     }
 }
 
@@ -120,7 +120,7 @@ entry_watches_restart(struct routes_leader *leader)
 {
     entry_watches_clear(leader);
     for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        if (consul_client_ready(leader->agent->consul) && is_needed(leader)) {
+        if (consul_client_ready(leader->context->consul) && is_needed(leader)) {
             timer_set(&leader->entry_watches[kind].timer, 0);
         }
     }
@@ -148,7 +148,7 @@ entry_watches_are_listed(const struct routes_leader *leader)
             return false;
         }
     }
-    return consul_client_ready(leader->agent->consul);
+    return consul_client_ready(leader->context->consul);
 }
 
 int64_t

@@ -14,7 +14,7 @@
 #define STAND_BACK_TTLS 3
 
 struct routes {
-    struct agent *agent;
+    const struct job_context *context;
     struct component *component;
     struct informer *probe; /* Tells whether HTTPRoutes are served.  NULL if the job is off. */
     struct lease *lease;    /* NULL unless they are. */
@@ -55,13 +55,14 @@ on_consul(void *aux, const void *event UNUSED)
 static const char *
 inability(const struct routes *routes)
 {
-    const struct agent *agent = routes->agent;
-    int64_t grace = routes->leader ? agent->settings->redis.lease_ttl : 1;
-    return agent->settings->dry_run                       ? "sync.dry_run is on"
-           : agent->profiles == PROFILES_UNREAD           ? "the node's profiles are not read yet"
-           : consul_client_outage(agent->consul) >= grace ? "Consul is not answering"
-           : kube_outage(agent->kube) >= grace            ? "Kubernetes is not answering"
-                                                          : routes->failure;
+    const struct job_context *context = routes->context;
+    int64_t grace = routes->leader ? context->settings->redis.lease_ttl : 1;
+    return context->settings->dry_run ? "sync.dry_run is on"
+           : context->settings->profiles.state == PROFILES_UNREAD
+               ? "the node's profiles are not read yet"
+           : consul_client_outage(context->consul) >= grace ? "Consul is not answering"
+           : kube_outage(context->kube) >= grace            ? "Kubernetes is not answering"
+                                                            : routes->failure;
 }
 
 static void PRINTF_LIKE(3, 4)
@@ -89,33 +90,33 @@ report_leader(struct routes *routes)
         set_state(routes, COMPONENT_OK, "holds the lease");
     }
     if (routes_leader_is_synced(leader) && !routes_leader_error(leader)) {
-        metrics_mark_synced(routes->agent->metrics, ROUTES_JOB);
+        metrics_mark_synced(routes->context->metrics, ROUTES_JOB);
     }
 }
 
 static void
 report(struct routes *routes)
 {
-    const struct agent *agent = routes->agent;
+    const struct job_context *context = routes->context;
     if (routes->leader) {
         report_leader(routes);
     } else if (!routes->probe) {
         set_state(routes, COMPONENT_OFF, "%s",
-                  agent->settings->routes.enabled ? "redis.url is not set"
-                                                  : "routes.enabled is false");
+                  context->settings->routes.enabled ? "redis.url is not set"
+                                                    : "routes.enabled is false");
     } else if (informer_missing(routes->probe)) {
         set_state(routes, COMPONENT_IDLE, "the Gateway API's CRDs are missing");
     } else if (informer_error(routes->probe) || routes->failure) {
         set_state(routes, COMPONENT_FAILING, "%s",
                   str_or(informer_error(routes->probe), routes->failure));
-    } else if (!routes->lease || agent->profiles == PROFILES_UNREAD) {
+    } else if (!routes->lease || context->settings->profiles.state == PROFILES_UNREAD) {
         set_state(routes, COMPONENT_STARTING, "waiting for Kubernetes");
     } else if (inability(routes)) {
-        bool starting = !agent->settings->dry_run && !consul_client_ready(agent->consul) &&
-                        !consul_client_error(agent->consul);
+        bool starting = !context->settings->dry_run && !consul_client_ready(context->consul) &&
+                        !consul_client_error(context->consul);
         set_state(routes, starting ? COMPONENT_STARTING : COMPONENT_STANDBY,
                   "not standing for the lease, since %s", inability(routes));
-    } else if (leases_in_emergency(agent->leases)) {
+    } else if (leases_in_emergency(context->leases)) {
         set_state(routes, COMPONENT_STANDBY, "no node can take the lease without Redis");
     } else if (lease_decided(routes->lease) && lease_holder(routes->lease)) {
         set_state(routes, COMPONENT_STANDBY, "%s holds the lease", lease_holder(routes->lease));
@@ -129,7 +130,7 @@ stop_leading(struct routes *routes)
 {
     if (routes->leader) {
         routes_leader_destroy(STEAL(routes->leader));
-        kube_probe_every(routes->agent->kube, ROUTES_JOB, 0);
+        kube_probe_every(routes->context->kube, ROUTES_JOB, 0);
     }
 }
 
@@ -149,8 +150,8 @@ static void
 step(void *aux)
 {
     struct routes *routes = aux;
-    struct agent *agent = routes->agent;
-    int64_t ttl = agent->settings->redis.lease_ttl;
+    const struct job_context *context = routes->context;
+    int64_t ttl = context->settings->redis.lease_ttl;
     check_entry_watches(routes, ttl);
 
     bool served = routes->probe && informer_listed(routes->probe);
@@ -160,15 +161,15 @@ step(void *aux)
     if (!served) {
         lease_drop(STEAL(routes->lease));
     } else if (!routes->lease) {
-        routes->lease = lease_want(agent->leases, ROUTES_JOB, step_soon, routes);
+        routes->lease = lease_want(context->leases, ROUTES_JOB, step_soon, routes);
     }
 
     if (routes->lease) {
         bool able = !inability(routes);
         lease_set_able(routes->lease, able);
         if (able && !routes->leader && lease_held(routes->lease)) {
-            routes->leader = routes_leader_create(agent, routes->lease, step_soon, routes);
-            kube_probe_every(agent->kube, ROUTES_JOB, ttl / 3);
+            routes->leader = routes_leader_create(context, routes->lease, step_soon, routes);
+            kube_probe_every(context->kube, ROUTES_JOB, ttl / 3);
         }
 
         /* Nothing announces that an outage has grown long, or that Kubernetes is back. */
@@ -180,22 +181,22 @@ step(void *aux)
 }
 
 static void *
-create(struct agent *agent)
+create(const struct job_context *context)
 {
     struct routes *routes = xcalloc(1, sizeof *routes);
-    routes->agent = agent;
-    routes->component = health_add(agent->health, ROUTES_JOB);
-    timer_init(&routes->step, agent->loop, step, routes);
-    if (agent->settings->routes.enabled && leases_enabled(agent->leases)) {
+    routes->context = context;
+    routes->component = health_add(context->health, ROUTES_JOB);
+    timer_init(&routes->step, context->loop, step, routes);
+    if (context->settings->routes.enabled && leases_enabled(context->leases)) {
         struct informer_spec spec = {.kind = routes_leader_kind(WATCH_ROUTES),
                                      .name = INFORMER_NO_OBJECT,
                                      .optional = true,
                                      .quiet = true,
                                      .state_changed = step_soon,
                                      .aux = routes};
-        routes->probe = informer_create(agent->kube, &spec);
-        hook_add(&routes->on_consul, consul_client_hooks(agent->consul), on_consul, routes);
-        hook_add(&routes->on_leases, leases_hooks(agent->leases), on_leases, routes);
+        routes->probe = informer_create(context->kube, &spec);
+        hook_add(&routes->on_consul, consul_client_hooks(context->consul), on_consul, routes);
+        hook_add(&routes->on_leases, leases_hooks(context->leases), on_leases, routes);
     }
     report(routes);
     return routes;
@@ -297,7 +298,7 @@ explain(void *job, const char *ns, const char *name, struct calls *calls, explai
     struct route_question *question = xcalloc(1, sizeof *question);
     *question = (struct route_question){.explanation = explanation, .done = done, .aux = aux};
     call_join(&question->call, calls, question_destroy);
-    kube_get(routes->agent->kube, &question->calls, routes_leader_kind(WATCH_ROUTES), ns, name,
+    kube_get(routes->context->kube, &question->calls, routes_leader_kind(WATCH_ROUTES), ns, name,
              on_route, question);
 }
 

@@ -74,12 +74,12 @@ on_state(void *aux)
 }
 
 struct routes_leader *
-routes_leader_create(struct agent *agent, struct lease *lease, void (*changed)(void *aux),
-                     void *aux)
+routes_leader_create(const struct job_context *context, struct lease *lease,
+                     void (*changed)(void *aux), void *aux)
 {
     struct routes_leader *leader = xmalloc(sizeof *leader);
     *leader = (struct routes_leader){
-        .agent = agent, .lease = lease, .changed = changed, .aux = aux, .rng = clock_rng()};
+        .context = context, .lease = lease, .changed = changed, .aux = aux, .rng = clock_rng()};
     leader->lookups = catalog_create_worker(leader);
     leader->parents = entries_create_parent_worker(leader);
     leader->orphans = entries_create_orphan_worker(leader);
@@ -99,7 +99,7 @@ routes_leader_create(struct agent *agent, struct lease *lease, void (*changed)(v
             .aux = &leader->watches[which],
         };
         leader->watches[which].leader = leader;
-        leader->watches[which].informer = informer_create(agent->kube, &spec);
+        leader->watches[which].informer = informer_create(context->kube, &spec);
     }
     return leader;
 }
@@ -123,7 +123,7 @@ routes_leader_destroy(struct routes_leader *leader)
     routes_reconcile_clear(leader);
     entry_cache_destroy(leader->entry_cache);
     dict_clear(&leader->failures, free);
-    problem_set_clear(leader->agent->problem_set, ROUTES_JOB);
+    problem_set_clear(leader->context->problem_set, ROUTES_JOB);
     free(leader);
 }
 
@@ -178,7 +178,7 @@ routes_leader_error(const struct routes_leader *leader)
 struct route_inputs
 routes_leader_inputs(const struct routes_leader *leader)
 {
-    const struct settings *settings = leader->agent->settings;
+    const struct settings *settings = leader->context->settings;
     return (struct route_inputs){
         .classes = informer_objects(leader->watches[WATCH_CLASSES].informer),
         .gateways = informer_objects(leader->watches[WATCH_GATEWAYS].informer),
@@ -188,7 +188,7 @@ routes_leader_inputs(const struct routes_leader *leader)
         .services = informer_objects(leader->watches[WATCH_SERVICES].informer),
         .namespaces = informer_objects(leader->watches[WATCH_NAMESPACES].informer),
         .cluster = entry_cache_cluster(leader->entry_cache),
-        .version = consul_client_version(leader->agent->consul),
+        .version = consul_client_version(leader->context->consul),
         .mirrors_namespaces = settings->sync.namespaces && settings->sync.namespace_mirroring,
         .unmatched_to_parent = settings->routes.unmatched == UNMATCHED_PARENT,
         .entry_cache = leader->entry_cache,
@@ -232,7 +232,7 @@ void
 routes_leader_send(struct routes_leader *leader, struct calls *calls, struct consul_request request,
                    consul_done_fn *done, void *aux)
 {
-    const struct sync_options *sync = &leader->agent->settings->sync;
+    const struct sync_options *sync = &leader->context->settings->sync;
     request.ns = sync->namespaces ? str_or(request.ns, sync->destination_namespace) : NULL;
-    consul_send(leader->agent->consul, calls, &request, done, aux);
+    consul_send(leader->context->consul, calls, &request, done, aux);
 }

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "agent/consul/client.h"
-#include "agent/daemon/agent.h"
+#include "agent/job/job.h"
 #include "agent/kube/informer.h"
 #include "agent/runtime/queue.h"
 #include "agent/runtime/timer.h"
@@ -53,7 +53,7 @@ struct entry_watch {
 };
 
 struct routes_leader {
-    struct agent *agent;
+    const struct job_context *context;
     struct lease *lease;
     void (*changed)(void *aux); /* Its state, as the functions below tell it, may have. */
     void *aux;
@@ -78,7 +78,7 @@ struct routes_leader {
     struct dict failures; /* Why a turn that will be retried has failed, by its key. */
 };
 
-struct routes_leader *routes_leader_create(struct agent *, struct lease *,
+struct routes_leader *routes_leader_create(const struct job_context *, struct lease *,
                                            void (*changed)(void *aux), void *aux);
 void routes_leader_destroy(struct routes_leader *);
 

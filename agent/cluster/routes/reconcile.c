@@ -118,7 +118,7 @@ reconcile_orphan(struct routes_leader *leader, const struct config_entry *entry)
         struct object_ref ref = {.kind = entry_kind_name(entry->kind), .name = entry->name};
         problems_add(&problems, ref, "DeleteRefused", "no route needs it any more, but %s",
                      refusal);
-        problem_set_set(leader->agent->problem_set, ROUTES_JOB, entry->key, &problems);
+        problem_set_set(leader->context->problem_set, ROUTES_JOB, entry->key, &problems);
     }
 }
 
@@ -134,7 +134,7 @@ reconcile_orphans(struct routes_leader *leader)
     }
     DICT_FOR_EACH (offer, &leader->offered_orphans) {
         if (has_lapsed(leader, offer)) {
-            problem_set_set(leader->agent->problem_set, ROUTES_JOB, offer->key, NULL);
+            problem_set_set(leader->context->problem_set, ROUTES_JOB, offer->key, NULL);
             free(dict_remove(&leader->offered_orphans, offer->key));
         }
     }
@@ -155,7 +155,7 @@ reconcile_status(struct routes_leader *leader, const struct status_report *repor
         AUTO_FREE char *key = statuses_key(report->kind, meta->key);
         AUTO_PROBLEMS struct problems problems = {0};
         status_problems(report, &problems);
-        problem_set_set(leader->agent->problem_set, ROUTES_JOB, key, &problems);
+        problem_set_set(leader->context->problem_set, ROUTES_JOB, key, &problems);
         worker_submit(leader->statuses, key);
     }
 }
@@ -213,7 +213,7 @@ static void
 resync(void *aux)
 {
     struct routes_leader *leader = aux;
-    timer_set(&leader->resync, leader->agent->settings->consul.resync);
+    timer_set(&leader->resync, leader->context->settings->consul.resync);
     if (routes_leader_is_informed(leader)) {
         leader->stale = true;
         reconcile(leader);
@@ -225,9 +225,9 @@ resync(void *aux)
 void
 routes_reconcile_init(struct routes_leader *leader)
 {
-    timer_init(&leader->reconcile, leader->agent->loop, reconcile, leader);
-    timer_init(&leader->resync, leader->agent->loop, resync, leader);
-    timer_set(&leader->resync, leader->agent->settings->consul.resync);
+    timer_init(&leader->reconcile, leader->context->loop, reconcile, leader);
+    timer_init(&leader->resync, leader->context->loop, resync, leader);
+    timer_set(&leader->resync, leader->context->settings->consul.resync);
 }
 
 void

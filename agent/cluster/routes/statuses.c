@@ -42,7 +42,7 @@ file_refusal(struct routes_leader *leader, const char *key, struct object_ref re
     if (refusal) {
         problems_add(&problems, ref, "StatusRefused", "cannot write its status: %s", refusal);
     }
-    problem_set_set(leader->agent->problem_set, ROUTES_JOB, problem_key, &problems);
+    problem_set_set(leader->context->problem_set, ROUTES_JOB, problem_key, &problems);
 }
 
 static void
@@ -92,7 +92,7 @@ patch(struct work_item *item, enum status_kind kind, const struct meta *meta, js
         .body = body,
         .content_type = KUBE_MERGE_PATCH,
     };
-    kube_send(leader->agent->kube, &item->calls, &request, on_patched, item);
+    kube_send(leader->context->kube, &item->calls, &request, on_patched, item);
 }
 
 static void
@@ -132,7 +132,7 @@ statuses_create_worker(struct routes_leader *leader)
                                .run = run_status,
                                .allowed = routes_leader_may_write,
                                .aux = leader};
-    return worker_create(leader->agent->queue, &spec);
+    return worker_create(leader->context->queue, &spec);
 }
 
 void
@@ -141,6 +141,6 @@ statuses_withdraw(struct routes_leader *leader, enum status_kind kind, const cha
     AUTO_FREE char *key = statuses_key(kind, object_key);
     worker_cancel(leader->statuses, key);
     free(dict_remove(&leader->failures, key));
-    problem_set_set(leader->agent->problem_set, ROUTES_JOB, key, NULL);
+    problem_set_set(leader->context->problem_set, ROUTES_JOB, key, NULL);
     file_refusal(leader, key, (struct object_ref){0}, NULL);
 }

@@ -15,7 +15,7 @@
 #define CONFIGURATION_KEY "/"
 
 struct profile_applier {
-    struct agent *agent;
+    const struct job_context *context;
     void (*changed)(void *aux);
     void *aux;
 
@@ -58,7 +58,7 @@ static void
 on_local(void *aux, const void *event UNUSED)
 {
     const struct profile_applier *applier = aux;
-    if (applier->agent->profiles == PROFILES_UNREAD) {
+    if (applier->context->settings->profiles.state == PROFILES_UNREAD) {
         look_again(aux);
     }
 }
@@ -67,14 +67,14 @@ static bool
 is_ours(void *aux, json_object *summary)
 {
     const struct profile_applier *applier = aux;
-    return js_is(summary, "spec.nodeName", applier->agent->settings->node_name);
+    return js_is(summary, "spec.nodeName", applier->context->settings->node_name);
 }
 
 /* Before Kubernetes 1.31, a custom resource cannot be selected by a field of its spec. */
 static bool
 must_filter_locally(const struct profile_applier *applier)
 {
-    return informer_error_status(applier->summaries) == 400 && !applier->filters_locally;
+    return informer_outcome(applier->summaries) == OUTCOME_REFUSED && !applier->filters_locally;
 }
 
 static void
@@ -82,7 +82,7 @@ watch_summaries(struct profile_applier *applier)
 {
     AUTO_TEXT struct text selector = {0};
     if (!applier->filters_locally) {
-        informer_put_field(&selector, "spec.nodeName", applier->agent->settings->node_name);
+        informer_put_field(&selector, "spec.nodeName", applier->context->settings->node_name);
     }
     struct informer_spec spec = {
         .kind = &profile_kinds[KIND_SUMMARY],
@@ -95,7 +95,7 @@ watch_summaries(struct profile_applier *applier)
         .aux = applier,
     };
     informer_destroy(applier->summaries);
-    applier->summaries = informer_create(applier->agent->kube, &spec);
+    applier->summaries = informer_create(applier->context->kube, &spec);
 }
 
 static void
@@ -103,23 +103,30 @@ watch_configuration(struct profile_applier *applier)
 {
     struct informer_spec spec = {
         .kind = &profile_kinds[KIND_CONFIGURATION],
-        .name = applier->agent->settings->node_name,
+        .name = applier->context->settings->node_name,
         .optional = true,
         .quiet = true,
         .changed = on_configuration,
         .state_changed = look_again,
         .aux = applier,
     };
-    applier->configuration = informer_create(applier->agent->kube, &spec);
+    applier->configuration = informer_create(applier->context->kube, &spec);
 }
 
 /* Writing. */
 
 static bool
+is_followed(const struct informer *informer)
+{
+    return informer && informer_listed(informer) &&
+           informer_freshness(informer) == FRESHNESS_CURRENT;
+}
+
+static bool
 request_for(const struct profile_applier *applier, const char *key, struct profile_request *request)
 {
-    const char *node = applier->agent->settings->node_name;
-    if (!informer_listed(applier->summaries)) {
+    const char *node = applier->context->settings->node_name;
+    if (!is_followed(applier->summaries)) {
         return false;
     }
     if (!str_eq(key, CONFIGURATION_KEY)) {
@@ -127,7 +134,7 @@ request_for(const struct profile_applier *applier, const char *key, struct profi
         return node_plan_status_request(&applier->plan, summary, request);
     }
     json_object *configuration = (json_object *) informer_get(applier->configuration, NULL, node);
-    return informer_listed(applier->configuration) &&
+    return is_followed(applier->configuration) &&
            node_plan_configuration_request(&applier->plan, node, configuration, request);
 }
 
@@ -180,23 +187,23 @@ preview(void *aux, const struct profile_value *values, size_t count)
 static bool
 apply(struct profile_applier *applier)
 {
-    struct agent *agent = applier->agent;
+    const struct job_context *context = applier->context;
     struct node_plan_spec spec = {
-        .node = agent->settings->node_name,
+        .node = context->settings->node_name,
         .summaries = informer_objects(applier->summaries),
         .check = config_check_live,
         .preview = preview,
-        .aux = agent->config,
+        .aux = context->config,
     };
     node_plan_clear(&applier->plan);
     node_plan_make(&applier->plan, &spec);
-    problem_set_set(agent->problem_set, "profiles", "summaries", &applier->plan.problems);
+    problem_set_set(context->problem_set, "profiles", "summaries", &applier->plan.problems);
 
     DICT_FOR_EACH (entry, &applier->plan.statuses) {
         submit_if_needed(applier, entry->key);
     }
     submit_if_needed(applier, CONFIGURATION_KEY);
-    return config_set_profiles(agent->config, applier->plan.values, applier->plan.n_values);
+    return config_set_profiles(context->config, applier->plan.values, applier->plan.n_values);
 }
 
 static void
@@ -215,8 +222,8 @@ static void
 take_first_failure(struct profile_applier *applier)
 {
     if (applier->asked_after_pods) {
-        applier->agent->profiles = PROFILES_UNREADABLE;
-    } else if (local_has_listed(applier->agent->local, &kube_pods)) {
+        config_set_profiles_state(applier->context->config, PROFILES_UNREADABLE);
+    } else if (local_has_listed(applier->context->local, &kube_pods)) {
         applier->asked_after_pods = true;
         watch_summaries(applier);
     }
@@ -226,7 +233,7 @@ static void
 refresh(void *aux)
 {
     struct profile_applier *applier = aux;
-    struct agent *agent = applier->agent;
+    const struct job_context *context = applier->context;
 
     if (must_filter_locally(applier)) {
         log_info("the API server cannot select NodeSummaries by node, so they are filtered here");
@@ -237,16 +244,16 @@ refresh(void *aux)
         watch_configuration(applier);
     }
 
-    enum profiles_state before = agent->profiles;
+    enum profiles_state before = context->settings->profiles.state;
     bool changed = false;
-    if (informer_listed(applier->summaries) || informer_missing(applier->summaries)) {
+    if (informer_freshness(applier->summaries) != FRESHNESS_UNKNOWN) {
         changed = apply(applier);
-        agent->profiles = PROFILES_KNOWN;
+        config_set_profiles_state(context->config, PROFILES_KNOWN);
     } else if (before == PROFILES_UNREAD && informer_error(applier->summaries)) {
         take_first_failure(applier);
     }
-    if (changed || agent->profiles != before) {
-        agent_reconfigure(agent);
+    if (changed || context->settings->profiles.state != before) {
+        hooks_run(config_hooks(context->config), NULL);
     }
     if (changed) {
         log_profiles(applier);
@@ -255,10 +262,10 @@ refresh(void *aux)
 }
 
 struct profile_applier *
-profile_applier_create(struct agent *agent, void (*changed)(void *aux), void *aux)
+profile_applier_create(const struct job_context *context, void (*changed)(void *aux), void *aux)
 {
     struct profile_applier *applier = xmalloc(sizeof *applier);
-    *applier = (struct profile_applier){.agent = agent, .changed = changed, .aux = aux};
+    *applier = (struct profile_applier){.context = context, .changed = changed, .aux = aux};
     struct profile_writer_spec writer = {
         .concurrency = 2,
         .begin = begin_write,
@@ -266,11 +273,11 @@ profile_applier_create(struct agent *agent, void (*changed)(void *aux), void *au
         .error_changed = announce,
         .aux = applier,
     };
-    applier->writer = profile_writer_create(agent, &writer);
-    timer_init(&applier->timer, agent->loop, refresh, applier);
-    hook_add(&applier->local_hook, local_hooks(agent->local), on_local, applier);
+    applier->writer = profile_writer_create(context->kube, context->queue, &writer);
+    timer_init(&applier->timer, context->loop, refresh, applier);
+    hook_add(&applier->local_hook, local_hooks(context->local), on_local, applier);
     watch_summaries(applier);
-    agent->profiles = PROFILES_UNREAD;
+    config_set_profiles_state(context->config, PROFILES_UNREAD);
     return applier;
 }
 
@@ -316,18 +323,23 @@ profile_applier_synced(const struct profile_applier *applier)
            !timer_is_set(&applier->timer);
 }
 
-char *
-profile_applier_error(const struct profile_applier *applier)
+struct cache_state
+profile_applier_caches(const struct profile_applier *applier)
 {
-    const char *error = informer_error(applier->summaries);
-    if (error && applier->agent->profiles == PROFILES_UNREADABLE) {
-        return xasprintf("%s; no registration is rewritten until this node's NodeSummaries can be "
-                         "read, or profiles.enabled is false",
-                         error);
+    struct cache_state state = CACHE_STATE_CURRENT;
+    if (!must_filter_locally(applier)) {
+        informer_add_state(applier->summaries, &state);
     }
-    error = must_filter_locally(applier) ? NULL : profile_watch_error(applier->summaries);
-    error = error ? error : profile_watch_error(applier->configuration);
-    return xstrdup_or_null(error ? error : profile_writer_error(applier->writer));
+    if (applier->configuration) {
+        informer_add_state(applier->configuration, &state);
+    }
+    return state;
+}
+
+const char *
+profile_applier_write_error(const struct profile_applier *applier)
+{
+    return profile_writer_error(applier->writer, OUTCOME_OK);
 }
 
 json_object *

@@ -1,12 +1,13 @@
 /* What every agent does: watches its own summaries, applies them live, answers them, and keeps its
- * NodeConfiguration.  It needs no lease.  It owns agent->profiles. */
+ * NodeConfiguration.  It needs no lease.  It owns the settings' profiles.state. */
 #pragma once
 
-#include "agent/daemon/agent.h"
+#include "agent/job/job.h"
+#include "agent/kube/informer.h"
 
 /* 'changed' is called when an answer below may have changed. */
-struct profile_applier *profile_applier_create(struct agent *, void (*changed)(void *aux),
-                                               void *aux);
+struct profile_applier *profile_applier_create(const struct job_context *,
+                                               void (*changed)(void *aux), void *aux);
 void profile_applier_destroy(struct profile_applier *);
 
 /* Another layer of the settings has changed, and with it perhaps a report or a source. */
@@ -19,8 +20,10 @@ bool profile_applier_missing(const struct profile_applier *);
 
 bool profile_applier_synced(const struct profile_applier *);
 
-/* What is failing, or NULL.  The caller frees it. */
-char *profile_applier_error(const struct profile_applier *);
+struct cache_state profile_applier_caches(const struct profile_applier *);
+
+/* Why a write keeps failing, or NULL. */
+const char *profile_applier_write_error(const struct profile_applier *);
 
 /* This node's summaries:
  * [{"profile", "summary", "mode", "tier", "applied", "reason", "message", "settings", "report"}] */

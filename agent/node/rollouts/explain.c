@@ -158,7 +158,7 @@ explain_mode(struct inquiry *inquiry, const struct rollout *rollout)
     json_object *out = inquiry->explanation;
     struct rollout_options options = rollouts_options_in_force(inquiry->job);
     struct index_entry entry =
-        index_lookup(rollout, local_cache(inquiry->job->agent->local), &options);
+        index_lookup(rollout, local_cache(inquiry->job->context->local), &options);
     if (entry.ignored) {
         explanation_step(out, "index", false, "%s", entry.ignored);
         explanation_conclude(out, false, "It is ignored, because %s.", entry.ignored);
@@ -205,7 +205,7 @@ on_rollout(void *aux, const struct kube_reply *reply)
     struct rollout *rollout = rollout_parse(reply->body);
     if (explain_mode(inquiry, rollout)) {
         explain_role(inquiry, rollout);
-        rollout_fetch_start(&inquiry->fetch, inquiry->job->agent->kube, rollout, on_fetched,
+        rollout_fetch_start(&inquiry->fetch, inquiry->job->context->kube, rollout, on_fetched,
                             inquiry);
     } else {
         answer(inquiry);
@@ -225,6 +225,6 @@ rollouts_explain(void *job, const char *ns, const char *name, struct calls *call
         .aux = aux,
     };
     call_join(&inquiry->call, calls, inquiry_destroy);
-    kube_get(inquiry->job->agent->kube, &inquiry->calls, &kube_rollouts, ns, name, on_rollout,
+    kube_get(inquiry->job->context->kube, &inquiry->calls, &kube_rollouts, ns, name, on_rollout,
              inquiry);
 }

@@ -32,8 +32,8 @@ rollouts_options(const struct settings *settings)
 struct rollout_options
 rollouts_options_in_force(const struct rollouts *job)
 {
-    struct rollout_options options = rollouts_options(job->agent->settings);
-    if (job->agent->settings->dry_run) {
+    struct rollout_options options = rollouts_options(job->context->settings);
+    if (job->context->settings->dry_run) {
         options.mode = MIN(options.mode, MODE_OBSERVE);
     }
     return options;
@@ -44,14 +44,14 @@ rollouts_are_on(const struct rollouts *job)
 {
     /* Observing takes no lease, so it works without Redis. */
     enum routing_mode mode = rollouts_options_in_force(job).mode;
-    return mode == MODE_OBSERVE || (mode != MODE_OFF && leases_enabled(job->agent->leases));
+    return mode == MODE_OBSERVE || (mode != MODE_OFF && leases_enabled(job->context->leases));
 }
 
 bool
 rollouts_may_lead(const struct rollouts *job)
 {
     /* A profile that we have not read may say "observe". */
-    return !job->cut_off && job->agent->profiles == PROFILES_KNOWN;
+    return !job->cut_off && job->context->settings->profiles.state == PROFILES_KNOWN;
 }
 
 static void
@@ -72,10 +72,10 @@ notice_pod(struct rollouts *job, const struct pod *pod)
     if (!name) {
         return;
     }
-    const struct sync_options *sync = &job->agent->settings->sync;
+    const struct sync_options *sync = &job->context->settings->sync;
     AUTO_FREE char *key = object_key(pod->meta.ns, name);
     struct tracker *tracker = dict_get(&job->trackers, key);
-    if (!tracker && rollouts_are_on(job) && local_listed(job->agent->local) &&
+    if (!tracker && rollouts_are_on(job) && local_listed(job->context->local) &&
         namespace_scope(pod->meta.ns, &sync->allow_namespaces, &sync->deny_namespaces) ==
             SCOPE_IN) {
         tracker = tracker_create(job, pod->meta.ns, name);
@@ -89,7 +89,7 @@ static void
 notice_all(void *aux)
 {
     struct rollouts *job = aux;
-    DICT_FOR_EACH (entry, node_cache_pods(local_cache(job->agent->local))) {
+    DICT_FOR_EACH (entry, node_cache_pods(local_cache(job->context->local))) {
         notice_pod(job, entry->value);
     }
     wake_all(job, NULL);
@@ -147,8 +147,9 @@ report_health(const struct rollouts *job, const struct tally *tally)
     struct component *component = job->component;
     if (!rollouts_are_on(job)) {
         component_set(component, COMPONENT_OFF, "%s",
-                      job->agent->settings->rollouts.mode == ROLLOUTS_OFF ? "rollouts.mode is off"
-                                                                          : "redis.url is not set");
+                      job->context->settings->rollouts.mode == ROLLOUTS_OFF
+                          ? "rollouts.mode is off"
+                          : "redis.url is not set");
     } else if (tally->missing_argo || tally->missing_istio) {
         component_set(component, COMPONENT_IDLE, "the CRDs of %s are missing",
                       tally->missing_argo ? "Argo Rollouts" : "Istio");
@@ -168,7 +169,7 @@ report_health(const struct rollouts *job, const struct tally *tally)
 static int64_t
 outage_interval(const struct rollouts *job)
 {
-    return MAX(job->agent->settings->redis.lease_ttl / 3, 50);
+    return MAX(job->context->settings->redis.lease_ttl / 3, 50);
 }
 
 static void
@@ -177,12 +178,12 @@ take_stock(void *aux)
     struct rollouts *job = aux;
     struct tally tally = tally_up(job);
     report_health(job, &tally);
-    if (tally.settled && rollouts_are_on(job) && local_listed(job->agent->local)) {
-        metrics_mark_synced(job->agent->metrics, ROLLOUTS_JOB);
+    if (tally.settled && rollouts_are_on(job) && local_listed(job->context->local)) {
+        metrics_mark_synced(job->context->metrics, ROLLOUTS_JOB);
     }
 
     bool probing = tally.leading || job->cut_off;
-    kube_probe_every(job->agent->kube, ROLLOUTS_JOB, probing ? outage_interval(job) : 0);
+    kube_probe_every(job->context->kube, ROLLOUTS_JOB, probing ? outage_interval(job) : 0);
     if (tally.candidates || job->cut_off) {
         timer_within(&job->outage_timer, outage_interval(job));
     }
@@ -193,8 +194,8 @@ static void
 check_outage(void *aux)
 {
     struct rollouts *job = aux;
-    int64_t outage = kube_outage(job->agent->kube);
-    bool cut_off = outage >= (job->cut_off ? 1 : job->agent->settings->redis.lease_ttl);
+    int64_t outage = kube_outage(job->context->kube);
+    bool cut_off = outage >= (job->cut_off ? 1 : job->context->settings->redis.lease_ttl);
     if (cut_off != job->cut_off) {
         job->cut_off = cut_off;
         wake_all(job, NULL);
@@ -217,23 +218,23 @@ is_allowed(void *aux, const char *key)
 }
 
 static void *
-create(struct agent *agent)
+create(const struct job_context *context)
 {
     struct rollouts *job = xcalloc(1, sizeof *job);
-    job->agent = agent;
-    job->component = health_add(agent->health, ROLLOUTS_JOB);
+    job->context = context;
+    job->component = health_add(context->health, ROLLOUTS_JOB);
     job->rng = clock_rng();
-    job->worker = worker_create(agent->queue, &(struct worker_spec){
-                                                  .job = ROLLOUTS_JOB,
-                                                  .concurrency = CONCURRENCY,
-                                                  .run = rollouts_reconcile,
-                                                  .allowed = is_allowed,
-                                                  .aux = job,
-                                              });
-    timer_init(&job->health_timer, agent->loop, take_stock, job);
-    timer_init(&job->outage_timer, agent->loop, check_outage, job);
-    hook_add(&job->on_local, local_hooks(agent->local), on_local, job);
-    hook_add(&job->on_leases, leases_hooks(agent->leases), on_leases, job);
+    job->worker = worker_create(context->queue, &(struct worker_spec){
+                                                    .job = ROLLOUTS_JOB,
+                                                    .concurrency = CONCURRENCY,
+                                                    .run = rollouts_reconcile,
+                                                    .allowed = is_allowed,
+                                                    .aux = job,
+                                                });
+    timer_init(&job->health_timer, context->loop, take_stock, job);
+    timer_init(&job->outage_timer, context->loop, check_outage, job);
+    hook_add(&job->on_local, local_hooks(context->local), on_local, job);
+    hook_add(&job->on_leases, leases_hooks(context->leases), on_leases, job);
     notice_all(job);
     return job;
 }
@@ -250,7 +251,7 @@ destroy(void *aux)
     hook_remove(&job->on_leases);
     timer_stop(&job->health_timer);
     timer_stop(&job->outage_timer);
-    kube_probe_every(job->agent->kube, ROLLOUTS_JOB, 0);
+    kube_probe_every(job->context->kube, ROLLOUTS_JOB, 0);
     free(job);
 }
 
@@ -263,7 +264,7 @@ is_synced(const void *aux)
             return false;
         }
     }
-    return !rollouts_are_on(job) || local_listed(job->agent->local);
+    return !rollouts_are_on(job) || local_listed(job->context->local);
 }
 
 static json_object *

@@ -1,7 +1,7 @@
 /* The rollouts job: Istio routing for the Argo Rollouts that have a pod on this node. */
 #pragma once
 
-#include "agent/daemon/agent.h"
+#include "agent/job/job.h"
 #include "k8s/argo/index.h"
 
 extern const struct job_class rollouts_job;

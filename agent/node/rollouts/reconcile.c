@@ -123,7 +123,7 @@ announce(const struct rollout_reconcile *reconcile)
     const char *how = role == ROLE_EMERGENCY ? " (without a lease)" : "";
     log_info("Rollout %s: wrote %s%s: %s", reconcile->tracker->key, write->target->key, how,
              changes);
-    events_normal(reconcile->tracker->job->agent->events, rollout_ref(reconcile->rollout),
+    events_normal(reconcile->tracker->job->context->events, rollout_ref(reconcile->rollout),
                   role == ROLE_CLEANER ? "RoutingCleanedUp" : "RoutingUpdated", "%s%s: %s",
                   write->target->key, how, changes);
 }
@@ -320,7 +320,7 @@ rollouts_reconcile(struct work_item *item)
     *reconcile = (struct rollout_reconcile){
         .item = item,
         .tracker = tracker,
-        .kube = job->agent->kube,
+        .kube = job->context->kube,
         .n_events = tracker->n_events,
     };
     item->data = reconcile;

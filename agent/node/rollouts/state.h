@@ -21,7 +21,7 @@
 #define ROLLOUTS_JOB "rollouts"
 
 struct rollouts {
-    struct agent *agent;
+    const struct job_context *context;
     struct component *component;
     struct worker *worker;
     struct dict trackers; /* By the Rollout's key. */

@@ -44,7 +44,7 @@ file(struct tracker *tracker, const struct problems *problems)
     if (problems && problems->count) {
         say(&tracker->status, problems->items[0].reason, problems->items[0].message);
     }
-    problem_set_set(tracker->job->agent->problem_set, ROLLOUTS_JOB, tracker->key, problems);
+    problem_set_set(tracker->job->context->problem_set, ROLLOUTS_JOB, tracker->key, problems);
     rollouts_note_change(tracker->job);
 }
 
@@ -195,7 +195,7 @@ json_object *
 rollout_status_to_json(const struct tracker *tracker)
 {
     const struct rollout *rollout = tracker->rollout;
-    const struct node_cache *cache = local_cache(tracker->job->agent->local);
+    const struct node_cache *cache = local_cache(tracker->job->context->local);
     struct rollout_options options = rollouts_options_in_force(tracker->job);
     if (!rollout) {
         return NULL;

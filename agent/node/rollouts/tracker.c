@@ -60,7 +60,7 @@ static enum routing_mode
 due_mode(const struct tracker *tracker)
 {
     struct rollout_options options = rollouts_options_in_force(tracker->job);
-    const struct node_cache *cache = local_cache(tracker->job->agent->local);
+    const struct node_cache *cache = local_cache(tracker->job->context->local);
     if (!tracker->rollout) {
         return MODE_NONE;
     }
@@ -85,7 +85,7 @@ tracker_due_role(const struct tracker *tracker)
     if (leads) {
         return ROLE_LEADER;
     }
-    bool leaderless = leases_in_emergency(job->agent->leases) || lease_is_stuck(tracker->lease);
+    bool leaderless = leases_in_emergency(job->context->leases) || lease_is_stuck(tracker->lease);
     return leaderless && rollouts_may_lead(job) ? ROLE_EMERGENCY : ROLE_STANDBY;
 }
 
@@ -113,7 +113,7 @@ tracker_plan(struct tracker *tracker, struct routing *routing)
 static int64_t
 emergency_interval(struct tracker *tracker, const struct routing *routing)
 {
-    int64_t ttl = tracker->job->agent->settings->redis.lease_ttl;
+    int64_t ttl = tracker->job->context->settings->redis.lease_ttl;
     bool quiet = routing->decision.rule == RULE_NONE ||
                  (routing->decision.rule == RULE_PROMOTED && tracker->status.settled);
     int64_t most = quiet ? QUIET_TTLS * ttl : ttl;
@@ -128,7 +128,7 @@ tracker_judge(struct tracker *tracker, const struct rollout *rollout, const stru
         .rollout = rollout,
         .routing = routing,
         .mode = rollout_mode(rollout, rollouts_options_in_force(job).mode),
-        .delay = job->agent->settings->rollouts.guard_delay,
+        .delay = job->context->settings->rollouts.guard_delay,
         .now = clock_now(),
     };
     struct verdict verdict = {VERDICT_REST, NEVER};
@@ -174,7 +174,7 @@ take_role(struct tracker *tracker, enum role role)
     rollout_watches_destroy(STEAL(tracker->watches));
     tracker->role = role;
     if (role == ROLE_LEADER || role == ROLE_OBSERVER) {
-        tracker->watches = rollout_watches_create(tracker->job->agent->kube, wake, tracker);
+        tracker->watches = rollout_watches_create(tracker->job->context->kube, wake, tracker);
         rollout_watches_follow(tracker->watches, tracker->rollout);
     }
 }
@@ -188,7 +188,7 @@ stand_for_lease(struct tracker *tracker)
     }
     if (!tracker->lease) {
         AUTO_FREE char *name = xasprintf("rollout/%s", tracker->key);
-        tracker->lease = lease_want(tracker->job->agent->leases, name, wake, tracker);
+        tracker->lease = lease_want(tracker->job->context->leases, name, wake, tracker);
     }
     lease_set_able(tracker->lease, rollouts_may_lead(tracker->job));
 }
@@ -214,7 +214,7 @@ act(struct tracker *tracker)
     if (tracker->role == ROLE_LEADER || tracker->role == ROLE_OBSERVER) {
         act_as_watcher(tracker);
     } else if (tracker->role == ROLE_EMERGENCY) {
-        int64_t ttl = job->agent->settings->redis.lease_ttl;
+        int64_t ttl = job->context->settings->redis.lease_ttl;
         timer_within(&tracker->alarm, rng_between(&job->rng, 0, ttl / 2));
     } else if (tracker->role == ROLE_CLEANER) {
         worker_submit(job->worker, tracker->key);
@@ -237,7 +237,7 @@ static void
 review(void *aux)
 {
     struct tracker *tracker = aux;
-    const struct node_cache *cache = local_cache(tracker->job->agent->local);
+    const struct node_cache *cache = local_cache(tracker->job->context->local);
     rollouts_note_change(tracker->job);
     tracker->has_pod = index_pod(cache, tracker->ns, tracker->name, NULL) != NULL;
     tracker->mode = due_mode(tracker);
@@ -281,19 +281,19 @@ tracker_create(struct rollouts *job, const char *ns, const char *name)
     tracker->key = object_key(ns, name);
     tracker->ns = xstrdup(ns);
     tracker->name = xstrdup(name);
-    timer_init(&tracker->review_timer, job->agent->loop, review, tracker);
-    timer_init(&tracker->alarm, job->agent->loop, on_alarm, tracker);
+    timer_init(&tracker->review_timer, job->context->loop, review, tracker);
+    timer_init(&tracker->alarm, job->context->loop, on_alarm, tracker);
     rollout_status_from_rollout(tracker);
-    tracker->watch = informer_create(job->agent->kube, &(struct informer_spec){
-                                                           .kind = &kube_rollouts,
-                                                           .ns = ns,
-                                                           .name = name,
-                                                           .view = &rollout_view,
-                                                           .optional = true,
-                                                           .changed = on_rollout,
-                                                           .state_changed = wake,
-                                                           .aux = tracker,
-                                                       });
+    tracker->watch = informer_create(job->context->kube, &(struct informer_spec){
+                                                             .kind = &kube_rollouts,
+                                                             .ns = ns,
+                                                             .name = name,
+                                                             .view = &rollout_view,
+                                                             .optional = true,
+                                                             .changed = on_rollout,
+                                                             .state_changed = wake,
+                                                             .aux = tracker,
+                                                         });
     dict_put(&job->trackers, tracker->key, tracker);
     return tracker;
 }
@@ -305,7 +305,7 @@ tracker_destroy(struct tracker *tracker)
     timer_stop(&tracker->review_timer);
     lease_drop(tracker->lease);
     informer_destroy(tracker->watch);
-    problem_set_set(tracker->job->agent->problem_set, ROLLOUTS_JOB, tracker->key, NULL);
+    problem_set_set(tracker->job->context->problem_set, ROLLOUTS_JOB, tracker->key, NULL);
     dict_remove(&tracker->job->trackers, tracker->key);
 
     rollout_status_clear(&tracker->status);

@@ -25,7 +25,7 @@ touch(struct services *services, const char *key, bool urgent)
 static const struct dict *
 pods_in(const struct services *services, const char *ns)
 {
-    return node_cache_pods_in(local_cache(services->agent->local), ns);
+    return node_cache_pods_in(local_cache(services->context->local), ns);
 }
 
 static void
@@ -64,7 +64,7 @@ static void
 take_service(struct services *services, const struct service *old, const struct service *now)
 {
     const char *ns = now ? now->meta.ns : old->meta.ns;
-    if (!local_services_listed(services->agent->local, ns)) {
+    if (!local_services_listed(services->context->local, ns)) {
         return; /* The end of the list touches the whole namespace, once. */
     }
     DICT_FOR_EACH (entry, pods_in(services, ns)) {

@@ -41,7 +41,7 @@ confirm_is_done(const struct pod_state *state, const struct instance *instance)
 static void
 file_obstacle(const struct confirmation *confirmation, const struct problems *problems)
 {
-    struct problem_set *problem_set = confirmation->services->agent->problem_set;
+    struct problem_set *problem_set = confirmation->services->context->problem_set;
     struct pod_state *state = services_pod(confirmation->services, confirmation->item->key);
     problems_clear(&state->unconfirmed);
     problems_extend(&state->unconfirmed, problems);
@@ -86,7 +86,7 @@ static bool
 is_as_cached(const struct confirmation *confirmation, const struct kube_kind *kind,
              const char *name, json_object *live)
 {
-    const struct local_watches *local = confirmation->services->agent->local;
+    const struct local_watches *local = confirmation->services->context->local;
     return str_eq(local_version(local, kind, confirmation->ns, name),
                   js_string(live, "metadata.resourceVersion"));
 }
@@ -124,7 +124,7 @@ read_slices(struct confirmation *confirmation, const char *page)
         text_put_url(&query, page);
     }
     kube_send(
-        confirmation->services->agent->kube, &confirmation->item->calls,
+        confirmation->services->context->kube, &confirmation->item->calls,
         &(struct kube_request){.kind = &kube_slices, .ns = confirmation->ns, .query = query.data},
         on_slices, confirmation);
 }
@@ -150,12 +150,12 @@ on_service(void *aux, const struct kube_reply *reply)
 static void
 refuse_other_node(struct confirmation *confirmation, json_object *pod)
 {
-    struct agent *agent = confirmation->services->agent;
+    const struct job_context *context = confirmation->services->context;
     AUTO_PROBLEMS struct problems problems = {0};
     problems_add(&problems, object_ref_from_json(pod), "PodOnAnotherNode",
                  "this Consul agent has its instances, but it runs on node %s, not %s; they are "
                  "left alone; check node.name and consul.address",
-                 str_or(js_string(pod, "spec.nodeName"), "(none)"), agent->settings->node_name);
+                 str_or(js_string(pod, "spec.nodeName"), "(none)"), context->settings->node_name);
     file_obstacle(confirmation, &problems);
     work_finish(confirmation->item, WORK_REFUSED);
 }
@@ -171,10 +171,10 @@ static void
 on_pod(void *aux, const struct kube_reply *reply)
 {
     struct confirmation *confirmation = aux;
-    const struct agent *agent = confirmation->services->agent;
+    const struct job_context *context = confirmation->services->context;
     json_object *pod = reply->body;
     bool is_pod = js_is(pod, "metadata.name", confirmation->pod);
-    bool elsewhere = is_pod && !js_is(pod, "spec.nodeName", agent->settings->node_name);
+    bool elsewhere = is_pod && !js_is(pod, "spec.nodeName", context->settings->node_name);
     bool is_that_pod = confirmation->uid || js_is(pod, "status.podIP", confirmation->address);
 
     if (reply->absent || (is_pod && has_ended(confirmation, pod)) || (elsewhere && !is_that_pod)) {
@@ -184,7 +184,7 @@ on_pod(void *aux, const struct kube_reply *reply)
     } else if (!is_pod || !is_as_cached(confirmation, &kube_pods, confirmation->pod, pod)) {
         disagree(confirmation, reply);
     } else if (confirmation->service) {
-        kube_get(agent->kube, &confirmation->item->calls, &kube_services, confirmation->ns,
+        kube_get(context->kube, &confirmation->item->calls, &kube_services, confirmation->ns,
                  confirmation->service, on_service, confirmation);
     } else {
         agree(confirmation);
@@ -225,6 +225,6 @@ confirm_start(struct work_item *item, const struct instance *instance)
 
     /* A slow API server must not keep health changes from Consul. */
     work_step_aside(item);
-    kube_get(services->agent->kube, &item->calls, &kube_pods, confirmation->ns, confirmation->pod,
+    kube_get(services->context->kube, &item->calls, &kube_pods, confirmation->ns, confirmation->pod,
              on_pod, confirmation);
 }

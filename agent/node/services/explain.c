@@ -52,25 +52,26 @@ static void
 answer(struct pod_question *question, struct diagnosis_input input)
 {
     const struct services *services = question->services;
-    const struct agent *agent = services->agent;
-    struct sync_options options = agent->settings->sync;
-    options.version = consul_client_version(agent->consul);
+    const struct job_context *context = services->context;
+    struct sync_options options = context->settings->sync;
+    options.version = consul_client_version(context->consul);
     AUTO_JSON json_object *instances = instances_of(question);
 
-    input.cache = local_cache(agent->local);
+    input.cache = local_cache(context->local);
     input.options = &options;
-    input.node = agent->settings->node_name;
+    input.node = context->settings->node_name;
     input.ns = question->ns;
     input.name = question->name;
-    input.services_listed = local_services_listed(agent->local, question->ns);
-    input.out_of_touch = kube_outage(agent->kube) > 0;
-    input.unreadable = local_unreadable(agent->local, &kube_pods, question->ns, question->name);
-    input.service_unreadable = local_unreadable(agent->local, &kube_services, question->ns, NULL) ||
-                               local_unreadable(agent->local, &kube_slices, question->ns, NULL);
-    input.problems = problem_set_get(agent->problem_set, SERVICES_JOB, question->key);
+    input.services_listed = local_services_listed(context->local, question->ns);
+    input.out_of_touch = kube_outage(context->kube) > 0;
+    input.unreadable = local_unreadable(context->local, &kube_pods, question->ns, question->name);
+    input.service_unreadable =
+        local_unreadable(context->local, &kube_services, question->ns, NULL) ||
+        local_unreadable(context->local, &kube_slices, question->ns, NULL);
+    input.problems = problem_set_get(context->problem_set, SERVICES_JOB, question->key);
     input.instances = instances;
-    input.consul_error = str_or(input.consul_error,
-                                str_or(consul_client_error(agent->consul), services->resync.error));
+    input.consul_error = str_or(
+        input.consul_error, str_or(consul_client_error(context->consul), services->resync.error));
     input.yield_reason = services_yielding(services) ? yield_reason(services->yield) : NULL;
 
     call_leave(&question->call);
@@ -108,17 +109,17 @@ explain_pod(void *job, const char *ns, const char *name, struct calls *calls, ex
                                       .aux = aux};
     call_join(&question->call, calls, question_destroy);
 
-    const struct agent *agent = question->services->agent;
+    const struct job_context *context = question->services->context;
     AUTO_JSON json_object *instances = instances_of(question);
-    if (!node_cache_pod(local_cache(agent->local), question->key)) {
+    if (!node_cache_pod(local_cache(context->local), question->key)) {
         struct kube_request request = {
             .kind = &kube_pods, .ns = ns, .name = name, .timeout = READ_TIME};
-        kube_send(agent->kube, &question->reads, &request, on_pod, question);
-    } else if (js_length(instances) && consul_client_ready(agent->consul)) {
+        kube_send(context->kube, &question->reads, &request, on_pod, question);
+    } else if (js_length(instances) && consul_client_ready(context->consul)) {
         struct consul_request request = {.path = "/v1/agent/checks",
-                                         .ns = agent->settings->sync.namespaces ? "*" : NULL,
+                                         .ns = context->settings->sync.namespaces ? "*" : NULL,
                                          .timeout = READ_TIME};
-        consul_send(agent->consul, &question->reads, &request, on_checks, question);
+        consul_send(context->consul, &question->reads, &request, on_checks, question);
     } else {
         answer(question, (struct diagnosis_input){0});
     }

@@ -27,7 +27,7 @@ services_pod(struct services *services, const char *key)
         state = xcalloc(1, sizeof *state);
         state->services = services;
         state->key = xstrdup(key);
-        timer_init(&state->wake, services->agent->loop, on_wake, state);
+        timer_init(&state->wake, services->context->loop, on_wake, state);
         dict_put(&services->pods, key, state);
     }
     return state;
@@ -60,7 +60,8 @@ services_submit_all(struct services *services)
     if (!services->active) {
         return;
     }
-    AUTO_FREE const struct pod **pods = node_cache_pods_by_age(local_cache(services->agent->local));
+    AUTO_FREE const struct pod **pods =
+        node_cache_pods_by_age(local_cache(services->context->local));
     for (size_t i = 0; pods[i]; i++) {
         worker_submit(services->worker, pods[i]->meta.key);
     }
@@ -82,11 +83,11 @@ services_yielding(const struct services *services)
 static const char *
 awaited(const struct services *services)
 {
-    const struct agent *agent = services->agent;
+    const struct job_context *context = services->context;
     if (!services->started) {
         return "the first lists from Kubernetes";
     }
-    if (agent->profiles == PROFILES_UNREAD) {
+    if (context->settings->profiles.state == PROFILES_UNREAD) {
         return "this node's profiles";
     }
     if (yield_state(services->yield) == YIELD_UNKNOWN) {
@@ -100,6 +101,12 @@ is_synced(const void *job)
 {
     const struct services *services = job;
     return services->active && services->swept && yield_state(services->yield) != YIELD_BLIND;
+}
+
+static bool
+is_ready(const void *job)
+{
+    return ((const struct services *) job)->ready;
 }
 
 /* A token that may write nothing has not had its first sync accepted. */
@@ -134,16 +141,17 @@ show_state(struct services *services)
         component_set(component, COMPONENT_YIELDING, "%s", yield_reason(services->yield));
     } else if (services->swept) {
         component_set(component, COMPONENT_OK, "%s",
-                      services->agent->settings->dry_run ? "dry run: nothing is written"
-                                                         : "following this node's pods");
+                      services->context->settings->dry_run ? "dry run: nothing is written"
+                                                           : "following this node's pods");
     }
 }
 
 void
 services_review(struct services *services)
 {
-    struct agent *agent = services->agent;
-    services->started |= local_has_listed(agent->local, &kube_pods) && local_settled(agent->local);
+    const struct job_context *context = services->context;
+    services->started |=
+        local_has_listed(context->local, &kube_pods) && local_settled(context->local);
 
     bool was_active = services->active;
     services->active = !awaited(services);
@@ -154,10 +162,10 @@ services_review(struct services *services)
         services->active && !worker_pending(services->worker) && !worker_pending(services->reader);
     services->swept = idle || (services->active && services->swept);
 
-    if (idle && local_synced(agent->local)) {
-        agent->ready = agent->ready || !is_locked_out(services);
-        if (!kube_outage(agent->kube)) {
-            metrics_mark_synced(agent->metrics, SERVICES_JOB);
+    if (idle && local_synced(context->local)) {
+        services->ready = services->ready || !is_locked_out(services);
+        if (!kube_outage(context->kube)) {
+            metrics_mark_synced(context->metrics, SERVICES_JOB);
         }
     }
     show_state(services);
@@ -181,7 +189,7 @@ static void
 reconfigure(void *job)
 {
     struct services *services = job;
-    resync_within(services, services->agent->settings->consul.resync);
+    resync_within(services, services->context->settings->consul.resync);
     reconsider(services);
 }
 
@@ -192,22 +200,22 @@ on_consul(void *job, const void *event UNUSED)
 }
 
 static void *
-create(struct agent *agent)
+create(const struct job_context *context)
 {
     struct services *services = xcalloc(1, sizeof *services);
-    services->agent = agent;
-    services->component = health_add(agent->health, SERVICES_JOB);
-    services->worker = worker_create(agent->queue, &(struct worker_spec){
-                                                       .job = SERVICES_JOB,
-                                                       .concurrency = CONCURRENT_WRITES,
-                                                       .run = pod_reconcile,
-                                                       .drained = on_drained,
-                                                       .aux = services,
-                                                   });
+    services->context = context;
+    services->component = health_add(context->health, SERVICES_JOB);
+    services->worker = worker_create(context->queue, &(struct worker_spec){
+                                                         .job = SERVICES_JOB,
+                                                         .concurrency = CONCURRENT_WRITES,
+                                                         .run = pod_reconcile,
+                                                         .drained = on_drained,
+                                                         .aux = services,
+                                                     });
     lookups_init(services, on_drained);
-    services->yield = yield_create(agent, reconsider, services);
-    hook_add(&services->local_hook, local_hooks(agent->local), changes_take, services);
-    hook_add(&services->consul_hook, consul_client_hooks(agent->consul), on_consul, services);
+    services->yield = yield_create(context, reconsider, services);
+    hook_add(&services->local_hook, local_hooks(context->local), changes_take, services);
+    hook_add(&services->consul_hook, consul_client_hooks(context->consul), on_consul, services);
     resync_init(services);
     services_review(services);
     return services;
@@ -236,6 +244,7 @@ const struct job_class services_job = {
     .destroy = destroy,
     .reconfigure = reconfigure,
     .synced = is_synced,
+    .ready = is_ready,
     .list = listing_build,
     .count = listing_count,
     .explains = "pod",

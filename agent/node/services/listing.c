@@ -8,7 +8,7 @@ static bool
 is_listed(const struct services *services, const struct instance *instance)
 {
     return instance->owner == OWNER_OTHER ? instance->checks.has_ttl
-                                          : sync_owns(&services->agent->settings->sync, instance);
+                                          : sync_owns(&services->context->settings->sync, instance);
 }
 
 static const char *
@@ -30,7 +30,7 @@ state_of(const struct services *services, const struct instance *instance)
         return "refused";
     }
     if (!instance->present) {
-        return services->agent->settings->dry_run ? "dry-run" : "pending";
+        return services->context->settings->dry_run ? "dry-run" : "pending";
     }
     return instance->memory.held ? "held" : "registered";
 }

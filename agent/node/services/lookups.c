@@ -94,7 +94,7 @@ run(struct work_item *item)
     AUTO_FREE char *path = agent_call_path(&lookup->call);
     struct consul_request request = {
         .path = path, .ns = lookup->call.consul_ns, .max_body = MAX_REPLY};
-    consul_send(services->agent->consul, &item->calls, &request, on_reply, item);
+    consul_send(services->context->consul, &item->calls, &request, on_reply, item);
 }
 
 const char *
@@ -120,13 +120,14 @@ lookups_join(struct pod_state *state, const struct agent_call *call)
 void
 lookups_init(struct services *services, void (*drained)(void *services))
 {
-    services->reader = worker_create(services->agent->queue, &(struct worker_spec){
-                                                                 .job = SERVICES_JOB,
-                                                                 .concurrency = CONCURRENT_LOOKUPS,
-                                                                 .run = run,
-                                                                 .drained = drained,
-                                                                 .aux = services,
-                                                             });
+    services->reader =
+        worker_create(services->context->queue, &(struct worker_spec){
+                                                    .job = SERVICES_JOB,
+                                                    .concurrency = CONCURRENT_LOOKUPS,
+                                                    .run = run,
+                                                    .drained = drained,
+                                                    .aux = services,
+                                                });
 }
 
 void

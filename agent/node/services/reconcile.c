@@ -28,28 +28,28 @@ is_unknown(void *aux, const char *ns, const char *pod, const char *name)
 static struct sync_plan
 plan_pod(struct services *services, const char *key)
 {
-    const struct agent *agent = services->agent;
-    struct sync_options options = agent->settings->sync;
-    options.version = consul_client_version(agent->consul);
+    const struct job_context *context = services->context;
+    struct sync_options options = context->settings->sync;
+    options.version = consul_client_version(context->consul);
 
     /* A Namespace's labels and annotations shape its pods' registrations. */
-    const struct pod *pod = node_cache_pod(local_cache(agent->local), key);
-    bool lacks_namespaces = !local_has_listed(agent->local, &kube_namespaces);
+    const struct pod *pod = node_cache_pod(local_cache(context->local), key);
+    bool lacks_namespaces = !local_has_listed(context->local, &kube_namespaces);
     struct sync_world world = {
-        .cache = local_cache(agent->local),
+        .cache = local_cache(context->local),
         .options = &options,
         .table = &services->table,
         .server_cache = &services->server_cache,
-        .token_hash = consul_client_token_hash(agent->consul),
+        .token_hash = consul_client_token_hash(context->consul),
         .now = clock_now(),
-        .resync = agent->settings->consul.resync,
+        .resync = context->settings->consul.resync,
         .yielding = services_yielding(services),
         .no_adding = lacks_namespaces,
-        .no_rewrites = lacks_namespaces || agent->profiles == PROFILES_UNREADABLE,
+        .no_rewrites = lacks_namespaces || context->settings->profiles.state == PROFILES_UNREADABLE,
         .namespace_unreadable =
-            pod && local_unreadable(agent->local, &kube_namespaces, NULL, pod->meta.ns),
+            pod && local_unreadable(context->local, &kube_namespaces, NULL, pod->meta.ns),
         .is_unknown = is_unknown,
-        .aux = agent->local,
+        .aux = context->local,
     };
     return sync_plan_pod(&world, key);
 }
@@ -71,7 +71,7 @@ come_to_rest(struct services *services, const char *key, const struct sync_plan 
     if (!plan->waiting) {
         wake_waiting(services, key);
     }
-    if (!node_cache_pod(local_cache(services->agent->local), key) &&
+    if (!node_cache_pod(local_cache(services->context->local), key) &&
         !instance_table_of_pod(&services->table, key)) {
         services_forget_pod(services, key);
         return;
@@ -136,7 +136,7 @@ send_call(struct work_item *item, struct sync_plan *plan)
     item->release = release_call;
 
     AUTO_FREE char *path = agent_call_path(call);
-    consul_send(services->agent->consul, &item->calls,
+    consul_send(services->context->consul, &item->calls,
                 &(struct consul_request){
                     .method = "PUT",
                     .path = path,
@@ -160,7 +160,8 @@ note_waits(struct pod_state *state, struct sync_plan *plan)
     xreplace(&state->lookup, NULL);
     bool reads = call->type != CALL_NONE && !agent_call_writes(call);
     const char *error = reads ? lookups_join(state, call) : NULL;
-    const struct pod *pod = node_cache_pod(local_cache(state->services->agent->local), state->key);
+    const struct pod *pod =
+        node_cache_pod(local_cache(state->services->context->local), state->key);
     if (error && pod && call->type == CALL_READ_CATALOG) {
         AUTO_FREE char *name = str_quote(call->subject);
         problems_add(&plan->problems, pod_ref(pod), "CatalogUnreadable",
@@ -187,7 +188,7 @@ pod_reconcile(struct work_item *item)
 
     struct pod_state *state = services_pod(services, item->key);
     note_waits(state, &plan);
-    problem_set_set(services->agent->problem_set, SERVICES_JOB, item->key, &plan.problems);
+    problem_set_set(services->context->problem_set, SERVICES_JOB, item->key, &plan.problems);
 
     const struct instance *instance = instance_table_get(&services->table, call->id);
     if (!agent_call_writes(call) || !work_allowed(item)) {

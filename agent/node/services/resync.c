@@ -17,10 +17,10 @@
 static void
 request(struct services *services, const char *path, consul_done_fn *done)
 {
-    const struct agent *agent = services->agent;
-    consul_send(agent->consul, &services->resync.calls,
+    const struct job_context *context = services->context;
+    consul_send(context->consul, &services->resync.calls,
                 &(struct consul_request){.path = path,
-                                         .ns = agent->settings->sync.namespaces ? "*" : NULL,
+                                         .ns = context->settings->sync.namespaces ? "*" : NULL,
                                          .max_body = MAX_LIST},
                 done, services);
 }
@@ -45,7 +45,7 @@ on_services(void *aux, const struct http_reply *reply, const char *error)
 {
     struct services *services = aux;
     struct resync *resync = &services->resync;
-    const struct settings *settings = services->agent->settings;
+    const struct settings *settings = services->context->settings;
     enum instance_table_change change =
         error ? INSTANCE_TABLE_MALFORMED
               : instance_table_take_list(&services->table, reply->body, resync->checks,
@@ -88,7 +88,7 @@ start(void *aux)
 {
     struct services *services = aux;
     services->resync.again = calls_busy(&services->resync.calls);
-    if (!services->resync.again && consul_client_ready(services->agent->consul)) {
+    if (!services->resync.again && consul_client_ready(services->context->consul)) {
         instance_table_expect_list(&services->table);
         request(services, "/v1/agent/checks", on_checks);
     }
@@ -98,7 +98,7 @@ void
 resync_init(struct services *services)
 {
     services->resync.rng = clock_rng();
-    timer_init(&services->resync.timer, services->agent->loop, start, services);
+    timer_init(&services->resync.timer, services->context->loop, start, services);
     resync_within(services, 0);
 }
 

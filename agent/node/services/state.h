@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "agent/daemon/agent.h"
+#include "agent/job/job.h"
 #include "agent/runtime/hook.h"
 #include "agent/runtime/queue.h"
 #include "agent/runtime/timer.h"
@@ -45,7 +45,7 @@ struct resync {
 };
 
 struct services {
-    struct agent *agent;
+    const struct job_context *context;
     struct component *component;
     struct worker *worker; /* By pod. */
     struct worker *reader; /* By lookup. */
@@ -62,6 +62,7 @@ struct services {
     bool started;  /* The caches have been whole enough once. */
     bool active;   /* Turns may plan. */
     bool swept;    /* Every pod has had a turn since it became active. */
+    bool ready;    /* Consul has accepted the first sync. */
     bool accepted; /* Consul has taken a write of ours. */
 };
 

@@ -130,18 +130,18 @@ on_lease(void *aux, const char *key UNUSED, const void *old UNUSED, const void *
 }
 
 struct yield *
-yield_create(struct agent *agent, void (*changed)(void *aux), void *aux)
+yield_create(const struct job_context *context, void (*changed)(void *aux), void *aux)
 {
-    const char *name = agent->settings->yield_to_lease;
+    const char *name = context->settings->yield_to_lease;
     struct yield *yield = xmalloc(sizeof *yield);
     *yield = (struct yield){
-        .kube = agent->kube,
+        .kube = context->kube,
         .name = xstrdup(name),
         .state = str_empty(name) ? YIELD_NO : YIELD_UNKNOWN,
         .changed = changed,
         .aux = aux,
     };
-    timer_init(&yield->timer, agent->loop, evaluate, yield);
+    timer_init(&yield->timer, context->loop, evaluate, yield);
     if (!str_empty(name)) {
         struct informer_spec spec = {
             .kind = &kube_leases,
@@ -152,7 +152,7 @@ yield_create(struct agent *agent, void (*changed)(void *aux), void *aux)
             .state_changed = on_state,
             .aux = yield,
         };
-        yield->informer = informer_create(agent->kube, &spec);
+        yield->informer = informer_create(context->kube, &spec);
     }
     return yield;
 }

@@ -2,7 +2,7 @@
  * mesh sync writes nothing. */
 #pragma once
 
-#include "agent/daemon/agent.h"
+#include "agent/job/job.h"
 
 enum yield_state {
     YIELD_UNKNOWN, /* The Leases have not been listed yet. */
@@ -12,7 +12,7 @@ enum yield_state {
 };
 
 /* 'changed' runs from the loop when the state or its reason changes. */
-struct yield *yield_create(struct agent *, void (*changed)(void *aux), void *aux);
+struct yield *yield_create(const struct job_context *, void (*changed)(void *aux), void *aux);
 void yield_destroy(struct yield *);
 
 enum yield_state yield_state(const struct yield *);

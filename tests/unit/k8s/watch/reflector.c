@@ -187,9 +187,9 @@ TEST(pages_count_together_and_an_expired_token_starts_over)
     exchange(talk, "limit=500", LIST("'resourceVersion':'6','continue':'p'", POD("a", "1")), 200,
              "");
     exchange(talk, "continue=p", LIST("'resourceVersion':'6','continue':'q'", ""), 200, "");
-    CHECK(!talk->reflector.listed);
+    CHECK_INT(talk->reflector.freshness, FRESHNESS_UNKNOWN);
     exchange(talk, "continue=q", LIST("'resourceVersion':'6'", POD("b", "2")), 200, "+n/a +n/b ");
-    CHECK(talk->reflector.listed);
+    CHECK_INT(talk->reflector.freshness, FRESHNESS_CURRENT);
     talk_destroy(talk);
 }
 

@@ -1,0 +1,4 @@
+libagent_a_SOURCES += \
+	agent/job/candidate.c agent/job/candidate.h \
+	agent/job/fitness.c agent/job/fitness.h \
+	agent/job/job.h

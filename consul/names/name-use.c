@@ -1,0 +1,52 @@
+#include "consul/names/name-use.h"
+
+#include <string.h>
+
+#include "k8s/json/js.h"
+#include "k8s/json/stream.h"
+
+struct name_use_reader {
+    struct name_use *use;
+    bool malformed;
+};
+
+static void
+count_instance(void *aux, const struct json_stream_item *item)
+{
+    struct name_use_reader *reader = aux;
+    AUTO_JSON json_object *instance = js_parse(item->text, item->length, NULL);
+
+    /* One that is too large to parse counts as nobody's in particular. */
+    reader->malformed |= !js_object(instance, "") && !js_is_past_limits(item->text, item->length);
+    json_object *meta = js_object(instance, "ServiceMeta");
+    const char *ns = str_or(js_string(meta, "k8s-namespace"), js_string(meta, "external-k8s-ns"));
+    strlist_add_new(&reader->use->namespaces, str_or(ns, ""));
+    if (!js_is(instance, "ServiceKind", "ingress-gateway")) {
+        strlist_add_new(&reader->use->except_gateways, str_or(ns, ""));
+    }
+}
+
+bool
+name_use_read(struct name_use *use, const char *reply, size_t length)
+{
+    struct name_use_reader reader = {.use = use};
+    bool whole = reply[strspn(reply, " \t\r\n")] == '[' &&
+                 json_stream_all(reply, length, count_instance, &reader);
+    strlist_sort(&use->namespaces);
+    strlist_sort(&use->except_gateways);
+    return whole && !reader.malformed;
+}
+
+bool
+name_use_equal(const struct name_use *a, const struct name_use *b)
+{
+    return strlist_equal(&a->namespaces, &b->namespaces) &&
+           strlist_equal(&a->except_gateways, &b->except_gateways);
+}
+
+void
+name_use_clear(struct name_use *use)
+{
+    strlist_clear(&use->namespaces);
+    strlist_clear(&use->except_gateways);
+}
