@@ -1,0 +1,1 @@
+"""Upgrades from earlier releases; tests/README.md describes the tests."""
