@@ -1,7 +1,7 @@
-#include "agent/cli/command.h"
+#include "agent/cli/commands.h"
 
 int
 main(int argc, char **argv)
 {
-    return command_main(argc, argv);
+    return commands_main(argc, argv);
 }

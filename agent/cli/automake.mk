@@ -1,7 +1,7 @@
 libagent_a_SOURCES += \
 	agent/cli/ask.c agent/cli/ask.h \
 	agent/cli/command.c agent/cli/command.h \
-	agent/cli/commands.c \
+	agent/cli/commands.c agent/cli/commands.h \
 	agent/cli/completion.c \
 	agent/cli/explain.c \
 	agent/cli/leases.c \

@@ -1,4 +1,4 @@
-/* The commands.  One table gives dispatch, --help and completion. */
+/* What a command is, and what they all share. */
 #pragma once
 
 #include <json-c/json.h>
@@ -44,6 +44,7 @@ struct arguments {
     const char *identity, *env, *service;
     struct strlist operands;
     bool help;
+    const struct command *const *commands; /* All of them, then a NULL. */
 };
 
 struct command {
@@ -59,12 +60,6 @@ struct command {
 
     enum exit_status (*run)(const struct arguments *);
 };
-
-/* In the order of --help, then a NULL. */
-extern const struct command *const commands[];
-
-/* Runs the command line, and returns the exit status. */
-int command_main(int argc, char **argv);
 
 /* Prints "meshlet: " and the message, made printable, to stderr. */
 void command_error(const char *format, ...) PRINTF_LIKE(1, 2);

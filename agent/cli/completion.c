@@ -23,7 +23,7 @@ print_command_case(const struct command *command)
 }
 
 static void
-print_bash(void)
+print_bash(const struct command *const *commands)
 {
     fputs("# shellcheck shell=bash\n"
           "_meshlet() {\n"
@@ -72,7 +72,7 @@ run(const struct arguments *arguments)
         command_error("there is completion only for bash");
         return EXIT_USAGE;
     }
-    print_bash();
+    print_bash(arguments->commands);
     return EXIT_FINE;
 }
 

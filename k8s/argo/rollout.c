@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "k8s/objects/view-parts.h"
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 

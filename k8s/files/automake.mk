@@ -1,7 +1,6 @@
 libk8s_a_SOURCES += \
+	k8s/files/conform.c k8s/files/conform.h \
 	k8s/files/kubeconfig.c k8s/files/kubeconfig.h \
-	k8s/files/manifests-fields.c \
-	k8s/files/manifests-parts.h \
 	k8s/files/manifests.c k8s/files/manifests.h
 
 tests_unit_k8s_test_SOURCES += \

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "k8s/files/manifests-parts.h"
+#include "k8s/files/conform.h"
 #include "k8s/json/js.h"
 #include "k8s/objects/view.h"
 #include "k8s/util/text.h"
@@ -156,7 +156,7 @@ add_known(struct manifests *manifests, json_object *object, const struct kind *k
         js_set_format(metadata, "name", "%sxxxxx", prefix);
     }
     js_set_string(object, "kind", kind->name);
-    AUTO_FREE char *fault = manifest_conform(object);
+    AUTO_FREE char *fault = conform_object(object);
     if (fault) {
         AUTO_FREE char *name = str_quote(js_string(metadata, "name"));
         return xasprintf("%s %s: %s", kind->name, name, fault);
@@ -166,7 +166,7 @@ add_known(struct manifests *manifests, json_object *object, const struct kind *k
         return keep(manifests, object);
     }
 
-    AUTO_JSON json_object *slices = manifest_mirror_endpoints(object);
+    AUTO_JSON json_object *slices = conform_endpoints(object);
     for (size_t i = 0; !fault && i < js_length(slices); i++) {
         fault = keep(manifests, js_at(slices, i));
     }
@@ -279,7 +279,7 @@ char *
 manifests_add(struct manifests *manifests, const char *source, const char *text, size_t length)
 {
     struct manifest_reading reading = {.manifests = manifests};
-    struct yaml_handler handler = {take_document, take_item, manifest_field_is_text, &reading};
+    struct yaml_handler handler = {take_document, take_item, conform_field_is_text, &reading};
     struct yaml_fault fault;
     bool ok = yaml_read(text, length, &handler, &fault);
     drop_waiting(&reading);

@@ -4,8 +4,6 @@ libk8s_a_SOURCES += \
 	k8s/objects/scope.c k8s/objects/scope.h \
 	k8s/objects/selector.c k8s/objects/selector.h \
 	k8s/objects/strmap.c k8s/objects/strmap.h \
-	k8s/objects/view-parts.h \
-	k8s/objects/view-pod.c \
 	k8s/objects/view.c k8s/objects/view.h \
 	k8s/objects/workload.c k8s/objects/workload.h
 

@@ -41,6 +41,7 @@ struct meta {
 void meta_parse(struct meta *, json_object *object, strmap_filter *labels,
                 strmap_filter *annotations);
 void meta_clear(struct meta *);
+strmap_filter view_keeps_annotation; /* The filter behind struct meta's annotations. */
 struct object_ref meta_ref(const struct meta *, const char *api_version, const char *kind);
 
 /* Older first, then by key. */

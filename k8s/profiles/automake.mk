@@ -1,5 +1,4 @@
 libk8s_a_SOURCES += \
-	k8s/profiles/group.c k8s/profiles/group.h \
 	k8s/profiles/index.c k8s/profiles/index.h \
 	k8s/profiles/node-plan.c k8s/profiles/node-plan.h \
 	k8s/profiles/planner.c k8s/profiles/planner.h \

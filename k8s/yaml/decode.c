@@ -1,12 +1,24 @@
 /* Brings text into the one form that the parser is given: encodings, line ends, and the corners of
  * JSON that libyaml, which reads YAML 1.1, would refuse or change. */
+#include "k8s/yaml/decode.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/yaml/yaml-parts.h"
-
 #define UTF8_BOM "\xef\xbb\xbf"
+
+bool
+yaml_fail(struct yaml_fault *fault, size_t line, const char *format, ...)
+{
+    if (!fault->cause) {
+        va_list args;
+        va_start(args, format);
+        *fault = (struct yaml_fault){line, xvasprintf(format, args)};
+        va_end(args);
+    }
+    return false;
+}
 
 size_t
 yaml_count_lines(const char *text, size_t length)

@@ -1,12 +1,14 @@
 /* libyaml's events as tokens.  The tokens under an anchor are logged, and an alias plays them
  * again, so an expansion is read one token at a time and can be cut off like any other input. */
+#include "k8s/yaml/tokens.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
 
 #include "k8s/json/js.h"
 #include "k8s/util/dict.h"
-#include "k8s/yaml/yaml-parts.h"
+#include "k8s/yaml/decode.h"
 
 #define MAX_LOGGED 500000
 
@@ -40,18 +42,6 @@ struct tokens {
     size_t n_playing;
     size_t alias_line;
 };
-
-bool
-yaml_fail(struct yaml_fault *fault, size_t line, const char *format, ...)
-{
-    if (!fault->cause) {
-        va_list args;
-        va_start(args, format);
-        *fault = (struct yaml_fault){line, xvasprintf(format, args)};
-        va_end(args);
-    }
-    return false;
-}
 
 struct tokens *
 tokens_create(const char *text, size_t length, size_t first_line, struct yaml_fault *fault)

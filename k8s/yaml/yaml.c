@@ -6,7 +6,8 @@
 #include <string.h>
 
 #include "k8s/json/js.h"
-#include "k8s/yaml/yaml-parts.h"
+#include "k8s/yaml/decode.h"
+#include "k8s/yaml/tokens.h"
 
 /* What aliases may add to a whole text, beyond a share of its length: the limits on one value do
  * not stop many documents from each expanding up to them.  A value costs about its memory. */

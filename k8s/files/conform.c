@@ -1,9 +1,10 @@
 /* The views take a field of the wrong type for an absent one, because an API server has checked
  * what they are given.  Nothing has checked a file, so this does: a value whose meaning is clear
  * is converted, and any other is refused. */
+#include "k8s/files/conform.h"
+
 #include <string.h>
 
-#include "k8s/files/manifests-parts.h"
 #include "k8s/json/js.h"
 #include "k8s/objects/view.h"
 #include "k8s/util/scalar.h"
@@ -88,7 +89,7 @@ is_listed(const char *name, const char *const *list)
 }
 
 bool
-manifest_field_is_text(const char *parent, const char *key)
+conform_field_is_text(const char *parent, const char *key)
 {
     static const char *const maps[] = {"labels",       "annotations", "selector", "matchLabels",
                                        "sourceLabels", "set",         "add",      NULL};
@@ -254,7 +255,7 @@ follow(struct text *where, json_object *value, const char *path, enum shape shap
 }
 
 char *
-manifest_conform(json_object *object)
+conform_object(json_object *object)
 {
     AUTO_TEXT struct text where = {0};
     char *fault = NULL;
@@ -278,7 +279,7 @@ mirror_addresses(json_object *slice, json_object *addresses, bool ready)
 }
 
 json_object *
-manifest_mirror_endpoints(json_object *endpoints)
+conform_endpoints(json_object *endpoints)
 {
     json_object *slices = json_object_new_array();
     json_object *labels = js_get(endpoints, "metadata.labels");
