@@ -3,7 +3,7 @@ include tests/fuzz/automake.mk
 include tests/upgrade/automake.mk
 
 # Whole folders, so that a new test cannot be left out of the tarball.
-EXTRA_DIST += tests/README.md tests/run tests/pytest.ini tests/lab tests/e2e
+EXTRA_DIST += tests/README.md tests/run tests/pytest.ini tests/lab tests/e2e tests/slow
 EXTRA_DIST += .ci .clang-format .clang-tidy .flake8 .mypy.ini
 
 dist-hook:

@@ -13,6 +13,7 @@ libagent_a_SOURCES += \
 	agent/cli/profiles.c \
 	agent/cli/purge.c \
 	agent/cli/reap-tokens.c \
+	agent/cli/reasons.c \
 	agent/cli/rollouts.c \
 	agent/cli/routes.c \
 	agent/cli/run.c \

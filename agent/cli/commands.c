@@ -26,6 +26,7 @@ extern const struct command plan_command;
 extern const struct command purge_command;
 extern const struct command reap_tokens_command;
 extern const struct command settings_command;
+extern const struct command reasons_command;
 extern const struct command completion_command;
 
 /* In the order of --help. */
@@ -47,6 +48,7 @@ static const struct command *const commands[] = {
     &purge_command,
     &reap_tokens_command,
     &settings_command,
+    &reasons_command,
     &completion_command,
     NULL,
 };

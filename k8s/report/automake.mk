@@ -10,4 +10,5 @@ libk8s_a_SOURCES += \
 	k8s/report/reasons.def
 
 tests_unit_k8s_test_SOURCES += \
-	tests/unit/k8s/report/problem.c
+	tests/unit/k8s/report/problem.c \
+	tests/unit/k8s/report/reason.c

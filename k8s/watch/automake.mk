@@ -6,4 +6,5 @@ libk8s_a_SOURCES += \
 	k8s/watch/watch.c k8s/watch/watch.h
 
 tests_unit_k8s_test_SOURCES += \
+	tests/unit/k8s/watch/kube-outcome.c \
 	tests/unit/k8s/watch/reflector.c

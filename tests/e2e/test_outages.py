@@ -261,3 +261,11 @@ def test_a_pod_past_the_size_limits_is_unknown_not_absent(ns, node, consul, agen
     ns.delete("Pod", "web-0")
     wait_equal(consul.health, {"web-1-web": "passing"})
     wait_equal(agent.problems, [])
+
+
+def test_watches_that_only_ever_get_429_are_not_healthy(api, agent):
+    agent.allow("is failing")
+    api.fault("pods.*watch=true", status=429)
+    api.disconnect()
+    wait_for(lambda: "cannot watch pods: 429" in agent.component("kubernetes")["detail"])
+    assert not agent.status()["healthy"]

@@ -3,7 +3,8 @@
 import pytest
 
 from lab import HttpError, wait_equal, wait_for
-from profiles import ALL_RULES, PROFILES_RULES, SERVICES_RULES, TAGS, Fleet, setting, wait_tags
+from profiles import (ALL_RULES, PROFILES_RULES, READ, SERVICES_RULES, TAGS, Fleet, rule, setting,
+                      wait_tags)
 
 
 @pytest.fixture
@@ -178,3 +179,29 @@ def test_a_planner_that_loses_kubernetes_hands_over_and_keeps_its_settings(lab, 
     api.restore()
     wait_tags(agents, "v2", "v2")
     profile.wait("Applied", 2, 2)
+
+
+@pytest.mark.parametrize("lost", ["nodesummaries", "/apis"])
+def test_a_bare_404_drops_no_setting(lab, cluster, fleet, lost):
+    api = lab.http_proxy(cluster)
+    agent = fleet.agent("edge", api=api, allow=["is failing"])
+    profile = fleet.profile("p", "*", "v1")
+    profile.wait("Applied", 1, 1)
+
+    api.fault(lost, status=404, body=b"404 page not found")
+    api.disconnect()
+    wait_for(lambda: "404" in agent.component("profiles")["detail"], "the 404 to be reported")
+    assert setting(agent) == ("v1", "profile p")
+    api.clear()
+    profile.edit("v2")
+    wait_tags([agent], "v2")
+
+
+def test_a_planner_that_may_no_longer_write_hands_over(lab, fleet):
+    first = fleet.agent("edge", allow=["profiles is failing"])
+    second = fleet.agent("edge")
+    lab.grant(first.account, [*SERVICES_RULES, rule("", "nodes", READ),
+                              rule("meshlet.io", "*", READ)])
+    fleet.profile("p", "*", "v1")
+    wait_tags([first, second], "v1", "v1")
+    assert [each["holder"] for each in second.get("/v1/leases")] == [second.node]

@@ -52,6 +52,7 @@ class _Link:
 
     writers: list[Writer]
     dead: bool = False
+    request: str = ""  # the latest
     fault: Fault = field(default_factory=lambda: Fault(""))  # of the latest request
 
     def abort(self) -> None:
@@ -201,6 +202,11 @@ class HttpProxy(TcpProxy):
         self._faults.append(Fault(match, **effects))
         return self._faults[-1]
 
+    def stall(self, match: str) -> None:
+        """Swallows all further data on the connections whose latest request matches."""
+        for link in self._links.copy():
+            link.dead |= bool(re.search(match, link.request))
+
     def clear(self) -> None:
         for fault in self._faults:
             fault.clear()
@@ -225,6 +231,7 @@ class HttpProxy(TcpProxy):
             if link.dead:
                 continue
             request = head.split(b" HTTP/", 1)[0].decode(errors="replace")
+            link.request = request
             self.on_request(request, body)
             fault = self._pick(request)
             await asyncio.sleep(fault.delay)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "k8s/util/dict.h"
+#include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 #include "tests/unit/harness.h"
 
@@ -139,5 +140,68 @@ TEST(a_write_needs_its_lease_and_no_dry_run)
     CHECK(work_allowed(item));
     work_queue_set_dry_run(rig->queue, true);
     CHECK(!work_allowed(item));
+    rig_destroy(rig);
+}
+
+/* Runs only what is due now. */
+static void
+expect_at_once(struct rig *rig, const char *log)
+{
+    for (int i = 0; i < 3; i++) {
+        ev_run(rig->loop, EVRUN_NOWAIT);
+    }
+    CHECK_STR(text_cstr(&rig->log), log);
+    text_clear(&rig->log);
+}
+
+static void
+fail(struct rig *rig, const char *key, enum outcome outcome)
+{
+    struct work_item *item = dict_remove(&rig->running, key);
+    REQUIRE(item);
+    work_fail(item, outcome, SECONDS(600), "%s has failed", key);
+}
+
+TEST(retry_after_outlasts_a_revisit_but_not_a_change)
+{
+    struct rig *rig = rig_create();
+    worker_revisit(rig->worker, "a");
+    expect_at_once(rig, "a ");
+    worker_revisit(rig->worker, "a");
+    fail(rig, "a", OUTCOME_RETRY);
+    worker_revisit(rig->worker, "a");
+    expect_at_once(rig, "");
+
+    worker_submit(rig->worker, "a");
+    expect_at_once(rig, "a ");
+    worker_submit(rig->worker, "a"); /* During the call that is about to fail. */
+    fail(rig, "a", OUTCOME_RETRY);
+    expect_at_once(rig, "a ");
+    fail(rig, "a", OUTCOME_RETRY);
+    expect_at_once(rig, "");
+    rig_destroy(rig);
+}
+
+TEST(a_key_keeps_its_last_error_until_it_is_done)
+{
+    struct rig *rig = rig_create();
+    worker_submit(rig->worker, "a");
+    worker_submit(rig->worker, "b");
+    expect_at_once(rig, "a ");
+    fail(rig, "a", OUTCOME_RETRY);
+    expect_at_once(rig, "b ");
+    fail(rig, "b", OUTCOME_FORBIDDEN);
+    CHECK_INT(worker_pending(rig->worker), 1);
+    CHECK_STR(worker_error(rig->worker, OUTCOME_OK), "a has failed");
+    CHECK_STR(worker_error(rig->worker, OUTCOME_FORBIDDEN), "b has failed");
+    CHECK_INT(worker_key_error(rig->worker, "b").outcome, OUTCOME_FORBIDDEN);
+
+    worker_submit(rig->worker, "a");
+    expect_at_once(rig, "a ");
+    CHECK_STR(worker_key_error(rig->worker, "a").message, "a has failed");
+    finish(rig, "a", WORK_DONE);
+    CHECK_STR(worker_error(rig->worker, OUTCOME_OK), "b has failed");
+    worker_cancel(rig->worker, "b");
+    CHECK(!worker_error(rig->worker, OUTCOME_OK));
     rig_destroy(rig);
 }

@@ -273,3 +273,61 @@ TEST(an_object_past_the_limits_is_unknown_not_absent)
     text_putc(&many, ']');
     check_unreadable(many.data);
 }
+
+TEST(a_cache_is_stale_from_a_failure_until_the_server_answers_again)
+{
+    struct talk *talk = talk_listed();
+    CHECK_INT(talk->reflector.freshness, FRESHNESS_CURRENT);
+    exchange(talk, "=5", "", 200, "");
+    CHECK_INT(talk->reflector.freshness, FRESHNESS_CURRENT);
+    exchange(talk, "=5", NULL, 429, "");
+    CHECK_INT(talk->reflector.freshness, FRESHNESS_STALE);
+    exchange(talk, "=5", "", 200, "");
+    CHECK_INT(talk->reflector.freshness, FRESHNESS_CURRENT);
+    exchange(talk, "=5", GONE, 200, "");
+    CHECK_INT(talk->reflector.freshness, FRESHNESS_STALE);
+    talk_destroy(talk);
+}
+
+/* A watch on which the server says nothing for as long as was asked.  Returns our own deadline. */
+static int64_t
+quiet_watch(struct talk *talk)
+{
+    AUTO_TEXT struct text sent = {0};
+    talk->now += talk->delay;
+    int64_t deadline = reflector_request(&talk->reflector, talk->now, &sent);
+    CHECK(str_starts(sent.data, "watch=true"));
+    reflector_feed(&talk->reflector, "", 0);
+    talk->now += talk->reflector.watch.asked_for;
+    talk->delay = reflector_finish(&talk->reflector, talk->now, 200, 0).delay;
+    return deadline;
+}
+
+TEST(a_stream_that_ends_early_is_resumed_and_then_checked_by_a_list)
+{
+    const int endings[] = {0, 200};
+    for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
+        struct talk *talk = talk_listed();
+        quiet_watch(talk);
+        int64_t cut_at = talk->now;
+        exchange(talk, "=5", "", endings[i], "");
+        quiet_watch(talk);
+        CHECK(talk->now - cut_at < SECONDS(40));
+        exchange(talk, "NotOlderThan&resourceVersion=5", NULL, 504, "");
+        exchange(talk, "limit=500", LIST("'resourceVersion':'1'", POD("a", "1")), 200,
+                 "-n/b ~n/a ");
+        CHECK(quiet_watch(talk) > SECONDS(300));
+        CHECK(!talk->reflector.watch.listing);
+        talk_destroy(talk);
+    }
+}
+
+TEST(a_watch_that_cannot_be_probed_shows_life_within_35_seconds)
+{
+    struct talk *talk = talk_listed();
+    talk->reflector.watch.brief = true;
+    for (int i = 0; i < 5; i++) {
+        CHECK_INT(quiet_watch(talk), SECONDS(35));
+    }
+    talk_destroy(talk);
+}
