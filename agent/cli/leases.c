@@ -24,8 +24,8 @@ run(const struct arguments *arguments)
 const struct command leases_command = {
     .name = "leases",
     .summary = "List this node's leases and who holds them",
-    .description = "A node is unable while the job's servers do not answer it, or in a dry run. It "
-                   "then leaves the lease to the others.",
+    .description = "A node is unable while the job's servers do not answer it or deny it, or in a "
+                   "dry run. It then leaves the lease to the others.",
     .options = OPTIONS_ASKING,
     .run = run,
 };

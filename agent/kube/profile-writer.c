@@ -41,7 +41,7 @@ run(struct work_item *item)
 {
     struct profile_writer *writer = item->aux;
     if (!work_allowed(item)) {
-        work_finish(item, WORK_FAILED); /* If the lease is really lost, the sender goes. */
+        work_finish(item, WORK_FAILED); /* If the lease is really lost, the writer goes. */
         return;
     }
     AUTO_PROFILE_REQUEST struct profile_request request = {0};

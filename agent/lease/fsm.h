@@ -19,7 +19,7 @@ enum claim_step {
     CLAIM_LOOK,    /* Only ask who has it. */
 };
 
-/* Our standing in one lease.  Only the machine changes it. */
+/* Our standing in one lease.  Only the state machine changes it. */
 struct lease_claim {
     char *name;
     char *holder;     /* A node's name, or NULL. */

@@ -1,6 +1,6 @@
-/* Joins the state machine to Redis, the clock and the jobs.  Events only feed the machine and ask
- * for a turn; run() alone sends ticks and calls the jobs, so a job is never called from within its
- * own call. */
+/* Joins the state machine to Redis, the clock and the jobs.  Events only feed the state machine and
+ * ask for a turn; run() alone sends ticks and calls the jobs, so a job is never called from within
+ * its own call. */
 #include "agent/lease/leases.h"
 
 #include <stdlib.h>

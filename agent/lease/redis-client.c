@@ -66,9 +66,9 @@ retry_later(struct redis_client *client, const char *why)
 }
 
 static void
-fail(void *link_, const char *cause)
+fail(void *aux, const char *cause)
 {
-    struct redis_client *client = link_;
+    struct redis_client *client = aux;
     AUTO_TEXT struct text why = {0};
     text_format(&why, "%s at %s: ", client->asking_sentinel ? "Sentinel" : "Redis", client->peer);
     AUTO_FREE char *shortened = xasprintf("%.200s", cause);
@@ -118,14 +118,14 @@ ask(struct redis_conn *conn, redis_conn_reply_fn *done, const char *const *words
 #define ASK(conn, done, ...) ask(conn, done, (const char *const[]){__VA_ARGS__, NULL})
 
 static void
-on_heard(void *link_, const char *message)
+on_heard(void *aux, const char *message)
 {
-    struct redis_client *client = link_;
+    struct redis_client *client = aux;
     client->spec.heard(client->spec.aux, message);
 }
 
 static struct redis_conn *
-open_wire(struct redis_client *client, const struct redis_address *address,
+open_conn(struct redis_client *client, const struct redis_address *address,
           void (*failed)(void *client, const char *why))
 {
     xreplace(&client->peer, redis_address_format(address));
@@ -141,9 +141,9 @@ open_wire(struct redis_client *client, const struct redis_address *address,
 }
 
 static void
-on_logged_in(void *link_, json_object *reply UNUSED, const char *error)
+on_logged_in(void *aux, json_object *reply UNUSED, const char *error)
 {
-    struct redis_client *client = link_;
+    struct redis_client *client = aux;
 
     /* Never pass this error on: "unknown command" quotes the arguments. */
     if (!error) {
@@ -188,9 +188,9 @@ come_up(struct redis_client *client)
 
 /* Leases work without the channel, only slower, so a user who may not listen is no failure. */
 static void
-on_listener_failed(void *link_, const char *why)
+on_listener_failed(void *aux, const char *why)
 {
-    struct redis_client *client = link_;
+    struct redis_client *client = aux;
     if (client->up || !(str_starts(why, "NOPERM") || str_starts(why, "ERR unknown command"))) {
         fail(client, why);
         return;
@@ -222,9 +222,9 @@ subscribe(struct redis_client *client)
 }
 
 static void
-on_role(void *link_, json_object *reply, const char *error)
+on_role(void *aux, json_object *reply, const char *error)
 {
-    struct redis_client *client = link_;
+    struct redis_client *client = aux;
     if (refused(client, error)) {
         return;
     }
@@ -232,14 +232,14 @@ on_role(void *link_, json_object *reply, const char *error)
         fail(client, "Sentinel calls it the master, but it is not");
         return;
     }
-    client->listener = open_wire(client, &client->master, on_listener_failed);
+    client->listener = open_conn(client, &client->master, on_listener_failed);
     log_in(client, client->listener, subscribe);
 }
 
 static void
-on_selected(void *link_, json_object *reply UNUSED, const char *error)
+on_selected(void *aux, json_object *reply UNUSED, const char *error)
 {
-    struct redis_client *client = link_;
+    struct redis_client *client = aux;
     if (!refused(client, error)) {
         /* Hosted servers often forbid ROLE, so it is asked only where Sentinel makes it needful. */
         ASK(client->commands, on_role, client->url.n_sentinels ? "ROLE" : "PING");
@@ -263,14 +263,14 @@ connect_master(struct redis_client *client, const char *host, int port)
     xreplace(&client->master.host, xstrdup(host));
     client->master.port = port;
     client->asking_sentinel = false;
-    client->commands = open_wire(client, &client->master, fail);
+    client->commands = open_conn(client, &client->master, fail);
     log_in(client, client->commands, select_db);
 }
 
 static void
-on_master_named(void *link_, json_object *reply, const char *error)
+on_master_named(void *aux, json_object *reply, const char *error)
 {
-    struct redis_client *client = link_;
+    struct redis_client *client = aux;
 
     /* A Sentinel without a password refuses AUTH, so it gets ours only when it asks. */
     if (str_starts(error, "NOAUTH") && has_credentials(client) && !client->logged_in) {
@@ -303,7 +303,7 @@ static void
 ask_sentinel(struct redis_client *client)
 {
     client->asking_sentinel = true;
-    client->commands = open_wire(client, &client->url.sentinels[client->sentinel], fail);
+    client->commands = open_conn(client, &client->url.sentinels[client->sentinel], fail);
     ask_for_master(client);
 }
 
@@ -324,9 +324,9 @@ read_credentials(struct redis_client *client)
 }
 
 static void
-attempt(void *link_)
+attempt(void *aux)
 {
-    struct redis_client *client = link_;
+    struct redis_client *client = aux;
     AUTO_FREE char *error = read_credentials(client);
     client->n_failed = 0;
     if (error) {
@@ -392,9 +392,9 @@ redis_client_peer(const struct redis_client *client)
 }
 
 static void
-on_answer(void *link_, json_object *reply, const char *error)
+on_answer(void *aux, json_object *reply, const char *error)
 {
-    struct redis_client *client = link_;
+    struct redis_client *client = aux;
     if (refused(client, error)) {
         return;
     }

@@ -21,14 +21,14 @@ struct redis_client_spec {
 };
 
 /* Returns NULL, and a message that the caller frees, if the settings cannot work.  They must
- * outlive the link.  Callbacks run from the loop, never at once, and may not destroy it. */
+ * outlive the client.  Callbacks run from the loop, never at once, and may not destroy it. */
 struct redis_client *redis_client_create(struct ev_loop *, const struct redis_settings *,
                                          const struct redis_client_spec *, char **error);
 void redis_client_destroy(struct redis_client *);
 
 bool redis_client_is_up(const struct redis_client *);
 
-/* The master's address, while the link is up.  It holds no secret. */
+/* The master's address, while the client is up.  It holds no secret. */
 const char *redis_client_peer(const struct redis_client *);
 
 /* Only while it is up, and one at a time.  It ends in 'answered' or 'down'. */

@@ -119,9 +119,9 @@ take_reply(struct redis_conn *conn, const redisReply *reply)
 }
 
 static void
-on_reply(redisAsyncContext *redis, void *reply, void *wire_)
+on_reply(redisAsyncContext *redis, void *reply, void *aux)
 {
-    struct redis_conn *conn = wire_;
+    struct redis_conn *conn = aux;
     if (!reply) {
         return;
     }
@@ -184,38 +184,38 @@ on_io(struct ev_loop *loop UNUSED, ev_io *watcher, int events)
 }
 
 static void
-start_reading(void *wire_)
+start_reading(void *aux)
 {
-    struct redis_conn *conn = wire_;
+    struct redis_conn *conn = aux;
     ev_io_start(conn->loop, &conn->reader);
 }
 
 static void
-stop_reading(void *wire_)
+stop_reading(void *aux)
 {
-    struct redis_conn *conn = wire_;
+    struct redis_conn *conn = aux;
     ev_io_stop(conn->loop, &conn->reader);
 }
 
 static void
-start_writing(void *wire_)
+start_writing(void *aux)
 {
-    struct redis_conn *conn = wire_;
+    struct redis_conn *conn = aux;
     ev_io_start(conn->loop, &conn->worker);
 }
 
 static void
-stop_writing(void *wire_)
+stop_writing(void *aux)
 {
-    struct redis_conn *conn = wire_;
+    struct redis_conn *conn = aux;
     ev_io_stop(conn->loop, &conn->worker);
 }
 
 /* The one callback that hiredis runs for every kind of ending. */
 static void
-on_freed(void *wire_)
+on_freed(void *aux)
 {
-    struct redis_conn *conn = wire_;
+    struct redis_conn *conn = aux;
     stop_reading(conn);
     stop_writing(conn);
     note_failure(conn, xstrdup(str_or(conn->redis->c.errstr, "the connection has ended")));
@@ -280,9 +280,9 @@ connect_next(struct redis_conn *conn)
 }
 
 static void
-on_looked_up(void *wire_, const struct strlist *addresses, const char *error)
+on_looked_up(void *aux, const struct strlist *addresses, const char *error)
 {
-    struct redis_conn *conn = wire_;
+    struct redis_conn *conn = aux;
     if (error) {
         note_failure(conn, xasprintf("cannot look the name up: %s", error));
         fail(conn);
@@ -293,9 +293,9 @@ on_looked_up(void *wire_, const struct strlist *addresses, const char *error)
 }
 
 static void
-on_deadline(void *wire_)
+on_deadline(void *aux)
 {
-    struct redis_conn *conn = wire_;
+    struct redis_conn *conn = aux;
 
     /* If it is we who were held up, the server deserves its chance. */
     bool ready = ev_is_pending(&conn->reader) || ev_is_pending(&conn->worker);

@@ -13,13 +13,15 @@ typedef void redis_conn_reply_fn(void *aux, json_object *reply, const char *erro
 
 struct redis_conn_spec {
     const struct redis_address *address;
-    struct redis_tls *tls; /* Or NULL.  It must outlive the wire. */
+    struct redis_tls *tls; /* Or NULL.  It must outlive the connection. */
     int64_t timeout;       /* For connecting, and for each command. */
 
-    /* The connection is over, and a command under way gets no reply.  It must close the wire. */
+    /* The connection is over, and a command under way gets no reply.  It must close the connection.
+     */
     void (*failed)(void *aux, const char *why);
 
-    /* After SUBSCRIBE, gets each message.  Alone of the callbacks, it may not close the wire. */
+    /* After SUBSCRIBE, gets each message.  Alone of the callbacks, it may not close the connection.
+     */
     void (*heard)(void *aux, const char *message);
     void *aux;
 };
