@@ -3,7 +3,7 @@
 
 #include "agent/cli/oneshot.h"
 #include "agent/net/listener.h"
-#include "consul/routes/order.h"
+#include "consul/entries/order.h"
 #include "consul/sync/instance.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "consul/routes/compile.h"
-#include "consul/routes/hostname.h"
+#include "k8s/gateway/hostname.h"
 #include "k8s/util/text.h"
 
 static void

@@ -4,22 +4,15 @@ libconsul_a_SOURCES += \
 	consul/routes/claims.c \
 	consul/routes/compile.h \
 	consul/routes/emit.c \
-	consul/routes/filters.c consul/routes/filters.h \
-	consul/routes/hostname.c consul/routes/hostname.h \
-	consul/routes/match.c consul/routes/match.h \
-	consul/routes/order.c consul/routes/order.h \
 	consul/routes/plan.c consul/routes/plan.h \
 	consul/routes/preview.c consul/routes/preview.h \
 	consul/routes/status.c consul/routes/status.h \
 	consul/routes/tables.c \
-	consul/routes/view-gateway.c \
-	consul/routes/view-route.c \
-	consul/routes/view.h \
 	consul/routes/weights.c consul/routes/weights.h
 
 tests_unit_consul_test_SOURCES += \
 	tests/unit/consul/routes/compile.c \
-	tests/unit/consul/routes/mirror.c \
 	tests/unit/consul/routes/parts.c \
 	tests/unit/consul/routes/rig.c tests/unit/consul/routes/rig.h \
-	tests/unit/consul/routes/status.c
+	tests/unit/consul/routes/status.c \
+	tests/unit/consul/routes/writes.c

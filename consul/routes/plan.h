@@ -7,7 +7,7 @@
 #include "consul/api/version.h"
 #include "consul/entries/cache.h"
 #include "consul/names/names.h"
-#include "consul/routes/view.h"
+#include "k8s/gateway/view.h"
 
 /* Who has instances of one name.  All zeroes means nobody. */
 struct catalog_name {

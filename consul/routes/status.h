@@ -1,7 +1,7 @@
 /* From verdicts to the statuses of HTTPRoutes, Gateways and GatewayClasses, and to problems. */
 #pragma once
 
-#include "consul/routes/order.h"
+#include "consul/entries/order.h"
 
 /* The progress of every parent of a plan. */
 struct survey {

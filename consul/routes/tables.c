@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "consul/routes/compile.h"
-#include "consul/routes/hostname.h"
+#include "k8s/gateway/hostname.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
 

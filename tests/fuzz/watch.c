@@ -5,10 +5,10 @@
  * where a part that is a string is sent as it is, and any other as a line of JSON. */
 #include <inttypes.h>
 
-#include "consul/routes/view.h"
 #include "consul/sync/consul-k8s-lease.h"
 #include "k8s/argo/replicas.h"
 #include "k8s/argo/rollout.h"
+#include "k8s/gateway/view.h"
 #include "k8s/profiles/views.h"
 #include "k8s/util/scalar.h"
 #include "k8s/watch/reflector.h"

@@ -1,7 +1,5 @@
 libagent_a_SOURCES += \
 	agent/cluster/routes/catalog.c \
-	agent/cluster/routes/entries.c \
-	agent/cluster/routes/entry-watch.c \
 	agent/cluster/routes/job.c agent/cluster/routes/job.h \
 	agent/cluster/routes/leader.c agent/cluster/routes/leader.h \
 	agent/cluster/routes/reconcile.c \

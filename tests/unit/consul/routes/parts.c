@@ -1,8 +1,8 @@
 /* The small modules: regular expressions, hostnames and weights. */
 #include <string.h>
 
-#include "consul/routes/hostname.h"
 #include "consul/routes/weights.h"
+#include "k8s/gateway/hostname.h"
 #include "k8s/util/backoff.h"
 #include "k8s/util/re2.h"
 #include "k8s/util/text.h"

@@ -1,4 +1,4 @@
-#include "consul/routes/filters.h"
+#include "k8s/gateway/filters.h"
 
 #include <stdlib.h>
 #include <string.h>

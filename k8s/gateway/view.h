@@ -2,7 +2,7 @@
  * CRDs' schemas: what cannot be served is kept as a sentence that says why. */
 #pragma once
 
-#include "consul/routes/filters.h"
+#include "k8s/gateway/filters.h"
 #include "k8s/objects/selector.h"
 #include "k8s/objects/view.h"
 

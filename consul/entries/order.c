@@ -1,4 +1,4 @@
-#include "consul/routes/order.h"
+#include "consul/entries/order.h"
 
 #include <string.h>
 

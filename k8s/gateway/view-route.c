@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "consul/routes/hostname.h"
-#include "consul/routes/view.h"
 #include "consul/routes/weights.h"
+#include "k8s/gateway/hostname.h"
+#include "k8s/gateway/view.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
 

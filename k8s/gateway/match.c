@@ -1,4 +1,4 @@
-#include "consul/routes/match.h"
+#include "k8s/gateway/match.h"
 
 #include <ctype.h>
 #include <stdlib.h>

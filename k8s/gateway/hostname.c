@@ -1,4 +1,4 @@
-#include "consul/routes/hostname.h"
+#include "k8s/gateway/hostname.h"
 
 #include <string.h>
 

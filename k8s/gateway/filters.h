@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "consul/routes/match.h"
+#include "k8s/gateway/match.h"
 
 /* All zeroes does nothing. */
 struct filters {

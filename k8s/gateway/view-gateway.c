@@ -1,8 +1,8 @@
 /* GatewayClasses, Gateways and ReferenceGrants. */
 #include <stdlib.h>
 
-#include "consul/routes/hostname.h"
-#include "consul/routes/view.h"
+#include "k8s/gateway/hostname.h"
+#include "k8s/gateway/view.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
 
