@@ -3,9 +3,11 @@
 
 #include "agent/cli/oneshot.h"
 #include "agent/net/listener.h"
-#include "consul/entries/order.h"
+#include "consul/api/outcome.h"
+#include "consul/entries/entry.h"
 #include "consul/sync/instance.h"
 #include "k8s/json/js.h"
+#include "k8s/util/dict.h"
 #include "k8s/util/text.h"
 
 static bool
@@ -113,7 +115,7 @@ purge_instances(struct oneshot *oneshot)
 }
 
 struct sweep {
-    const char *cluster;
+    struct entry_owner owner;
     enum entry_kind kind;
     struct dict needed; /* The keys that entries which stay rely on. */
 };
@@ -122,7 +124,7 @@ static bool
 matters(const void *aux, json_object *json)
 {
     const struct sweep *sweep = aux;
-    struct config_entry *entry = entry_from_json(sweep->kind, json, sweep->cluster);
+    struct config_entry *entry = entry_from_json(sweep->kind, json, &sweep->owner);
     bool matters = entry && (entry->ours || entry->needs.count);
     entry_unref(entry);
     return matters;
@@ -139,8 +141,8 @@ purge_entry(struct oneshot *oneshot, const struct config_entry *entry, const cha
         oneshot_call(oneshot, "DELETE", prefix, entry->name, ns, NULL);
 
     /* Someone else's entry has come to rely on the protocol that we set. */
-    bool needed = entry->kind == ENTRY_DEFAULTS && reply.status == 500 &&
-                  order_is_refusal(reply.status, reply.error);
+    bool needed = entry->kind == ENTRY_DEFAULTS &&
+                  consul_outcome(reply.status, reply.error) == OUTCOME_REFUSED;
     enum oneshot_result result = needed        ? ONESHOT_KEPT
                                  : reply.error ? ONESHOT_FAILED
                                                : ONESHOT_REMOVED;
@@ -159,7 +161,7 @@ purge_entries(struct oneshot *oneshot, struct sweep *sweep)
     bool answering = entries != NULL;
     for (size_t i = 0; answering && i < js_length(entries); i++) {
         json_object *json = js_at(entries, i);
-        struct config_entry *entry = entry_from_json(sweep->kind, json, sweep->cluster);
+        struct config_entry *entry = entry_from_json(sweep->kind, json, &sweep->owner);
         bool removed = false;
         if (entry->ours && dict_has(&sweep->needed, entry->key)) {
             oneshot_record(oneshot, kind, entry->name, ONESHOT_KEPT,
@@ -189,7 +191,7 @@ purge_routes(struct oneshot *oneshot)
                      ENTRY_CLUSTER_NAMESPACE, str_or(reply.error, "it has no UID"));
         return;
     }
-    struct sweep sweep = {.cluster = cluster, .kind = N_ENTRY_KINDS - 1};
+    struct sweep sweep = {.owner = {ENTRY_MANAGER_ROUTES, cluster}, .kind = N_ENTRY_KINDS - 1};
     while (sweep.kind >= ENTRY_FIRST_WRITTEN && purge_entries(oneshot, &sweep)) {
         sweep.kind--;
     }

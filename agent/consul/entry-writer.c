@@ -1,21 +1,35 @@
 /* A write is conditional on the version of the entry that we last read, in a list or by itself, and
  * that showed it to be ours.  A delete cannot be, since Consul ignores "cas" there: it follows a
  * fresh read. */
+#include "agent/consul/entry-writer.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/cluster/routes/leader.h"
 #include "agent/runtime/log.h"
+#include "agent/runtime/offers.h"
+#include "consul/api/outcome.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
 
 /* A turn that loses this many races for one entry backs off. */
 #define MAX_LOST 3
 
+struct entry_writer {
+    struct entry_writer_spec spec;
+    struct entry_cache *cache;
+    struct worker *batches, *orphans;
+    struct offers offered_batches, offered_orphans;
+
+    struct calls probe;
+    char *lockout;
+};
+
 struct entry_work {
     struct config_entry *entry; /* The one in hand. */
-    struct dict tried;          /* Keys that Consul has refused in this turn. */
+    struct dict tried;          /* Keys that Consul has refused in this turn... */
+    enum outcome refusal;       /* ...and how: forbidden, if any of them was. */
     int lost;
 };
 
@@ -54,72 +68,108 @@ take_in_hand(struct work_item *item, const struct config_entry *entry)
 static void
 send_about_entry(struct work_item *item, const char *method, consul_done_fn *done)
 {
+    const struct entry_writer *writer = item->aux;
     AUTO_TEXT struct text path = {0};
     text_format(&path, "/v1/config/%s/", entry_kind_name(in_hand(item)->kind));
     text_put_url(&path, in_hand(item)->name);
-    routes_leader_send(item->aux, &item->calls,
-                       (struct consul_request){.method = method, .path = path.data}, done, item);
+    entry_watch_send(writer->spec.watch, &item->calls,
+                     (struct consul_request){.method = method, .path = path.data}, done, item);
 }
 
-/* Puts what a read has shown in the mirror.  Returns NULL, or why the reply is of no use. */
+/* Puts what a read has shown in the cache.  Returns NULL, or why the reply is of no use. */
 static const char *
 take_read(struct work_item *item, const struct http_reply *reply, const char *error)
 {
-    struct routes_leader *leader = item->aux;
+    struct entry_writer *writer = item->aux;
     const struct config_entry *asked = in_hand(item);
     struct config_entry *found = NULL;
     if (!error) {
         AUTO_JSON json_object *json = js_parse(reply->body, reply->length, NULL);
-        found = entry_from_json(asked->kind, json, entry_cache_cluster(leader->entry_cache));
+        found = entry_from_json(asked->kind, json, entry_cache_owner(writer->cache));
         if (!found || found->index <= 0 || !str_eq(found->key, asked->key)) {
             entry_unref(found);
             return "the reply is not that entry";
         }
-    } else if (reply->status != 404) {
+    } else if (consul_outcome(reply->status, error) != OUTCOME_ABSENT) {
         return error;
     }
-    entry_cache_set(leader->entry_cache, asked->kind, asked->key, found);
+    entry_cache_set(writer->cache, asked->kind, asked->key, found);
     entry_unref(found);
-    routes_reconcile_catch_up(leader);
+    writer->spec.learned(writer->spec.aux);
     return NULL;
+}
+
+static void
+tell(void *aux)
+{
+    const struct entry_writer *writer = aux;
+    writer->spec.changed(writer->spec.aux);
 }
 
 static void
 fail(struct work_item *item, const char *verb, const char *cause, int64_t retry_after)
 {
-    AUTO_FREE char *failure = xasprintf("cannot %s %s: %s", verb, in_hand(item)->key, cause);
-    routes_reconcile_within(item->aux, RECONCILE_LATER, false);
-    routes_leader_retry_after(item, retry_after, failure);
+    tell(item->aux);
+    work_fail(item, OUTCOME_RETRY, retry_after, "cannot %s %s: %s", verb, in_hand(item)->key,
+              cause);
 }
 
-/* Writing a parent's entries, one after the other. */
+static void
+on_probed(void *aux, const struct http_reply *reply, const char *error)
+{
+    struct entry_writer *writer = aux;
+    enum outcome outcome = consul_outcome(reply->status, error);
+    if (outcome == OUTCOME_FORBIDDEN) {
+        xreplace(&writer->lockout,
+                 xasprintf("the Consul token may write no config entry: %s", error));
+    } else if (outcome != OUTCOME_RETRY) {
+        xreplace(&writer->lockout, NULL);
+    }
+    tell(writer);
+}
+
+/* One denial does not say whether the token has lost one name or all of them.  Consul checks rights
+ * before "cas", so a write that is bound to lose tells, and changes nothing. */
+static void
+probe_rights(struct entry_writer *writer)
+{
+    if (!calls_busy(&writer->probe)) {
+        AUTO_JSON json_object *body = entry_start(ENTRY_DEFAULTS, ENTRY_PREFIX "probe",
+                                                  entry_cache_owner(writer->cache), NULL);
+        struct consul_request request = {.method = "PUT", .path = "/v1/config?cas=1", .body = body};
+        entry_watch_send(writer->spec.watch, &writer->probe, request, on_probed, writer);
+    }
+}
+
+/* Writing a batch's entries, one after the other. */
 
 static void write_next(struct work_item *);
 
 static const struct config_entry *
 next_entry(const struct work_item *item)
 {
-    const struct routes_leader *leader = item->aux;
+    const struct entry_writer *writer = item->aux;
     const struct entry_work *work = item->data;
-    const struct plan_parent *parent = dict_get(&leader->plan->parents, item->key);
-    return parent && routes_leader_is_informed(leader) && work_allowed(item)
-               ? order_next_write(parent, leader->entry_cache, &work->tried)
-               : NULL;
+    const struct entry_batch *batch =
+        work_allowed(item) ? writer->spec.batch(writer->spec.aux, item->key) : NULL;
+    return batch ? entry_batch_next(batch, writer->cache, &work->tried) : NULL;
 }
 
 static void
 on_write_error(struct work_item *item, const struct http_reply *reply, const char *error)
 {
-    struct routes_leader *leader = item->aux;
+    struct entry_writer *writer = item->aux;
     struct entry_work *work = item->data;
-    if (!order_is_refusal(reply->status, error)) {
+    enum outcome outcome = consul_outcome(reply->status, error);
+    if (!outcome_is_final(outcome)) {
         fail(item, "write", error, reply->retry_after);
         return;
     }
     AUTO_FREE char *message = xasprintf("Consul refuses %s: %s", work->entry->key, error);
-    entry_cache_set_refusal(leader->entry_cache, work->entry->key, work->entry->digest, message);
+    entry_cache_set_refusal(writer->cache, work->entry->key, work->entry->digest, message);
     dict_put(&work->tried, work->entry->key, NULL);
-    routes_reconcile_catch_up(leader);
+    work->refusal = work->refusal == OUTCOME_FORBIDDEN ? work->refusal : outcome;
+    writer->spec.learned(writer->spec.aux);
     write_next(item);
 }
 
@@ -138,15 +188,16 @@ static void
 on_written(void *aux, const struct http_reply *reply, const char *error)
 {
     struct work_item *item = aux;
-    struct routes_leader *leader = item->aux;
+    struct entry_writer *writer = item->aux;
     struct entry_work *work = item->data;
     if (error) {
         on_write_error(item, reply, error);
     } else if (str_starts(reply->body, "true")) {
         log_info("wrote %s for %s", work->entry->key, item->key);
-        entry_cache_set(leader->entry_cache, work->entry->kind, work->entry->key, work->entry);
+        entry_cache_set(writer->cache, work->entry->kind, work->entry->key, work->entry);
+        xreplace(&writer->lockout, NULL);
         work_accepted(item);
-        routes_reconcile_catch_up(leader);
+        writer->spec.learned(writer->spec.aux);
         write_next(item);
     } else if (++work->lost < MAX_LOST) {
         send_about_entry(item, "GET", on_read_for_write);
@@ -158,23 +209,33 @@ on_written(void *aux, const struct http_reply *reply, const char *error)
 static void
 put(struct work_item *item, int64_t index)
 {
+    const struct entry_writer *writer = item->aux;
     const char *text = in_hand(item)->body;
     AUTO_JSON json_object *body = js_parse(text, strlen(text), NULL);
     AUTO_FREE char *path = xasprintf("/v1/config?cas=%" PRId64, index);
-    routes_leader_send(item->aux, &item->calls,
-                       (struct consul_request){.method = "PUT", .path = path, .body = body},
-                       on_written, item);
+    entry_watch_send(writer->spec.watch, &item->calls,
+                     (struct consul_request){.method = "PUT", .path = path, .body = body},
+                     on_written, item);
+}
+
+static void
+end_refused(struct work_item *item, enum outcome outcome)
+{
+    if (outcome == OUTCOME_FORBIDDEN) {
+        probe_rights(item->aux);
+    }
+    work_fail(item, outcome, 0, "Consul refuses an entry of %s", item->key);
 }
 
 static void
 write_next(struct work_item *item)
 {
-    struct routes_leader *leader = item->aux;
+    struct entry_writer *writer = item->aux;
     const struct entry_work *work = item->data;
     const struct config_entry *entry = next_entry(item);
     if (entry) {
         /* Consul does not tell the index of what it has just stored. */
-        const struct config_entry *there = entry_cache_get(leader->entry_cache, entry->key);
+        const struct config_entry *there = entry_cache_get(writer->cache, entry->key);
         take_in_hand(item, entry);
         if (there && !there->index) {
             send_about_entry(item, "GET", on_read_for_write);
@@ -184,112 +245,84 @@ write_next(struct work_item *item)
         return;
     }
 
-    bool refused = dict_count(&work->tried) > 0;
-    if (!refused) {
-        routes_reconcile_forget(&leader->offered_parents, item->key);
+    tell(writer);
+    if (work->refusal) {
+        end_refused(item, work->refusal);
+        return;
     }
-    if (work->entry) {
-        routes_reconcile_within(leader, RECONCILE_LATER, false);
+
+    /* A batch that is stuck behind someone else's entry keeps its offer, or it would spin. */
+    if (work->entry || !work_allowed(item)) {
+        offers_forget(&writer->offered_batches, item->key);
     }
-    routes_leader_finish(item, refused ? WORK_REFUSED : WORK_DONE, NULL);
+    work_finish(item, WORK_DONE);
 }
 
 static void
-run_parent(struct work_item *item)
+run_batch(struct work_item *item)
 {
     entry_work_start(item);
     write_next(item);
 }
 
-struct worker *
-entries_create_parent_worker(struct routes_leader *leader)
+/* Deleting one entry that the job no longer wants. */
+
+static void
+end_orphan(struct work_item *item)
 {
-    struct worker_spec spec = {.job = ROUTES_JOB,
-                               .concurrency = 3,
-                               .run = run_parent,
-                               .allowed = routes_leader_may_write,
-                               .aux = leader};
-    return worker_create(leader->context->queue, &spec);
-}
-
-/* Deleting one entry that no parent wants. */
-
-static bool
-has_unknown_object(const struct routes_leader *leader, const char *ns)
-{
-    for (int which = 0; ns && which < N_WATCHED; which++) {
-        const struct informer *informer = leader->watches[which].informer;
-        DICT_FOR_EACH (object, informer_unreadable(informer)) {
-            if (str_starts(str_after(object->key, ns), "/") &&
-                !dict_has(informer_objects(informer), object->key)) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-bool
-entries_may_delete(const struct routes_leader *leader, const struct config_entry *entry)
-{
-    if (!entry || !order_may_delete(leader->plan, leader->entry_cache, entry)) {
-        return false;
-    }
-
-    /* A 404 for a whole kind may come from a proxy, or from an API server that is starting. */
-    bool blind = informer_missing(leader->watches[WATCH_GATEWAYS].informer) ||
-                 informer_missing(leader->watches[WATCH_CLASSES].informer);
-    return !(blind && entry->kind == ENTRY_GATEWAY) && !has_unknown_object(leader, entry->ns);
+    struct entry_writer *writer = item->aux;
+    offers_forget(&writer->offered_orphans, item->key);
+    tell(writer);
+    work_finish(item, WORK_DONE);
 }
 
 /* Ends the turn and returns false unless the entry is to be deleted now. */
 static bool
 still_orphaned(struct work_item *item)
 {
-    struct routes_leader *leader = item->aux;
-    if (routes_leader_is_informed(leader) && work_allowed(item) &&
-        entries_may_delete(leader, entry_cache_get(leader->entry_cache, item->key))) {
+    const struct entry_writer *writer = item->aux;
+    const struct config_entry *entry = entry_cache_get(writer->cache, item->key);
+    if (entry && work_allowed(item) && writer->spec.is_orphan(writer->spec.aux, entry)) {
         return true;
     }
-    routes_reconcile_forget(&leader->offered_orphans, item->key);
-    if (in_hand(item)) {
-        routes_reconcile_within(leader, RECONCILE_LATER, false);
-    }
-    routes_leader_finish(item, WORK_DONE, NULL);
+    end_orphan(item);
     return false;
 }
 
 static void
 on_delete_error(struct work_item *item, const struct http_reply *reply, const char *error)
 {
-    struct routes_leader *leader = item->aux;
-    if (!order_is_refusal(reply->status, error)) {
+    struct entry_writer *writer = item->aux;
+    enum outcome outcome = consul_outcome(reply->status, error);
+    if (!outcome_is_final(outcome)) {
         fail(item, "delete", error, reply->retry_after);
         return;
     }
     AUTO_FREE char *message = xasprintf("Consul refuses to delete it: %s", error);
-    entry_cache_set_refusal(leader->entry_cache, item->key, 0, message);
-    routes_reconcile_within(leader, RECONCILE_LATER, false);
+    entry_cache_set_refusal(writer->cache, item->key, 0, message);
+    tell(writer);
 
-    /* Nothing tells us when an ACL changes.  When the entries that need this one do, the review
-     * offers it again. */
-    routes_leader_finish(item, reply->status == 403 ? WORK_REFUSED : WORK_DONE, NULL);
+    /* Nothing tells us when an ACL changes.  When the entries that need this one do, a round offers
+     * it again. */
+    if (outcome == OUTCOME_FORBIDDEN) {
+        end_refused(item, outcome);
+    } else {
+        work_finish(item, WORK_DONE);
+    }
 }
 
 static void
 on_deleted(void *aux, const struct http_reply *reply, const char *error)
 {
     struct work_item *item = aux;
-    struct routes_leader *leader = item->aux;
+    struct entry_writer *writer = item->aux;
     if (error) {
         on_delete_error(item, reply, error);
         return;
     }
     log_info("deleted %s", item->key);
-    entry_cache_set(leader->entry_cache, in_hand(item)->kind, item->key, NULL);
-    routes_reconcile_forget(&leader->offered_orphans, item->key);
-    routes_reconcile_within(leader, RECONCILE_LATER, false);
-    routes_leader_finish(item, WORK_DONE, NULL);
+    entry_cache_set(writer->cache, in_hand(item)->kind, item->key, NULL);
+    end_orphan(item);
 }
 
 static void
@@ -307,21 +340,124 @@ on_read_for_delete(void *aux, const struct http_reply *reply, const char *error)
 static void
 run_orphan(struct work_item *item)
 {
-    struct routes_leader *leader = item->aux;
+    const struct entry_writer *writer = item->aux;
     entry_work_start(item);
     if (still_orphaned(item)) {
-        take_in_hand(item, entry_cache_get(leader->entry_cache, item->key));
+        take_in_hand(item, entry_cache_get(writer->cache, item->key));
         send_about_entry(item, "GET", on_read_for_delete);
     }
 }
 
-struct worker *
-entries_create_orphan_worker(struct routes_leader *leader)
+/* Rounds. */
+
+static bool
+may_write(void *aux, const char *key UNUSED)
 {
-    struct worker_spec spec = {.job = ROUTES_JOB,
-                               .concurrency = 1,
-                               .run = run_orphan,
-                               .allowed = routes_leader_may_write,
-                               .aux = leader};
-    return worker_create(leader->context->queue, &spec);
+    const struct entry_writer *writer = aux;
+    return entry_watch_freshness(writer->spec.watch) == FRESHNESS_CURRENT &&
+           writer->spec.allowed(writer->spec.aux);
+}
+
+struct entry_writer *
+entry_writer_create(const struct entry_writer_spec *spec)
+{
+    struct entry_writer *writer = xmalloc(sizeof *writer);
+    *writer = (struct entry_writer){.spec = *spec, .cache = entry_watch_cache(spec->watch)};
+    struct worker_spec worker = {
+        .job = spec->job, .concurrency = 3, .run = run_batch, .allowed = may_write, .aux = writer};
+    writer->batches = worker_create(spec->queue, &worker);
+    worker.concurrency = 1;
+    worker.run = run_orphan;
+    writer->orphans = worker_create(spec->queue, &worker);
+    return writer;
+}
+
+static void
+withdraw_problem(void *aux, const char *key)
+{
+    const struct entry_writer *writer = aux;
+    problem_set_set(writer->spec.problem_set, writer->spec.job, key, NULL);
+}
+
+void
+entry_writer_destroy(struct entry_writer *writer)
+{
+    if (!writer) {
+        return;
+    }
+    worker_destroy(writer->batches);
+    worker_destroy(writer->orphans);
+    calls_cancel(&writer->probe);
+    offers_end_round(&writer->offered_orphans, withdraw_problem, writer);
+    offers_clear(&writer->offered_batches);
+    offers_clear(&writer->offered_orphans);
+    free(writer->lockout);
+    free(writer);
+}
+
+void
+entry_writer_offer(struct entry_writer *writer, const char *id, uint64_t diff_hash)
+{
+    if (diff_hash && offers_renew(&writer->offered_batches, id, diff_hash)) {
+        worker_submit(writer->batches, id);
+    }
+}
+
+static void
+offer_orphan(struct entry_writer *writer, const struct config_entry *entry)
+{
+    /* What keeps Consul from deleting an entry is someone else's entry. */
+    uint64_t diff_hash = (entry->digest + 2 * entry_cache_changes(writer->cache).foreign) | 1;
+    if (offers_renew(&writer->offered_orphans, entry->key, diff_hash)) {
+        worker_submit(writer->orphans, entry->key);
+    }
+    const char *refusal = entry_cache_refusal(writer->cache, entry->key, 0);
+    if (refusal) {
+        AUTO_PROBLEMS struct problems problems = {0};
+        struct object_ref ref = {.kind = entry_kind_name(entry->kind), .name = entry->name};
+        problems_file(&problems, ref, REASON_DELETE_REFUSED, "nothing needs it any more, but %s",
+                      refusal);
+        problem_set_set(writer->spec.problem_set, writer->spec.job, entry->key, &problems);
+    }
+}
+
+/* A turn whose offer has lapsed is not cancelled: its request may be on its way, and it ends by
+ * itself once it finds nothing to do. */
+void
+entry_writer_end_round(struct entry_writer *writer)
+{
+    for (enum entry_kind kind = N_ENTRY_KINDS - 1; kind >= ENTRY_FIRST_WRITTEN; kind--) {
+        DICT_FOR_EACH (item, entry_cache_entries(writer->cache, kind)) {
+            if (writer->spec.is_orphan(writer->spec.aux, item->value)) {
+                offer_orphan(writer, item->value);
+            }
+        }
+    }
+    offers_end_round(&writer->offered_batches, NULL, NULL);
+    offers_end_round(&writer->offered_orphans, withdraw_problem, writer);
+}
+
+bool
+entry_writer_is_busy(const struct entry_writer *writer)
+{
+    return worker_pending(writer->batches) || worker_pending(writer->orphans) ||
+           calls_busy(&writer->probe);
+}
+
+static const char *
+error_of(const struct entry_writer *writer, enum outcome outcome)
+{
+    return str_or(worker_error(writer->batches, outcome), worker_error(writer->orphans, outcome));
+}
+
+const char *
+entry_writer_error(const struct entry_writer *writer)
+{
+    return error_of(writer, OUTCOME_RETRY);
+}
+
+const char *
+entry_writer_lockout(const struct entry_writer *writer)
+{
+    return error_of(writer, OUTCOME_FORBIDDEN) ? writer->lockout : NULL;
 }

@@ -5,6 +5,7 @@ libagent_a_SOURCES += \
 	agent/runtime/hook.c agent/runtime/hook.h \
 	agent/runtime/log.c agent/runtime/log.h \
 	agent/runtime/metrics.c agent/runtime/metrics.h \
+	agent/runtime/offers.c agent/runtime/offers.h \
 	agent/runtime/problem-set.c agent/runtime/problem-set.h \
 	agent/runtime/queue.c agent/runtime/queue.h \
 	agent/runtime/timer.c agent/runtime/timer.h

@@ -21,7 +21,8 @@ struct entry_refusal {
 };
 
 struct entry_cache {
-    char *cluster;
+    char *manager, *cluster;
+    struct entry_owner owner; /* Of those two. */
     struct shelf shelves[N_ENTRY_KINDS];
     struct dict needed, used; /* How many entries say so: size_t. */
     struct dict refusals;
@@ -30,71 +31,84 @@ struct entry_cache {
 };
 
 struct entry_cache *
-entry_cache_create(const char *cluster)
+entry_cache_create(const struct entry_owner *owner)
 {
-    struct entry_cache *entry_cache = xcalloc(1, sizeof *entry_cache);
-    entry_cache->cluster = xstrdup(cluster);
-    return entry_cache;
+    struct entry_cache *cache = xcalloc(1, sizeof *cache);
+    cache->owner.manager = cache->manager = xstrdup(owner->manager);
+    cache->owner.cluster = cache->cluster = xstrdup(owner->cluster);
+    return cache;
 }
 
 void
-entry_cache_destroy(struct entry_cache *entry_cache)
+entry_cache_destroy(struct entry_cache *cache)
 {
-    if (!entry_cache) {
+    if (!cache) {
         return;
     }
     for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        dict_clear(&entry_cache->shelves[kind].entries, entry_unref);
-        dict_clear(&entry_cache->shelves[kind].listed, entry_unref);
-        dict_clear(&entry_cache->shelves[kind].stamps, free);
+        dict_clear(&cache->shelves[kind].entries, entry_unref);
+        dict_clear(&cache->shelves[kind].listed, entry_unref);
+        dict_clear(&cache->shelves[kind].stamps, free);
     }
-    dict_clear(&entry_cache->needed, free);
-    dict_clear(&entry_cache->used, free);
-    dict_clear(&entry_cache->refusals, free);
-    free(entry_cache->cluster);
-    free(entry_cache);
+    dict_clear(&cache->needed, free);
+    dict_clear(&cache->used, free);
+    dict_clear(&cache->refusals, free);
+    free(cache->manager);
+    free(cache->cluster);
+    free(cache);
 }
 
-const char *
-entry_cache_cluster(const struct entry_cache *entry_cache)
+const struct entry_owner *
+entry_cache_owner(const struct entry_cache *cache)
 {
-    return entry_cache->cluster;
+    return &cache->owner;
 }
 
 const struct config_entry *
-entry_cache_get(const struct entry_cache *entry_cache, const char *key)
+entry_cache_get(const struct entry_cache *cache, const char *key)
 {
-    for (int kind = 0; entry_cache && kind < N_ENTRY_KINDS; kind++) {
+    for (int kind = 0; cache && kind < N_ENTRY_KINDS; kind++) {
         if (str_starts(key, entry_kind_name(kind))) {
-            return dict_get(&entry_cache->shelves[kind].entries, key);
+            return dict_get(&cache->shelves[kind].entries, key);
         }
     }
     return NULL;
 }
 
 const struct config_entry *
-entry_cache_find(const struct entry_cache *entry_cache, enum entry_kind kind, const char *name)
+entry_cache_find(const struct entry_cache *cache, enum entry_kind kind, const char *name)
 {
     AUTO_FREE char *key = entry_key(kind, name);
-    return entry_cache ? dict_get(&entry_cache->shelves[kind].entries, key) : NULL;
+    return cache ? dict_get(&cache->shelves[kind].entries, key) : NULL;
+}
+
+const char *
+entry_cache_protocol(const struct entry_cache *cache, const char *service)
+{
+    const struct config_entry *own = entry_cache_find(cache, ENTRY_DEFAULTS, service);
+    if (own) {
+        return own->ours ? NULL : str_or(own->protocol, "unknown");
+    }
+    const struct config_entry *global = entry_cache_find(cache, ENTRY_PROXY_DEFAULTS, "global");
+    return global ? str_or(global->protocol, NULL) : NULL;
 }
 
 const struct dict *
-entry_cache_entries(const struct entry_cache *entry_cache, enum entry_kind kind)
+entry_cache_entries(const struct entry_cache *cache, enum entry_kind kind)
 {
-    return &entry_cache->shelves[kind].entries;
+    return &cache->shelves[kind].entries;
 }
 
 bool
-entry_cache_is_needed(const struct entry_cache *entry_cache, const char *key)
+entry_cache_is_needed(const struct entry_cache *cache, const char *key)
 {
-    return entry_cache && dict_has(&entry_cache->needed, key);
+    return cache && dict_has(&cache->needed, key);
 }
 
 bool
-entry_cache_is_used(const struct entry_cache *entry_cache, const char *use)
+entry_cache_is_used(const struct entry_cache *cache, const char *use)
 {
-    return entry_cache && dict_has(&entry_cache->used, use);
+    return cache && dict_has(&cache->used, use);
 }
 
 static void
@@ -129,8 +143,7 @@ same(const struct config_entry *a, const struct config_entry *b)
 }
 
 static void
-replace(struct entry_cache *entry_cache, struct shelf *shelf, const char *key,
-        struct config_entry *now)
+replace(struct entry_cache *cache, struct shelf *shelf, const char *key, struct config_entry *now)
 {
     struct config_entry *old = dict_get(&shelf->entries, key);
     if (same(old, now)) {
@@ -140,41 +153,41 @@ replace(struct entry_cache *entry_cache, struct shelf *shelf, const char *key,
         }
         return;
     }
-    entry_cache_set_refusal(entry_cache, key, 0, NULL);
-    entry_cache->changes.ours += (old && old->ours) || (now && now->ours);
-    entry_cache->changes.foreign += (old && !old->ours) || (now && !now->ours);
+    entry_cache_set_refusal(cache, key, 0, NULL);
+    cache->changes.ours += (old && old->ours) || (now && now->ours);
+    cache->changes.foreign += (old && !old->ours) || (now && !now->ours);
     if (now) {
-        count_up(&entry_cache->needed, &now->needs);
-        count_up(&entry_cache->used, &now->uses);
+        count_up(&cache->needed, &now->needs);
+        count_up(&cache->used, &now->uses);
         dict_put(&shelf->entries, key, entry_ref(now));
     } else {
         dict_remove(&shelf->entries, key);
     }
     if (old) {
-        count_down(&entry_cache->needed, &old->needs);
-        count_down(&entry_cache->used, &old->uses);
+        count_down(&cache->needed, &old->needs);
+        count_down(&cache->used, &old->uses);
         entry_unref(old);
     }
 }
 
 void
-entry_cache_set(struct entry_cache *entry_cache, enum entry_kind kind, const char *key,
+entry_cache_set(struct entry_cache *cache, enum entry_kind kind, const char *key,
                 struct config_entry *entry)
 {
     uint64_t *stamp = xmalloc(sizeof *stamp);
-    *stamp = ++entry_cache->stamp;
-    free(dict_put(&entry_cache->shelves[kind].stamps, key, stamp));
-    replace(entry_cache, &entry_cache->shelves[kind], key, entry);
+    *stamp = ++cache->stamp;
+    free(dict_put(&cache->shelves[kind].stamps, key, stamp));
+    replace(cache, &cache->shelves[kind], key, entry);
 }
 
 uint64_t
-entry_cache_stamp(const struct entry_cache *entry_cache)
+entry_cache_stamp(const struct entry_cache *cache)
 {
-    return entry_cache->stamp;
+    return cache->stamp;
 }
 
 struct entry_listing {
-    struct entry_cache *entry_cache;
+    struct entry_cache *cache;
     enum entry_kind kind;
     struct dict by_hash; /* Holds the references. */
     struct dict by_key;
@@ -198,14 +211,13 @@ take_item(void *aux, const struct json_stream_item *item)
     char hash[17];
     snprintf(hash, sizeof hash, "%016" PRIx64, hash_bytes(HASH_BASIS, item->text, item->length));
 
-    struct config_entry *entry =
-        dict_get(&listing->entry_cache->shelves[listing->kind].listed, hash);
+    struct config_entry *entry = dict_get(&listing->cache->shelves[listing->kind].listed, hash);
     if (entry) {
         entry_ref(entry);
     } else {
         AUTO_JSON json_object *json =
             item->truncated ? NULL : js_parse(item->text, item->length, NULL);
-        entry = json ? entry_from_json(listing->kind, json, listing->entry_cache->cluster)
+        entry = json ? entry_from_json(listing->kind, json, &listing->cache->owner)
                      : read_oversized(listing->kind, item->text);
     }
     if (entry) {
@@ -217,7 +229,7 @@ take_item(void *aux, const struct json_stream_item *item)
 
 /* Returns false if the list disagrees with what is newer than it. */
 static bool
-apply_list(struct entry_cache *entry_cache, struct shelf *shelf, uint64_t stamp,
+apply_list(struct entry_cache *cache, struct shelf *shelf, uint64_t stamp,
            const struct dict *listed)
 {
     bool agrees = true;
@@ -230,31 +242,31 @@ apply_list(struct entry_cache *entry_cache, struct shelf *shelf, uint64_t stamp,
     }
     DICT_FOR_EACH (item, listed) {
         if (!dict_has(&shelf->stamps, item->key)) {
-            replace(entry_cache, shelf, item->key, item->value);
+            replace(cache, shelf, item->key, item->value);
         }
     }
     DICT_FOR_EACH (known, &shelf->entries) {
         if (!dict_has(listed, known->key) && !dict_has(&shelf->stamps, known->key)) {
-            replace(entry_cache, shelf, known->key, NULL);
+            replace(cache, shelf, known->key, NULL);
         }
     }
     return agrees;
 }
 
 enum entry_cache_listing
-entry_cache_take_list(struct entry_cache *entry_cache, enum entry_kind kind, uint64_t stamp,
+entry_cache_take_list(struct entry_cache *cache, enum entry_kind kind, uint64_t stamp,
                       const char *text, size_t length)
 {
-    struct shelf *shelf = &entry_cache->shelves[kind];
-    struct entry_listing listing = {.entry_cache = entry_cache, .kind = kind};
+    struct shelf *shelf = &cache->shelves[kind];
+    struct entry_listing listing = {.cache = cache, .kind = kind};
     enum entry_cache_listing result = ENTRY_CACHE_MALFORMED;
 
     /* Some versions write an empty list as null. */
     bool whole = str_starts(text, "null") || (text[strspn(text, " \r\n")] == '[' &&
                                               json_stream_all(text, length, take_item, &listing));
     if (whole && !listing.malformed) {
-        result = apply_list(entry_cache, shelf, stamp, &listing.by_key) ? ENTRY_CACHE_LISTED
-                                                                        : ENTRY_CACHE_OVERTAKEN;
+        result = apply_list(cache, shelf, stamp, &listing.by_key) ? ENTRY_CACHE_LISTED
+                                                                  : ENTRY_CACHE_OVERTAKEN;
         struct dict previous = shelf->listed;
         shelf->listed = listing.by_hash;
         listing.by_hash = previous;
@@ -265,50 +277,49 @@ entry_cache_take_list(struct entry_cache *entry_cache, enum entry_kind kind, uin
 }
 
 void
-entry_cache_set_refusal(struct entry_cache *entry_cache, const char *key, uint64_t digest,
+entry_cache_set_refusal(struct entry_cache *cache, const char *key, uint64_t digest,
                         const char *message)
 {
-    if (message ? str_eq(entry_cache_refusal(entry_cache, key, digest), message)
-                : !dict_has(&entry_cache->refusals, key)) {
+    if (message ? str_eq(entry_cache_refusal(cache, key, digest), message)
+                : !dict_has(&cache->refusals, key)) {
         return;
     }
-    free(dict_remove(&entry_cache->refusals, key));
+    free(dict_remove(&cache->refusals, key));
     if (message) {
         size_t size = strlen(message) + 1;
         struct entry_refusal *refusal = xmalloc(sizeof *refusal + size);
         refusal->digest = digest;
         memcpy(refusal->message, message, size);
-        dict_put(&entry_cache->refusals, key, refusal);
+        dict_put(&cache->refusals, key, refusal);
     }
-    entry_cache->changes.refusals++;
+    cache->changes.refusals++;
 }
 
 const char *
-entry_cache_refusal(const struct entry_cache *entry_cache, const char *key, uint64_t digest)
+entry_cache_refusal(const struct entry_cache *cache, const char *key, uint64_t digest)
 {
-    const struct entry_refusal *refusal =
-        entry_cache ? dict_get(&entry_cache->refusals, key) : NULL;
+    const struct entry_refusal *refusal = cache ? dict_get(&cache->refusals, key) : NULL;
     return refusal && refusal->digest == digest ? refusal->message : NULL;
 }
 
 void
-entry_cache_prune_refusals(struct entry_cache *entry_cache, const struct dict *wanted)
+entry_cache_prune_refusals(struct entry_cache *cache, const struct dict *wanted)
 {
-    DICT_FOR_EACH (refusal, &entry_cache->refusals) {
-        if (!dict_has(wanted, refusal->key) && !entry_cache_get(entry_cache, refusal->key)) {
-            free(dict_remove(&entry_cache->refusals, refusal->key));
+    DICT_FOR_EACH (refusal, &cache->refusals) {
+        if (!dict_has(wanted, refusal->key) && !entry_cache_get(cache, refusal->key)) {
+            free(dict_remove(&cache->refusals, refusal->key));
         }
     }
 }
 
 bool
-entry_cache_is_confirmed(const struct entry_cache *entry_cache, enum entry_kind kind)
+entry_cache_is_confirmed(const struct entry_cache *cache, enum entry_kind kind)
 {
-    return !dict_count(&entry_cache->shelves[kind].stamps);
+    return !dict_count(&cache->shelves[kind].stamps);
 }
 
 struct entry_cache_changes
-entry_cache_changes(const struct entry_cache *entry_cache)
+entry_cache_changes(const struct entry_cache *cache)
 {
-    return entry_cache ? entry_cache->changes : (struct entry_cache_changes){0};
+    return cache ? cache->changes : (struct entry_cache_changes){0};
 }

@@ -4,16 +4,19 @@
 #include "consul/entries/entry.h"
 #include "k8s/util/dict.h"
 
-/* 'cluster' is the UID that marks entries as ours. */
-struct entry_cache *entry_cache_create(const char *cluster);
+/* It copies the owner, whose entries count as ours. */
+struct entry_cache *entry_cache_create(const struct entry_owner *);
 void entry_cache_destroy(struct entry_cache *);
 
-const char *entry_cache_cluster(const struct entry_cache *);
+const struct entry_owner *entry_cache_owner(const struct entry_cache *);
 
-/* Each takes a NULL mirror, which is empty. */
+/* Each takes a NULL cache, which is empty. */
 const struct config_entry *entry_cache_get(const struct entry_cache *, const char *key);
 const struct config_entry *entry_cache_find(const struct entry_cache *, enum entry_kind,
                                             const char *name);
+
+/* The protocol that someone else's entry gives a service, or NULL if that is left to us. */
+const char *entry_cache_protocol(const struct entry_cache *, const char *service);
 
 /* The entries of one kind, by key. */
 const struct dict *entry_cache_entries(const struct entry_cache *, enum entry_kind);
@@ -25,7 +28,7 @@ bool entry_cache_is_used(const struct entry_cache *, const char *use);
 /* Records what a call about one entry has just shown.  Keeps a reference; NULL means absent. */
 void entry_cache_set(struct entry_cache *, enum entry_kind, const char *key, struct config_entry *);
 
-/* A list may be older than a entry_cache_set() made while it was on its way.  So take a stamp
+/* A list may be older than an entry_cache_set() made while it was on its way.  So take a stamp
  * before asking for it, and whatever was set since is left alone. */
 uint64_t entry_cache_stamp(const struct entry_cache *);
 
@@ -48,7 +51,7 @@ const char *entry_cache_refusal(const struct entry_cache *, const char *key, uin
 /* Forgets refusals of entries that neither exist nor are in 'wanted'. */
 void entry_cache_prune_refusals(struct entry_cache *, const struct dict *wanted);
 
-/* False while a entry_cache_set() on this kind is newer than the last list. */
+/* False while an entry_cache_set() on this kind is newer than the last list. */
 bool entry_cache_is_confirmed(const struct entry_cache *, enum entry_kind);
 
 /* Counters of changes.  Those to our own entries cannot alter a plan; the others can. */

@@ -175,7 +175,7 @@ entry_create_opaque(enum entry_kind kind, const char *name)
 }
 
 struct config_entry *
-entry_from_json(enum entry_kind kind, json_object *json, const char *cluster)
+entry_from_json(enum entry_kind kind, json_object *json, const struct entry_owner *owner)
 {
     if (!js_is(json, "Kind", entry_kind_name(kind)) || str_empty(js_string(json, "Name"))) {
         return NULL;
@@ -189,7 +189,7 @@ entry_from_json(enum entry_kind kind, json_object *json, const char *cluster)
     } else if (kind == ENTRY_DEFAULTS) {
         entry->protocol = xstrdup(str_or(js_string(json, "Protocol"), "tcp"));
     }
-    entry->ours = kind >= ENTRY_FIRST_WRITTEN && entry_is_ours(json, cluster);
+    entry->ours = kind >= ENTRY_FIRST_WRITTEN && entry_is_ours(json, owner);
     read_needs(entry, json);
     if (entry->ours) {
         read_ours(entry, json);
@@ -223,12 +223,12 @@ entry_unref(void *pointer)
 }
 
 json_object *
-entry_start(enum entry_kind kind, const char *name, const char *cluster, const char *ns)
+entry_start(enum entry_kind kind, const char *name, const struct entry_owner *owner, const char *ns)
 {
     json_object *json = json_object_new_object();
     js_set_string(json, "Kind", entry_kind_name(kind));
     js_set_string(json, "Name", name);
-    entry_set_owner(json, cluster);
+    entry_set_owner(json, owner);
     js_set_nonempty(js_object(json, "Meta"), META_NAMESPACE, ns);
     return json;
 }

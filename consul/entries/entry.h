@@ -40,7 +40,7 @@ struct config_entry {
 char *entry_key(enum entry_kind, const char *name);
 
 /* Returns NULL unless the JSON is an entry of this kind. */
-struct config_entry *entry_from_json(enum entry_kind, json_object *, const char *cluster);
+struct config_entry *entry_from_json(enum entry_kind, json_object *, const struct entry_owner *);
 
 /* An entry of which only the name is known.  It counts as someone else's. */
 struct config_entry *entry_create_opaque(enum entry_kind, const char *name);
@@ -49,7 +49,8 @@ struct config_entry *entry_ref(struct config_entry *);
 void entry_unref(void *); /* Takes NULL. */
 
 /* Starts the JSON of an entry of ours.  'ns' may be NULL. */
-json_object *entry_start(enum entry_kind, const char *name, const char *cluster, const char *ns);
+json_object *entry_start(enum entry_kind, const char *name, const struct entry_owner *,
+                         const char *ns);
 
 /* Only a new use of a Consul name can be refused, and meshlet keeps no state of its own.  So
  * routers and gateways list, in their Meta, which namespace has been let use which name. */

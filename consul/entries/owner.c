@@ -15,16 +15,16 @@ entry_kind_name(enum entry_kind kind)
 }
 
 bool
-entry_is_ours(json_object *entry, const char *cluster)
+entry_is_ours(json_object *entry, const struct entry_owner *owner)
 {
-    return !str_empty(cluster) && js_is(entry, "Meta.managed-by", "meshlet") &&
-           js_is(entry, "Meta.meshlet-cluster", cluster);
+    return !str_empty(owner->cluster) && js_is(entry, "Meta.managed-by", owner->manager) &&
+           js_is(entry, "Meta.meshlet-cluster", owner->cluster);
 }
 
 void
-entry_set_owner(json_object *entry, const char *cluster)
+entry_set_owner(json_object *entry, const struct entry_owner *owner)
 {
     json_object *meta = js_ensure_object(entry, "Meta");
-    js_set_string(meta, "managed-by", "meshlet");
-    js_set_string(meta, "meshlet-cluster", cluster);
+    js_set_string(meta, "managed-by", owner->manager);
+    js_set_string(meta, "meshlet-cluster", owner->cluster);
 }

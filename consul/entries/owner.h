@@ -1,4 +1,4 @@
-/* The kinds of config entry that routes become, and whose an entry is. */
+/* The kinds of config entry that meshlet reads or writes, and whose an entry is. */
 #pragma once
 
 #include <json-c/json.h>
@@ -22,8 +22,13 @@ enum entry_kind {
 /* Consul's name for it, as in /v1/config/<kind>. */
 const char *entry_kind_name(enum entry_kind);
 
-/* True if the entry's Meta says that meshlet wrote it for the cluster with this UID. */
-bool entry_is_ours(json_object *entry, const char *cluster);
+/* What an entry's Meta says of who wrote it.  To each job, the others' entries are foreign. */
+struct entry_owner {
+    const char *manager; /* One for each job. */
+    const char *cluster; /* The UID of ENTRY_CLUSTER_NAMESPACE. */
+};
 
-/* Makes it so. */
-void entry_set_owner(json_object *entry, const char *cluster);
+#define ENTRY_MANAGER_ROUTES "meshlet"
+
+bool entry_is_ours(json_object *entry, const struct entry_owner *);
+void entry_set_owner(json_object *entry, const struct entry_owner *);

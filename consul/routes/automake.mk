@@ -1,18 +1,20 @@
 libconsul_a_SOURCES += \
-	consul/routes/attach.c \
-	consul/routes/backends.c \
-	consul/routes/claims.c \
-	consul/routes/compile.h \
-	consul/routes/emit.c \
+	consul/routes/backends.c consul/routes/backends.h \
+	consul/routes/claims.c consul/routes/claims.h \
+	consul/routes/emitter.c consul/routes/emitter.h \
+	consul/routes/explain.c consul/routes/explain.h \
+	consul/routes/inputs.h \
 	consul/routes/plan.c consul/routes/plan.h \
 	consul/routes/preview.c consul/routes/preview.h \
+	consul/routes/render.c consul/routes/render.h \
 	consul/routes/status.c consul/routes/status.h \
-	consul/routes/tables.c \
+	consul/routes/tables.c consul/routes/tables.h \
 	consul/routes/weights.c consul/routes/weights.h
 
 tests_unit_consul_test_SOURCES += \
 	tests/unit/consul/routes/compile.c \
-	tests/unit/consul/routes/parts.c \
+	tests/unit/consul/routes/render.c \
 	tests/unit/consul/routes/rig.c tests/unit/consul/routes/rig.h \
 	tests/unit/consul/routes/status.c \
+	tests/unit/consul/routes/weights.c \
 	tests/unit/consul/routes/writes.c

@@ -1,14 +1,21 @@
+#include "consul/routes/backends.h"
+
 #include <stdlib.h>
 
-#include "consul/routes/compile.h"
 #include "k8s/util/text.h"
 
+struct backends {
+    const struct route_inputs *in;
+    struct claims *claims;
+    struct dict grants; /* For each namespace, an array of struct grant pointers and a NULL. */
+};
+
 static void
-index_grants(struct compiler *c, const struct dict *grants)
+index_grants(struct backends *backends, const struct dict *grants)
 {
     DICT_FOR_EACH (item, grants) {
         const struct grant *grant = item->value;
-        const void **list = dict_get(&c->grants, grant->meta.ns);
+        const void **list = dict_get(&backends->grants, grant->meta.ns);
         size_t count = 0;
         while (list && list[count]) {
             count++;
@@ -16,21 +23,46 @@ index_grants(struct compiler *c, const struct dict *grants)
         list = xrealloc(list, (count + 2) * sizeof *list);
         list[count] = grant;
         list[count + 1] = NULL;
-        dict_put(&c->grants, grant->meta.ns, list);
+        dict_put(&backends->grants, grant->meta.ns, list);
     }
 }
 
-void
-backends_index_grants(struct compiler *c)
+struct backends *
+backends_create(const struct route_inputs *inputs, struct claims *claims)
 {
-    index_grants(c, c->in->grants);
-    index_grants(c, c->in->policies);
+    struct backends *backends = xmalloc(sizeof *backends);
+    *backends = (struct backends){.in = inputs, .claims = claims};
+    index_grants(backends, inputs->grants);
+    index_grants(backends, inputs->policies);
+    return backends;
+}
+
+void
+backends_destroy(struct backends *backends)
+{
+    if (backends) {
+        dict_clear(&backends->grants, free);
+        free(backends);
+    }
+}
+
+char *
+backends_rule_fault(const struct backends *backends, const struct rule *rule)
+{
+    if (!rule->fault && filters_modify_headers(&rule->filters) &&
+        !consul_supports(backends->in->version, CONSUL_HEADER_MODIFIERS)) {
+        AUTO_FREE char *found = consul_version_format(backends->in->version);
+        return xasprintf("header modifiers need Consul %s or later, and this is %s",
+                         consul_feature_since(CONSUL_HEADER_MODIFIERS), found);
+    }
+    return xstrdup_or_null(rule->fault);
 }
 
 static bool
-is_permitted(const struct compiler *c, const char *route_ns, const struct backend_ref *backend)
+is_permitted(const struct backends *backends, const char *route_ns,
+             const struct backend_ref *backend)
 {
-    for (const void **list = dict_get(&c->grants, backend->ns); list && *list; list++) {
+    for (const void **list = dict_get(&backends->grants, backend->ns); list && *list; list++) {
         const struct grant *grant = *list;
         if (strlist_has(&grant->namespaces, route_ns) &&
             (grant->all_services || strlist_has(&grant->services, backend->name))) {
@@ -42,111 +74,101 @@ is_permitted(const struct compiler *c, const char *route_ns, const struct backen
 
 /* Permission comes before existence, so that a status tells nothing of another namespace. */
 static const struct service *
-find_service(const struct compiler *c, const struct binding *binding,
+find_service(const struct backends *backends, const struct httproute *route,
              const struct backend_ref *backend, struct finding *finding)
 {
-    const char *route_ns = binding->route->object.meta.ns;
+    const char *route_ns = route->object.meta.ns;
     if (backend->foreign_kind) {
         AUTO_FREE char *quoted = str_quote(backend->foreign_kind);
-        finding_set(finding, "InvalidKind", "a backend must be a Service, not %s", quoted);
+        finding_set(finding, REASON_INVALID_KIND, "a backend must be a Service, not %s", quoted);
         return NULL;
-    } else if (!is_permitted(c, route_ns, backend)) {
-        finding_set(finding, "RefNotPermitted",
+    } else if (!is_permitted(backends, route_ns, backend)) {
+        finding_set(finding, REASON_REF_NOT_PERMITTED,
                     "no ReferenceGrant in namespace %s lets HTTPRoutes of %s refer to Service %s",
                     backend->ns, route_ns, backend->name);
         return NULL;
     }
-    const struct service *service = dict_get(c->in->services, backend->key);
+    const struct service *service = dict_get(backends->in->services, backend->key);
     if (!service) {
-        finding_set(finding, "BackendNotFound", "Service %s does not exist", backend->key);
+        finding_set(finding, REASON_BACKEND_NOT_FOUND, "Service %s does not exist", backend->key);
     }
     return service;
 }
 
 void
-backends_check(struct compiler *c, struct binding *binding)
+backends_check(const struct backends *backends, const struct httproute *route,
+               struct finding *resolved)
 {
-    for (size_t i = 0; i < binding->route->n_rules; i++) {
-        const struct rule *rule = &binding->route->rules[i];
+    for (size_t i = 0; i < route->n_rules; i++) {
+        const struct rule *rule = &route->rules[i];
         for (size_t j = 0; j < rule->n_backends; j++) {
-            find_service(c, binding, &rule->backends[j], &binding->attachment->resolved);
+            find_service(backends, route, &rule->backends[j], resolved);
         }
     }
 }
 
 void
-backends_claim(struct compiler *c, struct binding *binding, bool provisional)
+backends_claim(struct backends *backends, const struct httproute *route, bool provisional)
 {
-    for (size_t i = 0; i < binding->route->n_rules; i++) {
-        const struct rule *rule = &binding->route->rules[i];
-        AUTO_FREE char *fault = attach_rule_fault(c, rule);
+    struct finding told_already = {0};
+    for (size_t i = 0; i < route->n_rules; i++) {
+        const struct rule *rule = &route->rules[i];
+        AUTO_FREE char *fault = backends_rule_fault(backends, rule);
         for (size_t j = 0; !fault && j < rule->n_backends; j++) {
             const struct service *service =
-                find_service(c, binding, &rule->backends[j], &binding->attachment->resolved);
+                find_service(backends, route, &rule->backends[j], &told_already);
             if (service) {
-                bool is_first = !dict_has(&c->service_claims, service->meta.key);
-                struct name_claim *claim = claim_service(c, service);
-                claim->provisional = provisional && (is_first || claim->provisional);
+                claims_add_service(backends->claims, service, provisional);
             }
         }
     }
-    binding->has_claimed = true;
-}
-
-const char *
-backends_protocol(const struct compiler *c, const char *name, bool *ours)
-{
-    const struct config_entry *own = entry_cache_find(c->in->entry_cache, ENTRY_DEFAULTS, name);
-    const struct config_entry *global =
-        own ? NULL : entry_cache_find(c->in->entry_cache, ENTRY_PROXY_DEFAULTS, "global");
-    *ours = own ? own->ours : !global || str_empty(global->protocol);
-    return *ours ? "http" : str_or((own ? own : global)->protocol, "unknown");
+    free(told_already.message);
 }
 
 /* Returns the backend's Consul name, or NULL if it is invalid. */
 static const char *
-resolve_backend(struct compiler *c, struct binding *binding, const struct backend_ref *backend)
+resolve_backend(struct backends *backends, struct table_route *route, struct emitter *emitter,
+                const struct backend_ref *backend, const struct backends_report *report)
 {
-    struct attachment *attachment = binding->attachment;
-    struct parent *parent = binding->parent;
-    const struct service *service = find_service(c, binding, backend, &attachment->resolved);
+    const struct service *service = find_service(backends, route->route, backend, report->resolved);
     if (!service) {
         return NULL;
     }
-    const struct name_claim *claim = claim_service(c, service);
-    AUTO_FREE char *refusal = claim_judge(c, claim, &attachment->waiting);
+    const struct claim *claim = claims_of_service(backends->claims, service);
+    AUTO_FREE char *refusal = claims_judge(backends->claims, claim, report->waiting);
     if (refusal) {
-        finding_set(&attachment->resolved, "NameConflict", "Service %s: %s", backend->key, refusal);
+        finding_set(report->resolved, REASON_NAME_CONFLICT, "Service %s: %s", backend->key,
+                    refusal);
         return NULL;
     }
 
-    bool ours = false;
-    const char *protocol = backends_protocol(c, claim->name, &ours);
-    if (!str_eq(protocol, parent->protocol)) {
-        finding_set(&attachment->resolved, "UnsupportedProtocol",
+    const char *name = claim_name(claim);
+    const char *given = entry_cache_protocol(backends->in->entry_cache, name);
+    if (!str_eq(str_or(given, "http"), emitter_protocol(emitter))) {
+        finding_set(report->resolved, REASON_UNSUPPORTED_PROTOCOL,
                     "the Consul service %s has %s%s, and its parent has %s; set the same one in "
                     "its service-defaults",
-                    claim->name, ours ? "no protocol of its own" : "the protocol ",
-                    ours ? "" : protocol, parent->protocol);
+                    name, given ? "the protocol " : "no protocol of its own", str_or(given, ""),
+                    emitter_protocol(emitter));
         return NULL;
     } else if (!backend->weight) {
-        return claim->name;
+        return name;
     }
 
     /* Consul would refuse the whole router for this one backend, and with it the other routes. */
-    const char *refused = ours ? emit_defaults(c, parent, claim->name) : NULL;
+    const char *refused = given ? NULL : emitter_add_defaults(emitter, name);
     if (refused) {
-        finding_set(&attachment->resolved, "UnsupportedProtocol", "%s", refused);
+        finding_set(report->resolved, REASON_UNSUPPORTED_PROTOCOL, "%s", refused);
         return NULL;
     }
-    claim_add_use(claim, &binding->uses);
-    return claim->name;
+    claim_add_use(claim, &route->uses);
+    return name;
 }
 
-static void
-trace_rule(struct binding *binding, size_t index, const char *fault, const struct shares *shares)
+static char *
+describe_rule(const struct rule *rule, const char *fault, const struct shares *shares,
+              const char *sink)
 {
-    const struct rule *rule = &binding->route->rules[index];
     struct text text = {0};
     for (size_t i = 0; i < rule->n_matches; i++) {
         AUTO_FREE char *match = match_describe(&rule->matches[i]);
@@ -161,36 +183,37 @@ trace_rule(struct binding *binding, size_t index, const char *fault, const struc
         }
     }
     if (rule->n_matches && !shares->count) {
-        text_puts(&text, binding->parent->sink);
+        text_puts(&text, sink);
     }
     if (fault) {
         text_format(&text, " (%s)", fault);
     }
-    strlist_take(&binding->attachment->trace, text_steal(&text));
+    return text_steal(&text);
 }
 
 void
-backends_resolve(struct compiler *c, struct binding *binding)
+backends_resolve(struct backends *backends, struct table_route *route, struct emitter *emitter,
+                 const struct backends_report *report)
 {
-    const struct httproute *route = binding->route;
-    const char *sink = binding->parent->sink;
-    binding->destinations = xcalloc(route->n_rules, sizeof *binding->destinations);
-    for (size_t i = 0; i < route->n_rules; i++) {
-        const struct rule *rule = &route->rules[i];
-        AUTO_FREE char *fault = attach_rule_fault(c, rule);
+    const char *sink = emitter_sink(emitter);
+    route->destinations = xcalloc(route->route->n_rules, sizeof *route->destinations);
+    for (size_t i = 0; i < route->route->n_rules; i++) {
+        const struct rule *rule = &route->route->rules[i];
+        AUTO_FREE char *fault = backends_rule_fault(backends, rule);
         struct shares shares;
         shares.count = 0;
         for (size_t j = 0; !fault && j < rule->n_backends; j++) {
-            const char *name = resolve_backend(c, binding, &rule->backends[j]);
+            const char *name =
+                resolve_backend(backends, route, emitter, &rule->backends[j], report);
             weights_add(&shares, name ? name : sink, rule->backends[j].weight);
         }
         weights_apportion(&shares);
 
-        binding->destinations[i] = shares.count > 1 ? emit_splitter(c, binding->parent, &shares)
-                                   : shares.count   ? shares.items[0].service
-                                                    : sink;
-        if (str_eq(c->in->traced, route->object.meta.key)) {
-            trace_rule(binding, i, fault, &shares);
+        route->destinations[i] = shares.count > 1 ? emitter_add_splitter(emitter, &shares)
+                                 : shares.count   ? shares.items[0].service
+                                                  : sink;
+        if (report->trace) {
+            strlist_take(report->trace, describe_rule(rule, fault, &shares, sink));
         }
     }
 }

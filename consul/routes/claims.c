@@ -1,11 +1,58 @@
+#include "consul/routes/claims.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "consul/routes/compile.h"
 #include "k8s/util/text.h"
 
 #define MAX_NAME 253
+
+struct claim {
+    const struct meta *owner;
+    const char *kind;
+    const char *name;
+    char *lower;
+    char *refusal;
+    bool granted; /* By its Namespace, and so only for as long as that says so. */
+    bool unknown;
+    bool provisional;
+};
+
+struct claims {
+    const struct route_inputs *in;
+    struct dict *consulted;
+    struct dict services, gateways; /* struct claim, by the object's key. */
+    struct dict winners;            /* The same, by lower-case name. */
+};
+
+struct claims *
+claims_create(const struct route_inputs *inputs, struct dict *consulted)
+{
+    struct claims *claims = xmalloc(sizeof *claims);
+    *claims = (struct claims){.in = inputs, .consulted = consulted};
+    return claims;
+}
+
+static void
+claim_destroy(void *pointer)
+{
+    struct claim *claim = pointer;
+    free(claim->lower);
+    free(claim->refusal);
+    free(claim);
+}
+
+void
+claims_destroy(struct claims *claims)
+{
+    if (claims) {
+        dict_clear(&claims->winners, NULL);
+        dict_clear(&claims->services, claim_destroy);
+        dict_clear(&claims->gateways, claim_destroy);
+        free(claims);
+    }
+}
 
 /* The annotation is free text, and the name goes into URLs and Meta. */
 static char *
@@ -20,10 +67,10 @@ check_spelling(const char *lower, const char *name)
 }
 
 static void
-check_right(struct compiler *c, struct name_claim *claim, bool is_gateway)
+check_right(struct claims *claims, struct claim *claim, bool is_gateway)
 {
     const char *ns = claim->owner->ns;
-    const struct namespace_info *object = dict_get(c->in->namespaces, ns);
+    const struct namespace_info *object = dict_get(claims->in->namespaces, ns);
     claim->refusal = check_spelling(claim->lower, claim->name);
     if (!claim->refusal) {
         claim->refusal = name_refusal(claim->name, ns, object, NULL);
@@ -31,71 +78,76 @@ check_right(struct compiler *c, struct name_claim *claim, bool is_gateway)
     claim->granted = name_is_granted(claim->name, object);
 
     AUTO_FREE char *use = entry_use(ns, claim->name);
-    if (claim->refusal || claim->granted || !c->in->catalog ||
-        entry_cache_is_used(c->in->entry_cache, use)) {
+    if (claim->refusal || claim->granted || !claims->in->catalog ||
+        entry_cache_is_used(claims->in->entry_cache, use)) {
         return;
     }
-    dict_put(&c->plan->names, claim->lower, NULL);
-    const struct catalog_name *users = dict_get(c->in->catalog, claim->lower);
+    dict_put(claims->consulted, claim->lower, NULL);
+    const struct name_use *users = dict_get(claims->in->catalog, claim->lower);
     claim->unknown = !users;
     if (users) {
-        claim->refusal = name_refusal(claim->name, ns, object,
-                                      is_gateway ? &users->except_gateways : &users->all);
+        struct name_use rivals = {.namespaces =
+                                      is_gateway ? users->except_gateways : users->namespaces};
+        claim->refusal = name_refusal(claim->name, ns, object, &rivals);
     }
 }
 
-static struct name_claim *
-make_claim(struct compiler *c, const struct meta *owner, const char *name, bool is_gateway)
+static struct claim *
+make_claim(struct claims *claims, const struct meta *owner, const char *name, bool is_gateway)
 {
-    struct dict *claims = is_gateway ? &c->gateway_claims : &c->service_claims;
-    struct name_claim *claim = dict_get(claims, owner->key);
+    struct dict *made = is_gateway ? &claims->gateways : &claims->services;
+    struct claim *claim = dict_get(made, owner->key);
     if (claim) {
         return claim;
     }
     claim = xcalloc(1, sizeof *claim);
-    dict_put(claims, owner->key, claim);
+    dict_put(made, owner->key, claim);
     claim->owner = owner;
     claim->kind = is_gateway ? "Gateway" : "Service";
     claim->name = name;
     claim->lower = str_lower(xstrdup(name));
-    check_right(c, claim, is_gateway);
+    check_right(claims, claim, is_gateway);
 
-    const struct name_claim *winner = dict_get(&c->winners, claim->lower);
+    const struct claim *winner = dict_get(&claims->winners, claim->lower);
     if (!claim->refusal && (!winner || meta_compare_age(owner, winner->owner) < 0)) {
-        dict_put(&c->winners, claim->lower, claim);
+        dict_put(&claims->winners, claim->lower, claim);
     }
     return claim;
 }
 
-struct name_claim *
-claim_service(struct compiler *c, const struct service *service)
+const struct claim *
+claims_add_service(struct claims *claims, const struct service *service, bool provisional)
 {
+    struct claim *claim = dict_get(&claims->services, service->meta.key);
+    if (claim) {
+        claim->provisional &= provisional;
+        return claim;
+    }
     const char *annotated = strmap_get(&service->meta.annotations, CONSUL_KEY("service-name"));
-    return make_claim(c, &service->meta, str_or(annotated, service->meta.name), false);
+    claim = make_claim(claims, &service->meta, str_or(annotated, service->meta.name), false);
+    claim->provisional = provisional;
+    return claim;
 }
 
-struct name_claim *
-claim_gateway(struct compiler *c, const struct gateway *gateway)
+const struct claim *
+claims_add_gateway(struct claims *claims, const struct gateway *gateway)
 {
-    return make_claim(c, &gateway->object.meta, gateway->object.meta.name, true);
+    return make_claim(claims, &gateway->object.meta, gateway->object.meta.name, true);
 }
 
-void
-name_claim_destroy(void *pointer)
+const struct claim *
+claims_of_service(const struct claims *claims, const struct service *service)
 {
-    struct name_claim *claim = pointer;
-    free(claim->lower);
-    free(claim->refusal);
-    free(claim);
+    return dict_get(&claims->services, service->meta.key);
 }
 
 char *
-claim_judge(const struct compiler *c, const struct name_claim *claim, bool *waiting)
+claims_judge(const struct claims *claims, const struct claim *claim, bool *waiting)
 {
     if (claim->refusal) {
         return xstrdup(claim->refusal);
     }
-    const struct name_claim *winner = dict_get(&c->winners, claim->lower);
+    const struct claim *winner = dict_get(&claims->winners, claim->lower);
 
     /* Two namespaces may both pass on a guess only if both then wait, or one would write the
      * entry that the other has planned. */
@@ -108,8 +160,32 @@ claim_judge(const struct compiler *c, const struct name_claim *claim, bool *wait
     return NULL;
 }
 
+const char *
+claim_name(const struct claim *claim)
+{
+    return claim->name;
+}
+
+const char *
+claim_lower_name(const struct claim *claim)
+{
+    return claim->lower;
+}
+
+const char *
+claim_namespace(const struct claim *claim)
+{
+    return claim->owner->ns;
+}
+
+bool
+claim_is_unknown(const struct claim *claim)
+{
+    return claim->unknown;
+}
+
 void
-claim_add_use(const struct name_claim *claim, struct strlist *uses)
+claim_add_use(const struct claim *claim, struct strlist *uses)
 {
     if (!claim->granted) {
         strlist_take(uses, entry_use(claim->owner->ns, claim->name));

@@ -1,53 +1,54 @@
-/* Runs the passes that compile.h lists. */
+/* A run attaches routes to parents, lets each claim its names, and then admits them, oldest first.
+ */
+#include "consul/routes/plan.h"
+
 #include <stdlib.h>
 
-#include "consul/routes/compile.h"
-#include "k8s/json/js.h"
+#include "consul/routes/backends.h"
+#include "k8s/gateway/hostname.h"
 #include "k8s/util/text.h"
 
-void
-catalog_name_add(struct catalog_name *name, json_object *item)
-{
-    name_use_add(&name->all, item);
-    if (!js_is(item, "ServiceKind", "ingress-gateway")) {
-        name_use_add(&name->except_gateways, item);
-    }
-}
+/* The compiler's side of a struct plan_parent. */
+struct parent {
+    struct plan_parent *plan;
+    const struct gateway *gateway; /* NULL for a Service. */
+    const struct claim *claim;
+    struct tables *tables; /* These two once the claim is judged. */
+    struct emitter *emitter;
+    const struct httproute **last_counted; /* For each listener. */
+};
 
-void
-catalog_name_clear(struct catalog_name *name)
-{
-    name_use_clear(&name->all);
-    name_use_clear(&name->except_gateways);
-}
+/* The compiler's side of a struct attachment. */
+struct binding {
+    struct table_route member;
+    const struct parent_ref *ref;
+    struct attachment *attachment;
+    struct parent *parent;     /* A Service's is known only once its name is. */
+    const struct claim *claim; /* For a Service parent. */
+    struct landings landings;
+    bool has_claimed; /* Its backends' names. */
+};
 
-void
-finding_set(struct finding *finding, const char *reason, const char *format, ...)
-{
-    if (!finding->reason) {
-        va_list args;
-        va_start(args, format);
-        *finding = (struct finding){reason, xvasprintf(format, args)};
-        va_end(args);
-    }
-}
+struct compiler {
+    const struct route_inputs *in;
+    const struct route_plan *previous;
+    struct route_plan *plan;
+    struct claims *claims;
+    struct backends *backends;
 
-void
-finding_copy(struct finding *to, const struct finding *from)
-{
-    if (from->reason) {
-        finding_set(to, from->reason, "%s", from->message);
-    }
-}
+    struct dict parents;  /* struct parent, by id. */
+    struct dict gateways; /* The same, by their Gateway's key. */
+    struct binding **bindings;
+    size_t n_bindings;
+};
 
-struct parent *
-compiler_parent(struct compiler *c, const char *kind, const char *ns, const char *name)
+static struct parent *
+ensure_parent(struct compiler *c, const char *kind, const char *ns, const char *name)
 {
     AUTO_FREE char *id = xasprintf("%s/%s/%s", kind, ns, name);
     struct parent *parent = dict_get(&c->parents, id);
     if (!parent) {
         parent = xcalloc(1, sizeof *parent);
-        parent->ns = ns;
         parent->plan = xcalloc(1, sizeof *parent->plan);
         parent->plan->index = dict_count(&c->parents);
         dict_put(&c->parents, id, parent);
@@ -58,18 +59,194 @@ compiler_parent(struct compiler *c, const char *kind, const char *ns, const char
 }
 
 static void
-settle_parent(struct compiler *c, struct parent *parent, struct name_claim *claim,
+describe_listener(struct plan_listener *plan, const struct listener *listener)
+{
+    plan->name = xstrdup(listener->name);
+    plan->conflicted = listener->conflicted;
+    plan->takes_routes = listener->takes_routes;
+    if (listener->refusal) {
+        finding_set(&plan->accepted, listener->refusal_reason, "%s", listener->refusal);
+    }
+    if (listener->foreign_kind) {
+        finding_set(&plan->resolved, REASON_INVALID_ROUTE_KINDS,
+                    "the route kind %s is not supported; only HTTPRoute is",
+                    listener->foreign_kind);
+    }
+}
+
+static void
+attach_gateway(struct compiler *c, const struct gateway *gateway)
+{
+    const struct meta *meta = &gateway->object.meta;
+    struct parent *parent = ensure_parent(c, "Gateway", meta->ns, meta->name);
+    struct plan_parent *plan = parent->plan;
+    dict_put(&c->gateways, meta->key, parent);
+    dict_put(&c->plan->gateways, meta->key, plan);
+
+    parent->gateway = gateway;
+    parent->last_counted = xcalloc(gateway->n_listeners + 1, sizeof(const struct httproute *));
+    plan->listeners = xcalloc(gateway->n_listeners + 1, sizeof *plan->listeners);
+    plan->n_listeners = gateway->n_listeners;
+    bool serves = false;
+    for (size_t i = 0; i < gateway->n_listeners; i++) {
+        describe_listener(&plan->listeners[i], &gateway->listeners[i]);
+        serves |= !gateway->listeners[i].refusal;
+    }
+
+    finding_copy(&plan->accepted, &c->plan->unsupported);
+    if (!serves) {
+        finding_set(&plan->accepted, REASON_LISTENERS_NOT_VALID, "it has no valid HTTP listener");
+    }
+    if (!plan->accepted.reason) {
+        parent->claim = claims_add_gateway(c->claims, gateway);
+    }
+}
+
+static void
+attach_gateways(struct compiler *c)
+{
+    DICT_FOR_EACH (item, c->in->gateways) {
+        const struct gateway *gateway = item->value;
+        const struct gateway_class *of = dict_get(c->in->classes, gateway->class_name);
+        if (of && of->ours) {
+            attach_gateway(c, gateway);
+        }
+    }
+}
+
+static void
+attach_to_service(struct compiler *c, struct binding *binding)
+{
+    const struct parent_ref *ref = binding->ref;
+    const struct service *service = dict_get(c->in->services, ref->key);
+    struct finding *accepted = &binding->attachment->accepted;
+    if (!str_eq(ref->ns, binding->member.route->object.meta.ns)) {
+        finding_set(accepted, REASON_UNSUPPORTED_VALUE,
+                    "a router applies to all callers, so the route must be in its Service's "
+                    "namespace, %s",
+                    ref->ns);
+    } else if (!service) {
+        finding_set(accepted, REASON_NO_MATCHING_PARENT, "Service %s does not exist", ref->key);
+    } else if (!accepted->reason) {
+        binding->claim = claims_add_service(c->claims, service, false);
+        binding->landings = (struct landings){xmalloc(sizeof(struct landing)), 1};
+        binding->landings.items[0] = (struct landing){NULL, HOSTNAME_ANY};
+    }
+}
+
+#define MAX_FAULTS_TOLD 16
+
+static void
+check_rules(const struct compiler *c, const struct httproute *route, struct attachment *attachment)
+{
+    AUTO_TEXT struct text faults = {0};
+    size_t n_faults = 0;
+    for (size_t i = 0; i < route->n_rules; i++) {
+        AUTO_FREE char *fault = backends_rule_fault(c->backends, &route->rules[i]);
+        if (fault && n_faults++ < MAX_FAULTS_TOLD) {
+            /* The Gateway API prescribes the first two words. */
+            text_format(&faults, "%sDropped Rule %zu: %s", faults.length ? "; " : "", i + 1, fault);
+        }
+    }
+    if (n_faults) {
+        finding_set(n_faults == route->n_rules ? &attachment->accepted : &attachment->rules,
+                    REASON_UNSUPPORTED_VALUE, "%s", text_cstr(&faults));
+    }
+}
+
+bool
+route_plan_owns(const struct route_plan *plan, const struct route_inputs *inputs,
+                const struct parent_ref *ref)
+{
+    if (!ref->is_service) {
+        return dict_has(&plan->gateways, ref->key);
+    }
+    const struct namespace_info *ns = dict_get(inputs->namespaces, ref->ns);
+    return ns && str_eq(strmap_get(&ns->meta.labels, ROUTES_LABEL), "true");
+}
+
+static void
+attach(struct compiler *c, const struct httproute *route, const struct parent_ref *ref,
+       struct attachment *attachment, size_t rank)
+{
+    struct binding *binding = xcalloc(1, sizeof *binding);
+    *binding = (struct binding){
+        .member = {.route = route, .rank = rank}, .ref = ref, .attachment = attachment};
+    c->bindings = xgrow(c->bindings, c->n_bindings, sizeof(struct binding *));
+    c->bindings[c->n_bindings++] = binding;
+
+    const char *section = ref->is_service ? NULL : ref->section;
+    attachment->ref = xstrdup(ref->text);
+    attachment->label = xasprintf("%s/%s%s%s", ref->is_service ? "Service" : "Gateway", ref->key,
+                                  section ? "/" : "", str_or(section, ""));
+    finding_copy(&attachment->accepted, &c->plan->unsupported);
+    if (ref->is_service) {
+        check_rules(c, route, attachment);
+        attach_to_service(c, binding);
+    } else {
+        binding->parent = dict_get(&c->gateways, ref->key);
+        binding->landings = attach_route(route, ref, binding->parent->gateway, c->in->namespaces,
+                                         &attachment->accepted);
+        check_rules(c, route, attachment);
+    }
+    backends_check(c->backends, route, &attachment->resolved);
+}
+
+static int
+compare_age(const void *a, const void *b)
+{
+    return meta_compare_age(*(const struct meta *const *) a, *(const struct meta *const *) b);
+}
+
+static void
+attach_routes(struct compiler *c)
+{
+    size_t count = 0;
+    AUTO_FREE const void **routes = xcalloc(dict_count(c->in->routes) + 1, sizeof *routes);
+    DICT_FOR_EACH (item, c->in->routes) {
+        routes[count++] = item->value;
+    }
+    qsort(routes, count, sizeof *routes, compare_age);
+
+    for (size_t rank = 0; rank < count; rank++) {
+        const struct httproute *route = routes[rank];
+        struct route_verdict *verdict = NULL;
+        for (size_t i = 0; i < route->n_parents; i++) {
+            if (!route_plan_owns(c->plan, c->in, &route->parents[i])) {
+                continue;
+            } else if (!verdict) {
+                verdict = xcalloc(1, sizeof *verdict);
+                verdict->attachments = xcalloc(route->n_parents, sizeof *verdict->attachments);
+                dict_put(&c->plan->routes, route->object.meta.key, verdict);
+            }
+            attach(c, route, &route->parents[i], &verdict->attachments[verdict->count++], rank);
+        }
+    }
+}
+
+static void
+settle_parent(struct compiler *c, struct parent *parent, const struct claim *claim,
               const char *protocol)
 {
+    struct plan_parent *plan = parent->plan;
     enum entry_kind kind = parent->gateway ? ENTRY_GATEWAY : ENTRY_ROUTER;
-    const struct config_entry *own = entry_cache_find(c->in->entry_cache, kind, claim->name);
+    const struct config_entry *own = entry_cache_find(c->in->entry_cache, kind, claim_name(claim));
     if (own && !own->ours) {
-        finding_set(&parent->plan->clash, FOREIGN_REASON, FOREIGN_MESSAGE, own->key);
+        finding_set(&plan->clash, REASON_FOREIGN_ENTRY, FOREIGN_MESSAGE, own->key);
     }
+    plan->name = xstrdup(claim_name(claim));
     parent->claim = claim;
-    parent->protocol = protocol;
-    parent->sink = xasprintf(ENTRY_PREFIX "no-backend-%s", protocol);
-    parent->plan->name = xstrdup(claim->name);
+    parent->tables = tables_create(parent->gateway);
+    parent->emitter = emitter_create(&(struct emitter_spec){
+        .inputs = c->in,
+        .previous = c->previous ? &c->previous->entries : NULL,
+        .entries = &c->plan->entries,
+        .batch = plan->clash.reason ? NULL : &plan->batch,
+        .id = plan->id,
+        .claim = claim,
+        .protocol = protocol,
+        .is_gateway = parent->gateway != NULL,
+    });
 }
 
 static void
@@ -77,11 +254,11 @@ check_support(struct compiler *c)
 {
     if (!consul_supports(c->in->version, CONSUL_ROUTES)) {
         AUTO_FREE char *found = consul_version_format(c->in->version);
-        finding_set(&c->plan->unsupported, "UnsupportedVersion",
+        finding_set(&c->plan->unsupported, REASON_UNSUPPORTED_VERSION,
                     "routes need Consul %s or later, and this is %s",
                     consul_feature_since(CONSUL_ROUTES), found);
     } else if (c->in->mirrors_namespaces) {
-        finding_set(&c->plan->unsupported, "UnsupportedValue",
+        finding_set(&c->plan->unsupported, REASON_UNSUPPORTED_VALUE,
                     "routes are not supported with consul.namespace_mirroring");
     }
 }
@@ -91,10 +268,17 @@ judge_gateway(struct compiler *c, struct parent *parent)
 {
     struct plan_parent *plan = parent->plan;
     settle_parent(c, parent, parent->claim, "http");
-    AUTO_FREE char *refusal = claim_judge(c, parent->claim, &plan->waiting);
+    AUTO_FREE char *refusal = claims_judge(c->claims, parent->claim, &plan->batch.waiting);
     if (refusal) {
-        finding_set(&plan->accepted, "NameConflict", "%s", refusal);
+        finding_set(&plan->accepted, REASON_NAME_CONFLICT, "%s", refusal);
     }
+}
+
+/* The one that it has, or will have once we give it defaults. */
+static const char *
+protocol_of(const struct compiler *c, const struct claim *claim)
+{
+    return str_or(entry_cache_protocol(c->in->entry_cache, claim_name(claim)), "http");
 }
 
 static bool
@@ -107,19 +291,19 @@ static void
 judge_service_parent(struct compiler *c, struct binding *binding)
 {
     struct attachment *attachment = binding->attachment;
-    struct name_claim *claim = binding->claim;
-    bool ours = false;
-    const char *protocol = backends_protocol(c, claim->name, &ours);
-    AUTO_FREE char *refusal = claim_judge(c, claim, &attachment->waiting);
+    const struct claim *claim = binding->claim;
+    const char *protocol = protocol_of(c, claim);
+    AUTO_FREE char *refusal = claims_judge(c->claims, claim, &attachment->waiting);
     if (refusal) {
-        finding_set(&attachment->accepted, "NameConflict", "%s", refusal);
+        finding_set(&attachment->accepted, REASON_NAME_CONFLICT, "%s", refusal);
     } else if (!is_http(protocol)) {
-        finding_set(&attachment->accepted, "UnsupportedValue",
+        finding_set(&attachment->accepted, REASON_UNSUPPORTED_VALUE,
                     "the Consul service %s has the protocol %s; routes need http, http2 or grpc "
                     "in its service-defaults",
-                    claim->name, protocol);
+                    claim_name(claim), protocol);
     } else {
-        binding->parent = compiler_parent(c, "Service", claim->owner->ns, claim->lower);
+        binding->parent =
+            ensure_parent(c, "Service", claim_namespace(claim), claim_lower_name(claim));
         if (!binding->parent->claim) {
             settle_parent(c, binding->parent, claim, protocol);
         }
@@ -127,16 +311,16 @@ judge_service_parent(struct compiler *c, struct binding *binding)
 }
 
 /* The claim to the name of the binding's parent, or NULL if the route is turned away there. */
-static const struct name_claim *
+static const struct claim *
 standing_claim(const struct compiler *c, const struct binding *binding)
 {
-    const struct name_claim *claim = binding->parent ? binding->parent->claim : binding->claim;
+    const struct claim *claim = binding->parent ? binding->parent->claim : binding->claim;
     if (!claim || binding->attachment->accepted.reason) {
         return NULL;
     }
-    bool waiting = false, ours = false;
-    AUTO_FREE char *refusal = claim_judge(c, claim, &waiting);
-    bool routable = binding->parent || is_http(backends_protocol(c, claim->name, &ours));
+    bool waiting = false;
+    AUTO_FREE char *refusal = claims_judge(c->claims, claim, &waiting);
+    bool routable = binding->parent || is_http(protocol_of(c, claim));
     return routable && !refusal ? claim : NULL;
 }
 
@@ -149,10 +333,10 @@ claim_backends(struct compiler *c)
         again = false;
         for (size_t i = 0; i < c->n_bindings; i++) {
             struct binding *binding = c->bindings[i];
-            const struct name_claim *claim =
-                binding->has_claimed ? NULL : standing_claim(c, binding);
+            const struct claim *claim = binding->has_claimed ? NULL : standing_claim(c, binding);
             if (claim) {
-                backends_claim(c, binding, claim->unknown);
+                backends_claim(c->backends, binding->member.route, claim_is_unknown(claim));
+                binding->has_claimed = true;
                 again = true;
             }
         }
@@ -163,10 +347,11 @@ static void
 count_on_listeners(const struct binding *binding)
 {
     struct parent *parent = binding->parent;
-    for (size_t i = 0; parent->gateway && i < binding->n_landings; i++) {
-        size_t index = (size_t) (binding->landings[i].listener - parent->gateway->listeners);
-        parent->plan->listeners[index].n_routes += parent->last_counted[index] != binding->route;
-        parent->last_counted[index] = binding->route;
+    for (size_t i = 0; parent->gateway && i < binding->landings.count; i++) {
+        size_t index = (size_t) (binding->landings.items[i].listener - parent->gateway->listeners);
+        parent->plan->listeners[index].n_routes +=
+            parent->last_counted[index] != binding->member.route;
+        parent->last_counted[index] = binding->member.route;
     }
 }
 
@@ -179,10 +364,11 @@ admit(struct compiler *c, struct binding *binding)
     } else if (binding->parent) {
         const struct plan_parent *gateway = binding->parent->plan;
         finding_copy(&attachment->accepted, &gateway->accepted);
-        attachment->waiting = gateway->accepted.reason && gateway->waiting;
+        attachment->waiting = gateway->accepted.reason && gateway->batch.waiting;
     }
-    if (!attachment->accepted.reason && !tables_add(binding)) {
-        finding_set(&attachment->accepted, "UnsupportedValue",
+    if (!attachment->accepted.reason && !tables_add(binding->parent->tables, &binding->member,
+                                                    &binding->landings, &attachment->hosts)) {
+        finding_set(&attachment->accepted, REASON_UNSUPPORTED_VALUE,
                     "with the older routes of %s, this one has more matches or hostnames than "
                     "one config entry can hold",
                     attachment->label);
@@ -190,8 +376,11 @@ admit(struct compiler *c, struct binding *binding)
     if (!attachment->accepted.reason) {
         attachment->parent = binding->parent->plan;
         count_on_listeners(binding);
-        backends_resolve(c, binding);
-        binding->parent->plan->waiting |= attachment->waiting;
+        bool traced = str_eq(c->in->traced, binding->member.route->object.meta.key);
+        struct backends_report report = {&attachment->resolved, &attachment->waiting,
+                                         traced ? &attachment->trace : NULL};
+        backends_resolve(c->backends, &binding->member, binding->parent->emitter, &report);
+        binding->parent->plan->batch.waiting |= attachment->waiting;
     }
 }
 
@@ -199,8 +388,8 @@ static void
 parent_destroy(void *pointer)
 {
     struct parent *parent = pointer;
-    dict_clear(&parent->tables, tables_destroy_one);
-    free(parent->sink);
+    tables_destroy(parent->tables);
+    emitter_destroy(parent->emitter);
     free(parent->last_counted);
     free(parent);
 }
@@ -209,32 +398,28 @@ static void
 compiler_clear(struct compiler *c)
 {
     for (size_t i = 0; i < c->n_bindings; i++) {
-        free(c->bindings[i]->landings);
-        free(c->bindings[i]->destinations);
-        strlist_clear(&c->bindings[i]->uses);
+        free(c->bindings[i]->landings.items);
+        free(c->bindings[i]->member.destinations);
+        strlist_clear(&c->bindings[i]->member.uses);
         free(c->bindings[i]);
     }
     free(c->bindings);
     dict_clear(&c->gateways, NULL);
     dict_clear(&c->parents, parent_destroy);
-    dict_clear(&c->winners, NULL);
-    dict_clear(&c->service_claims, name_claim_destroy);
-    dict_clear(&c->gateway_claims, name_claim_destroy);
-    dict_clear(&c->grants, free);
+    backends_destroy(c->backends);
+    claims_destroy(c->claims);
 }
 
 struct route_plan *
 route_plan_compile(const struct route_inputs *inputs, const struct route_plan *previous)
 {
     struct compiler c = {.in = inputs, .previous = previous, .plan = xcalloc(1, sizeof *c.plan)};
+    c.claims = claims_create(inputs, &c.plan->names);
+    c.backends = backends_create(inputs, c.claims);
     check_support(&c);
-    backends_index_grants(&c);
 
     attach_gateways(&c);
     attach_routes(&c);
-    for (size_t i = 0; i < c.n_bindings; i++) {
-        backends_check(&c, c.bindings[i]);
-    }
     claim_backends(&c);
 
     DICT_FOR_EACH (gateway, &c.gateways) {
@@ -245,8 +430,11 @@ route_plan_compile(const struct route_inputs *inputs, const struct route_plan *p
     for (size_t i = 0; i < c.n_bindings; i++) {
         admit(&c, c.bindings[i]);
     }
-    DICT_FOR_EACH (parent, &c.parents) {
-        emit_parent(&c, parent->value);
+    DICT_FOR_EACH (item, &c.parents) {
+        struct parent *parent = item->value;
+        if (!parent->plan->accepted.reason) {
+            emitter_finish(parent->emitter, parent->tables);
+        }
     }
     compiler_clear(&c);
     return c.plan;
@@ -256,7 +444,7 @@ static void
 plan_parent_destroy(void *pointer)
 {
     struct plan_parent *parent = pointer;
-    free(parent->entries);
+    free(parent->batch.entries);
     for (size_t i = 0; i < parent->n_listeners; i++) {
         free(parent->listeners[i].name);
         free(parent->listeners[i].accepted.message);
@@ -300,4 +488,11 @@ route_plan_destroy(struct route_plan *plan)
         free(plan->unsupported.message);
         free(plan);
     }
+}
+
+bool
+route_plan_drops(const struct route_plan *plan, const struct config_entry *entry,
+                 const struct entry_cache *cache)
+{
+    return !plan->unsupported.reason && entry_is_orphan(entry, &plan->entries, cache);
 }

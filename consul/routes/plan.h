@@ -4,44 +4,9 @@
  * whose ingredients have not changed is taken from the previous plan instead of being built. */
 #pragma once
 
-#include "consul/api/version.h"
-#include "consul/entries/cache.h"
-#include "consul/names/names.h"
-#include "k8s/gateway/view.h"
-
-/* Who has instances of one name.  All zeroes means nobody. */
-struct catalog_name {
-    struct name_use all;
-    struct name_use except_gateways;
-};
-
-void catalog_name_add(struct catalog_name *, json_object *catalog_item);
-void catalog_name_clear(struct catalog_name *);
-
-struct route_inputs {
-    /* Views, by key. */
-    const struct dict *classes, *gateways, *routes, *services, *namespaces;
-    const struct dict *grants, *policies; /* Both of struct grant. */
-
-    const char *cluster;
-    struct consul_version version;
-    bool mirrors_namespaces; /* Consul namespaces are mirrored, which routes cannot follow. */
-    bool unmatched_to_parent;
-
-    const struct entry_cache *entry_cache; /* NULL counts as empty. */
-    const struct dict *catalog; /* struct catalog_name, by lower-case name; NULL skips the check. */
-
-    const char *traced; /* The key of a route to explain, or NULL. */
-};
-
-/* Why a condition does not hold.  All zeroes means that it does. */
-struct finding {
-    const char *reason;
-    char *message;
-};
-
-#define FOREIGN_REASON "ForeignEntry"
-#define FOREIGN_MESSAGE "the config entry %s is someone else's, and meshlet never overwrites one"
+#include "consul/entries/batch.h"
+#include "consul/routes/inputs.h"
+#include "k8s/gateway/finding.h"
 
 struct plan_listener {
     char *name;
@@ -56,12 +21,10 @@ struct plan_parent {
     char *id;   /* Gateway/ns/name, or Service/ns/<Consul name>. */
     char *name; /* In Consul. */
     struct finding accepted;
-    struct finding clash; /* Its own entry is someone else's, so it has none. */
-    bool waiting;         /* On the catalog: its entries are a guess, to be kept but not written. */
+    struct finding clash;     /* Its own entry is someone else's, so it has none. */
+    struct entry_batch batch; /* Borrows from the plan.  It waits while the catalog is asked. */
 
-    size_t index;                  /* Its place among the plan's parents. */
-    struct config_entry **entries; /* Borrowed from the plan, in the order of writing. */
-    size_t n_entries;
+    size_t index; /* Its place among the plan's parents. */
     struct plan_listener *listeners;
     size_t n_listeners;
 };
@@ -100,3 +63,7 @@ void route_plan_destroy(struct route_plan *);
 /* True if the parent is ours to serve, whether or not it accepts the route. */
 bool route_plan_owns(const struct route_plan *, const struct route_inputs *,
                      const struct parent_ref *);
+
+/* True if this entry, which Consul has, can be deleted now. */
+bool route_plan_drops(const struct route_plan *, const struct config_entry *,
+                      const struct entry_cache *);

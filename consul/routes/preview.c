@@ -69,7 +69,7 @@ route_manifests_inputs(const struct route_manifests *manifests)
         .namespaces = &manifests->namespaces,
         .grants = &manifests->grants,
         .policies = &manifests->policies,
-        .cluster = str_or(system ? system->uid : NULL, "unknown"),
+        .owner = {ENTRY_MANAGER_ROUTES, str_or(system ? system->uid : NULL, "unknown")},
     };
 }
 

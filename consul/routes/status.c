@@ -7,7 +7,7 @@
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 
-const struct progress *
+const struct entry_progress *
 survey_parent(struct survey *survey, const struct plan_parent *parent)
 {
     if (!survey->parents) {
@@ -17,7 +17,12 @@ survey_parent(struct survey *survey, const struct plan_parent *parent)
 
     /* Without a Consul to compare with, all counts as written. */
     if (survey->entry_cache && !survey->known[parent->index]) {
-        survey->parents[parent->index] = order_progress(parent, survey->entry_cache);
+        survey->parents[parent->index] =
+            parent->clash.reason
+                ? (struct entry_progress){.pending = parent->batch.waiting,
+                                          .reason = parent->clash.reason,
+                                          .message = xstrdup(parent->clash.message)}
+                : entry_batch_progress(&parent->batch, survey->entry_cache);
         survey->known[parent->index] = true;
     }
     return &survey->parents[parent->index];
@@ -58,20 +63,22 @@ add(struct conditions *conditions, struct condition condition)
 static struct condition
 unless(const char *type, const struct finding *finding, const char *fine)
 {
-    return finding->reason
-               ? (struct condition){type, false, finding->reason, finding->message, true}
-               : (struct condition){type, true, type, fine, false};
+    return finding->reason ? (struct condition){type, false, reason_name(finding->reason),
+                                                finding->message, finding->reason}
+                           : (struct condition){type, true, type, fine, REASON_NONE};
 }
 
 static struct condition
 programmed(struct survey *survey, const struct plan_parent *parent)
 {
     if (!parent || parent->accepted.reason) {
-        return (struct condition){"Programmed", false, "Invalid", "it is not accepted", false};
+        return (struct condition){"Programmed", false, "Invalid", "it is not accepted",
+                                  REASON_NONE};
     }
-    const struct progress *progress = survey_parent(survey, parent);
+    const struct entry_progress *progress = survey_parent(survey, parent);
     if (progress->pending && !progress->reason) {
-        return (struct condition){"Programmed", false, "Pending", "waiting for Consul", false};
+        return (struct condition){"Programmed", false, "Pending", "waiting for Consul",
+                                  REASON_NONE};
     }
     struct finding finding = {progress->reason, progress->message};
     return unless("Programmed", &finding, "Consul has the config entries");
@@ -85,8 +92,9 @@ conditions_of_attachment(struct survey *survey, const struct attachment *attachm
     add(&all, unless("ResolvedRefs", &attachment->resolved, "all backends are valid"));
     add(&all, programmed(survey, attachment->parent));
     if (attachment->parent && attachment->rules.reason) {
-        add(&all, (struct condition){"PartiallyInvalid", true, attachment->rules.reason,
-                                     attachment->rules.message, true});
+        add(&all,
+            (struct condition){"PartiallyInvalid", true, reason_name(attachment->rules.reason),
+                               attachment->rules.message, attachment->rules.reason});
     }
     return all;
 }
@@ -98,7 +106,7 @@ conditions_of_gateway(struct survey *survey, const struct plan_parent *gateway)
         unless("Accepted", &gateway->accepted, GATEWAY_CONTROLLER " serves it");
     for (size_t i = 0; accepted.status && i < gateway->n_listeners; i++) {
         if (gateway->listeners[i].accepted.reason) {
-            accepted.reason = "ListenersNotValid";
+            accepted.reason = reason_name(REASON_LISTENERS_NOT_VALID);
             accepted.message = GATEWAY_CONTROLLER " serves only some of its listeners";
         }
     }
@@ -113,15 +121,16 @@ conditions_of_listener(struct survey *survey, const struct plan_parent *gateway,
     add(&all, unless("Accepted", &listener->accepted, "the listener is valid"));
     add(&all, unless("ResolvedRefs", &listener->resolved, "its route kinds are supported"));
     add(&all, programmed(survey, listener->accepted.reason ? NULL : gateway));
-    all.items[all.count - 1].bad = false; /* The Gateway's own condition tells of it. */
-    add(&all, (struct condition){"Conflicted", listener->conflicted,
-                                 listener->conflicted ? listener->accepted.reason : "NoConflicts",
-                                 listener->conflicted ? listener->accepted.message : "", false});
+    all.items[all.count - 1].problem = REASON_NONE; /* The Gateway's own condition tells of it. */
+    add(&all, (struct condition){
+                  "Conflicted", listener->conflicted,
+                  listener->conflicted ? reason_name(listener->accepted.reason) : "NoConflicts",
+                  listener->conflicted ? listener->accepted.message : "", REASON_NONE});
     return all;
 }
 
 /* A report is a sequence of parts, each with a list of conditions: the object itself, a listener,
- * or a parent.  Marks, statuses and problems are all read off that one sequence. */
+ * or a parent.  Hashes, statuses and problems are all read off that one sequence. */
 struct part {
     const struct plan_listener *listener;
     const struct attachment *attachment;
@@ -193,7 +202,7 @@ status_diff_hash(const struct status_report *report)
         for (size_t i = 0; i < part.conditions.count; i++) {
             const struct condition *condition = &part.conditions.items[i];
             hash = hash_string(hash, condition->reason);
-            hash = condition->bad ? hash_string(hash, condition->message) : hash;
+            hash = condition->problem ? hash_string(hash, condition->message) : hash;
         }
     }
     const char *status = report->kind != STATUS_CLASS ? report->object->status : NULL;
@@ -368,10 +377,10 @@ status_problems(const struct status_report *report, struct problems *problems)
                                               : NULL;
         for (size_t i = 0; i < part.conditions.count; i++) {
             const struct condition *condition = &part.conditions.items[i];
-            if (condition->bad) {
-                problems_add(problems, ref, condition->reason, "%s%s%s%s",
-                             part.listener ? "listener " : "", str_or(where, ""), where ? ": " : "",
-                             condition->message);
+            if (condition->problem) {
+                problems_file(problems, ref, condition->problem, "%s%s%s%s",
+                              part.listener ? "listener " : "", str_or(where, ""),
+                              where ? ": " : "", condition->message);
             }
         }
     }

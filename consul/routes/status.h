@@ -1,17 +1,17 @@
 /* From verdicts to the statuses of HTTPRoutes, Gateways and GatewayClasses, and to problems. */
 #pragma once
 
-#include "consul/entries/order.h"
+#include "consul/routes/plan.h"
 
 /* The progress of every parent of a plan. */
 struct survey {
     const struct route_plan *plan;
     const struct entry_cache *entry_cache;
-    struct progress *parents; /* By index; each is filled in when it is first asked for. */
+    struct entry_progress *parents; /* By index; each is filled in when it is first asked for. */
     bool *known;
 };
 
-const struct progress *survey_parent(struct survey *, const struct plan_parent *);
+const struct entry_progress *survey_parent(struct survey *, const struct plan_parent *);
 void survey_clear(struct survey *);
 
 enum status_kind {
@@ -53,7 +53,7 @@ struct condition {
     bool status;
     const char *reason;
     const char *message;
-    bool bad;
+    enum reason problem; /* Its reason, if it is to be filed as a problem. */
 };
 
 #define MAX_CONDITIONS 4

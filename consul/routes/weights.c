@@ -13,7 +13,7 @@ weights_add(struct shares *shares, const char *service, int64_t weight)
         }
     }
     if (weight > 0) {
-        assert(shares->count < WEIGHT_MAX_SHARES);
+        assert(shares->count < RULE_MAX_BACKENDS);
         shares->items[shares->count++] = (struct share){service, weight, 0};
     }
 }

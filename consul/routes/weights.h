@@ -1,12 +1,9 @@
 /* From a rule's weights to a splitter's percentages, which Consul wants to add up exactly. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "k8s/gateway/view.h"
 
 #define WEIGHT_POINTS 10000 /* Hundredths of a percent. */
-#define WEIGHT_MAX 1000000
-#define WEIGHT_MAX_SHARES 256
 
 struct share {
     const char *service; /* Borrowed. */
@@ -15,7 +12,7 @@ struct share {
 };
 
 struct shares {
-    struct share items[WEIGHT_MAX_SHARES];
+    struct share items[RULE_MAX_BACKENDS];
     size_t count;
 };
 

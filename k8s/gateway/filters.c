@@ -46,65 +46,52 @@ check_header(const char *name)
     return xasprintf("the header %s cannot be modified", quoted);
 }
 
-static char *
-convert_headers(json_object *modifiers, const char *field, json_object *headers)
+static void
+add_edit(struct header_edits *edits, enum header_verb verb, const char *name, const char *value)
 {
-    JS_FOR_EACH (header, headers) {
-        const char *name = js_string(header, "name"), *value = js_string(header, "value");
-        char *error = check_header(name);
-        if (error) {
-            return error;
-        } else if (!http_is_text(value)) {
-            return xasprintf("the header %s needs a value without control characters", name);
-        }
+    edits->items = xgrow(edits->items, edits->count, sizeof *edits->items);
+    edits->items[edits->count++] =
+        (struct header_edit){verb, xstrdup(name), xstrdup_or_null(value)};
+}
 
-        /* To Envoy, a lone % opens a variable. */
-        AUTO_TEXT struct text escaped = {0};
-        for (const char *p = value; *p; p++) {
-            text_put(&escaped, *p == '%' ? "%%" : p, *p == '%' ? 2 : 1);
-        }
-        if (!js_field(js_field(modifiers, field), name)) {
-            js_set_string(js_ensure_object(modifiers, field), name, text_cstr(&escaped));
+static char *
+parse_modifier(struct header_edits *edits, json_object *modifier)
+{
+    static const char *const fields[] = {"add", "set", "remove"};
+    edits->present = true;
+    for (enum header_verb verb = HEADER_ADD; verb <= HEADER_REMOVE; verb++) {
+        json_object *headers = js_array(modifier, fields[verb]);
+        JS_FOR_EACH (header, headers) {
+            const char *name = js_string(header, verb == HEADER_REMOVE ? "" : "name");
+            const char *value = js_string(header, "value");
+            char *error = check_header(name);
+            if (error) {
+                return error;
+            } else if (verb != HEADER_REMOVE && !http_is_text(value)) {
+                return xasprintf("the header %s needs a value without control characters", name);
+            }
+            add_edit(edits, verb, name, value);
         }
     }
     return NULL;
 }
 
 static char *
-parse_modifier(char **slot, json_object *modifier)
-{
-    AUTO_JSON json_object *modifiers = json_object_new_object();
-    char *error = convert_headers(modifiers, "Add", js_array(modifier, "add"));
-    if (!error) {
-        error = convert_headers(modifiers, "Set", js_array(modifier, "set"));
-    }
-    json_object *names = js_array(modifier, "remove");
-    for (size_t i = 0; !error && i < js_length(names); i++) {
-        const char *name = js_string(js_at(names, i), "");
-        error = check_header(name);
-        js_append_string(js_ensure_array(modifiers, "Remove"), name);
-    }
-    *slot = xstrdup(js_dump(modifiers));
-    return error;
-}
-
-static char *
 parse_filter(struct filters *filters, json_object *filter, const struct match *matches, size_t n)
 {
     const char *type = str_or(js_string(filter, "type"), "");
-    char **slot = str_eq(type, "URLRewrite")               ? &filters->rewrite
-                  : str_eq(type, "RequestHeaderModifier")  ? &filters->request_headers
-                  : str_eq(type, "ResponseHeaderModifier") ? &filters->response_headers
-                                                           : NULL;
-    if (!slot || *slot) {
-        AUTO_FREE char *quoted = str_quote(type);
-        return xasprintf("the filter %s %s", quoted, slot ? "is repeated" : "is not supported");
-    } else if (slot == &filters->rewrite) {
+    bool rewrite = str_eq(type, "URLRewrite"), request = str_eq(type, "RequestHeaderModifier");
+    bool response = str_eq(type, "ResponseHeaderModifier");
+    if (rewrite && !filters->rewrite) {
         return parse_rewrite(filters, js_object(filter, "urlRewrite"), matches, n);
+    } else if (request && !filters->request.present) {
+        return parse_modifier(&filters->request, js_object(filter, "requestHeaderModifier"));
+    } else if (response && !filters->response.present) {
+        return parse_modifier(&filters->response, js_object(filter, "responseHeaderModifier"));
     }
-    bool request = slot == &filters->request_headers;
-    return parse_modifier(
-        slot, js_object(filter, request ? "requestHeaderModifier" : "responseHeaderModifier"));
+    AUTO_FREE char *quoted = str_quote(type);
+    return xasprintf("the filter %s %s", quoted,
+                     rewrite || request || response ? "is repeated" : "is not supported");
 }
 
 char *
@@ -135,41 +122,26 @@ filters_parse(struct filters *filters, json_object *rule, const struct match *ma
     return NULL;
 }
 
+static void
+clear_edits(struct header_edits *edits)
+{
+    for (size_t i = 0; i < edits->count; i++) {
+        free(edits->items[i].name);
+        free(edits->items[i].value);
+    }
+    free(edits->items);
+}
+
 void
 filters_clear(struct filters *filters)
 {
     free(filters->rewrite);
-    free(filters->request_headers);
-    free(filters->response_headers);
+    clear_edits(&filters->request);
+    clear_edits(&filters->response);
 }
 
 bool
 filters_modify_headers(const struct filters *filters)
 {
-    return filters->request_headers || filters->response_headers;
-}
-
-static void
-put_modifiers(json_object *destination, const char *field, const char *text)
-{
-    if (text) {
-        js_set(destination, field, js_parse(text, strlen(text), NULL));
-    }
-}
-
-void
-filters_to_consul(const struct filters *filters, const struct match *match, int part,
-                  json_object *destination)
-{
-    /* The prefix part matches the slash after the prefix too, so it puts exactly one back. */
-    if (filters->rewrite) {
-        bool slash = match_part_is_prefix(match, part) || !*filters->rewrite;
-        js_set_format(destination, "PrefixRewrite", "%s%s", filters->rewrite, slash ? "/" : "");
-    }
-    if (filters->timeout) {
-        AUTO_FREE char *timeout = scalar_format_duration(filters->timeout);
-        js_set_string(destination, "RequestTimeout", timeout);
-    }
-    put_modifiers(destination, "RequestHeaders", filters->request_headers);
-    put_modifiers(destination, "ResponseHeaders", filters->response_headers);
+    return filters->request.present || filters->response.present;
 }

@@ -5,13 +5,29 @@
 
 #include "k8s/gateway/match.h"
 
+enum header_verb {
+    HEADER_ADD,
+    HEADER_SET,
+    HEADER_REMOVE
+};
+
+struct header_edit {
+    enum header_verb verb;
+    char *name;
+    char *value; /* NULL for a removal. */
+};
+
+struct header_edits {
+    bool present; /* The rule has such a filter, though it may be empty. */
+    struct header_edit *items;
+    size_t count;
+};
+
 /* All zeroes does nothing. */
 struct filters {
     char *rewrite;   /* What replaces the prefix, without a trailing slash; or NULL. */
     int64_t timeout; /* 0 if none. */
-
-    /* Consul's HTTPHeaderModifiers as JSON text, or NULL. */
-    char *request_headers, *response_headers;
+    struct header_edits request, response;
 };
 
 /* Parses the filters and timeouts of an HTTPRouteRule that has these matches.  If Consul cannot do
@@ -20,7 +36,3 @@ char *filters_parse(struct filters *, json_object *rule, const struct match *, s
 void filters_clear(struct filters *);
 
 bool filters_modify_headers(const struct filters *);
-
-/* Adds them to the "Destination" of the route for this part of a match. */
-void filters_to_consul(const struct filters *, const struct match *, int part,
-                       json_object *destination);

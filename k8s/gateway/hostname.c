@@ -4,19 +4,16 @@
 
 #include "k8s/util/text.h"
 
-#define MAX_LABEL 63
-#define MAX_NAME 253
-
 bool
 hostname_is_valid(const char *hostname)
 {
     const char *label = str_starts(hostname, "*.") ? hostname + 2 : hostname;
     for (;;) {
         size_t length = strspn(label, "abcdefghijklmnopqrstuvwxyz0123456789-");
-        if (!length || length > MAX_LABEL || label[0] == '-' || label[length - 1] == '-') {
+        if (!length || length > HOSTNAME_MAX_LABEL || label[0] == '-' || label[length - 1] == '-') {
             return false;
         } else if (label[length] != '.') {
-            return !label[length] && strlen(hostname) <= MAX_NAME;
+            return !label[length] && strlen(hostname) <= HOSTNAME_MAX;
         }
         label += length + 1;
     }
@@ -42,18 +39,4 @@ hostname_widen(const char *hostname)
     }
     const char *dot = strchr(hostname[0] == '*' ? hostname + 2 : hostname, '.');
     return xasprintf("*%s", str_or(dot, ""));
-}
-
-void
-hostname_spellings(const char *hostname, int port, struct strlist *hosts)
-{
-    strlist_add(hosts, hostname);
-
-    /* Consul checks "host:port" as a DNS name, so the port counts as part of the last label. */
-    AUTO_FREE char *with_port = xasprintf("%s:%d", hostname, port);
-    const char *dot = strrchr(with_port, '.');
-    if (!str_eq(hostname, HOSTNAME_ANY) && strlen(with_port) <= MAX_NAME &&
-        strlen(dot ? dot + 1 : with_port) <= MAX_LABEL) {
-        strlist_take(hosts, STEAL(with_port));
-    }
 }

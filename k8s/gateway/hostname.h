@@ -2,9 +2,11 @@
  * here "*" stands for having no hostname, which takes every request. */
 #pragma once
 
-#include "k8s/util/strlist.h"
+#include <stdbool.h>
 
 #define HOSTNAME_ANY "*"
+#define HOSTNAME_MAX 253
+#define HOSTNAME_MAX_LABEL 63
 
 /* Stricter than the CRDs, which let through labels that are too long for Consul. */
 bool hostname_is_valid(const char *);
@@ -17,6 +19,3 @@ const char *hostname_intersect(const char *, const char *);
 
 /* The next less specific hostname: a.b.c, *.b.c, *.c, *, then NULL.  The caller frees it. */
 char *hostname_widen(const char *);
-
-/* Appends the Host headers by which clients ask for it on this port, as Consul takes them. */
-void hostname_spellings(const char *, int port, struct strlist *);

@@ -189,46 +189,6 @@ match_takes_everything(const struct match *match)
            !match->query.count;
 }
 
-int
-match_count_parts(const struct match *match)
-{
-    return match->type == PATH_PREFIX && *match->path ? 2 : 1;
-}
-
-bool
-match_part_is_prefix(const struct match *match, int part)
-{
-    return match->type == PATH_PREFIX && part == match_count_parts(match) - 1;
-}
-
-static void
-put_tests(json_object *http, const char *field, const struct match_tests *tests)
-{
-    for (size_t i = 0; i < tests->count; i++) {
-        json_object *item = js_append_object(js_ensure_array(http, field));
-        js_set_string(item, "Name", tests->items[i].name);
-        js_set_string(item, tests->items[i].regex ? "Regex" : "Exact", tests->items[i].value);
-    }
-}
-
-json_object *
-match_to_consul(const struct match *match, int part)
-{
-    json_object *result = json_object_new_object();
-    json_object *http = js_ensure_object(result, "HTTP");
-    if (match_part_is_prefix(match, part)) {
-        js_set_format(http, "PathPrefix", "%s/", match->path);
-    } else {
-        js_set_string(http, match->type == PATH_REGEX ? "PathRegex" : "PathExact", match->path);
-    }
-    if (match->method) {
-        js_append_string(js_ensure_array(http, "Methods"), match->method);
-    }
-    put_tests(http, "Header", &match->headers);
-    put_tests(http, "QueryParam", &match->query);
-    return result;
-}
-
 static void
 describe_tests(struct text *text, const char *what, const struct match_tests *tests)
 {

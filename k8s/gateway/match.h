@@ -1,4 +1,4 @@
-/* One match of an HTTPRoute's rule: its checks, its precedence, and its form in Consul. */
+/* One match of an HTTPRoute's rule: its checks and its precedence. */
 #pragma once
 
 #include <json-c/json.h>
@@ -39,14 +39,6 @@ void match_clear(struct match *);
 int match_compare(const struct match *a, const struct match *b);
 
 bool match_takes_everything(const struct match *);
-
-/* Consul's prefixes are plain strings, so a prefix of whole path elements takes two routes: part 0
- * for the path itself and part 1 for what lies below it.  All else has one part. */
-int match_count_parts(const struct match *);
-bool match_part_is_prefix(const struct match *, int part);
-
-/* The "Match" of that part's route in a service-router. */
-json_object *match_to_consul(const struct match *, int part);
 
 /* Such as "GET prefix /v2, header version=2".  The caller frees it. */
 char *match_describe(const struct match *);

@@ -10,6 +10,9 @@
 #define GATEWAY_CONTROLLER "meshlet.io/consul"
 #define ROUTES_LABEL "meshlet.io/routes"
 
+#define RULE_MAX_BACKENDS 256
+#define BACKEND_MAX_WEIGHT 1000000
+
 /* The first member of the views whose status we write. */
 struct api_object {
     struct meta meta; /* Without labels or annotations. */
@@ -30,8 +33,8 @@ struct listener {
     char *hostname; /* HOSTNAME_ANY if it has none. */
     int port;
 
-    /* Why it is not served; both NULL if it is. */
-    const char *refusal_reason;
+    /* Why it is not served; both zero if it is. */
+    enum reason refusal_reason;
     char *refusal;
     bool conflicted;
 
@@ -96,10 +99,6 @@ struct httproute {
     char *bad_hostname; /* The first that is not valid, or NULL. */
     struct rule *rules; /* At least one. */
     size_t n_rules;
-
-    /* At most how many JSON objects and arrays it adds to a router, or as many as would cost the
-     * same to parse as its text. */
-    size_t cost;
 };
 
 extern const struct view_class gateway_class_view, gateway_view, grant_view, httproute_view;

@@ -9,4 +9,5 @@ libk8s_a_SOURCES += \
 	k8s/util/text.c k8s/util/text.h
 
 tests_unit_k8s_test_SOURCES += \
+	tests/unit/k8s/util/re2.c \
 	tests/unit/k8s/util/text.c

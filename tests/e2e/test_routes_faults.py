@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from gateway_api import (GROUP, RULES, SINK, Site, backend, gateway, gateway_class, listener,
-                         match, on_gateway, on_service, our_parents, route, rule, status_writes,
-                         summarise, verdict)
+from gateway_api import (GROUP, RULES, SINK, Site, backend, gateway, gateway_class, grant,
+                         listener, match, on_gateway, on_service, our_parents, route, rule,
+                         status_writes, summarise, verdict)
 from lab import SOURCE, run_meshlet, wait_equal, wait_for
 from stand_in import StandIn
 
@@ -330,7 +330,7 @@ def test_acl_rules_of_the_manual(lab):
     site = Site(lab, consul)
     site.services("web", "a", "b", "locked")
     site.ns.create(gateway("edge", site.class_name))
-    site.agent({"consul.token_file": token}, allow=["Permission denied"])
+    agent = site.agent({"consul.token_file": token}, allow=["Permission denied"])
     site.add(route("web", [WEB, EDGE], rule("/", "a", "b")), verdict(), verdict())
 
     # A refusal is told in Consul's words, and stays with the route that it is about.
@@ -340,6 +340,9 @@ def test_acl_rules_of_the_manual(lab):
     assert "Permission denied" in site.add(route("on", on_service("locked"), rule("/", "a")),
                                            verdict(programmed="Refused"))
     site.expect("web", verdict(), verdict())
+    wait_for(lambda: "PUT /v1/config?cas=1" in site.writes())  # Asks whether it may write at all.
+    wait_for(lambda: agent.status()["synced"])
+    assert agent.component("routes")["state"] == "ok" and "probe" not in str(site.entries())
 
     consul.put(f"/v1/acl/policy/{policy['ID']}",
                {"Name": "routes", "Rules": policy["Rules"].replace(guarded, "")})
@@ -398,3 +401,71 @@ def test_the_job_waits_for_its_crds(lab, redis):
     site = Site(lab, agent.consul)
     site.services("web")
     site.add(route("web", WEB, rule("/", "web")))
+
+
+@pytest.mark.parametrize("kind", ["referencegrants", "service-defaults"])
+def test_nothing_is_written_from_a_cache_whose_watch_fails(site, kind):
+    other = site.namespace()
+    site.services("web", "a", "b")
+    site.services("far", ns=other)
+    other.create(grant("all", site.ns))
+    kube, consul = site.lab.http_proxy(site.lab.cluster), site.lab.http_proxy(site.consul)
+    agent = site.agent({"consul.address": consul.url, "redis.lease_ttl": "60s"}, api=kube,
+                       allow=["cannot (list|watch)"])
+    far = rule("/far", backend("far", namespace=other.name))
+    site.add(route("web", WEB, rule("/", "a", "b"), far))
+    site.settle(agent)
+
+    if kind == "referencegrants":  # A bare 404, as from a proxy, does not say that they are gone.
+        fault = kube.fault(r"GET /apis/gateway\S*/v1beta1", status=404, body=b"not found")
+        kube.disconnect()
+    else:
+        fault = consul.fault(r"GET /v1/config/service-defaults(\?|$)", status=500, body=b"EOF")
+        site.put("service-defaults", "wakes-the-query", Protocol="http")
+    wait_for(lambda: kind in agent.component("routes")["detail"])
+    written = site.writes()
+    site.ns.apply(route("web", WEB, rule("/", "b"), far))
+    wait_for(lambda: "-> b" in agent.cli("explain", "httproute", f"{site.ns}/web",
+                                         expect=None).stdout)
+    hits = fault.hits
+    wait_for(lambda: fault.hits > hits)
+    assert site.writes() == written and site.to("web", "/far") == "far"
+
+    fault.clear()
+    site.expect("web", verdict())
+    assert site.to("web") == "b"
+
+
+def test_nothing_is_written_while_the_profiles_are_unreadable(site):
+    site.lab.crds("meshlet")
+    site.services("web", "a")
+    site.ns.create(route("web", WEB, rule("/", "a")))
+    account = site.lab.account(RULES + OTHER_JOBS)
+    agent = site.agent({"profiles.enabled": True}, account=account, synced=False,
+                       allow=["(?i)profiles|nodesummaries"])
+    wait_for(lambda: "NodeSummaries can be read" in agent.component("profiles")["detail"])
+    wait_for(lambda: "profiles have not been read" in agent.component("routes")["detail"])
+    assert site.writes() == []
+
+    site.lab.grant(account, [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])
+    site.expect("web", verdict())
+
+
+@pytest.mark.parametrize("lost", ["watch", "status", "consul"])
+def test_a_leader_without_its_rights_makes_way(site, lost):
+    site.services("web", "a")
+    rules = {"watch": [RULES[0], {**RULES[1], "resources": ["httproutes"]}, RULES[2]],
+             "status": RULES[:2], "consul": RULES}[lost]
+    proxy = site.lab.http_proxy(site.consul)
+    if lost == "consul":
+        proxy.fault("PUT /v1/config", status=403, body=b"Permission denied")
+    site.ns.create(route("web", WEB, rule("/", "a")))
+    settings = {"redis.lease_ttl": "1s"}
+    first = site.agent({**settings, "consul.address": proxy.url}, synced=False,
+                       account=site.lab.account(rules + OTHER_JOBS),
+                       allow=["forbidden", "Permission denied", "lease"])
+    wait_for(lambda: first.component("routes")["state"] == "failing")
+    second = site.agent(settings, allow=["lease"])
+    site.expect("web", verdict())
+    wait_for(lambda: second.get("/v1/routes"))
+    assert site.to("web") == "a"

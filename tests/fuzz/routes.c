@@ -114,7 +114,7 @@ check_entries(const struct route_inputs *inputs, const struct route_plan *plan)
     DICT_FOR_EACH (each, &plan->entries) {
         const struct config_entry *entry = each->value;
         AUTO_JSON json_object *json = js_parse(entry->body, strlen(entry->body), NULL);
-        HOLDS(entry_is_ours(json, inputs->cluster) && fuzz_is_printable(entry->name));
+        HOLDS(entry_is_ours(json, &inputs->owner) && fuzz_is_printable(entry->name));
         check_splits(inputs, js_array(json, "Splits"));
         check_listeners(js_array(json, "Listeners"));
         JS_FOR_EACH (route, js_array(json, "Routes")) {
@@ -140,7 +140,8 @@ write_all(const struct route_plan *plan, struct entry_cache *entry_cache)
     const struct dict none = {0};
     DICT_FOR_EACH (parent, &plan->parents) {
         for (const struct config_entry *entry;
-             (entry = order_next_write(parent->value, entry_cache, &none));) {
+             (entry = entry_batch_next(&((struct plan_parent *) parent->value)->batch, entry_cache,
+                                       &none));) {
             HOLDS(!entry_cache_get(entry_cache, entry->key));
             for (size_t i = 0; i < entry->needs.count; i++) {
                 const char *need = entry->needs.items[i];
@@ -148,7 +149,7 @@ write_all(const struct route_plan *plan, struct entry_cache *entry_cache)
             }
             AUTO_JSON json_object *json = js_parse(entry->body, strlen(entry->body), NULL);
             struct config_entry *read =
-                entry_from_json(entry->kind, json, entry_cache_cluster(entry_cache));
+                entry_from_json(entry->kind, json, entry_cache_owner(entry_cache));
             entry_cache_set(entry_cache, entry->kind, entry->key, read);
             entry_unref(read);
         }
@@ -197,7 +198,7 @@ check_statuses(const struct route_inputs *inputs, const struct route_plan *plan)
 static void
 check_convergence(struct route_inputs inputs, const struct route_plan *plan)
 {
-    struct entry_cache *entry_cache = entry_cache_create(inputs.cluster);
+    struct entry_cache *entry_cache = entry_cache_create(&inputs.owner);
     write_all(plan, entry_cache);
     inputs.entry_cache = entry_cache;
     struct route_plan *again = route_plan_compile(&inputs, plan);

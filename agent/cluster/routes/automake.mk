@@ -1,7 +1,6 @@
 libagent_a_SOURCES += \
-	agent/cluster/routes/catalog.c \
 	agent/cluster/routes/job.c agent/cluster/routes/job.h \
 	agent/cluster/routes/leader.c agent/cluster/routes/leader.h \
-	agent/cluster/routes/reconcile.c \
-	agent/cluster/routes/show.c \
-	agent/cluster/routes/statuses.c
+	agent/cluster/routes/lookups.c agent/cluster/routes/lookups.h \
+	agent/cluster/routes/status-writer.c agent/cluster/routes/status-writer.h \
+	agent/cluster/routes/watches.c agent/cluster/routes/watches.h

@@ -1,106 +1,274 @@
+/* A reconcile compares everything: the plan with Consul, and verdicts with statuses.  It costs a
+ * few hash lookups for each object, and hands what differs to the writers. */
 #include "agent/cluster/routes/leader.h"
 
 #include <stdlib.h>
 
-#include "agent/lease/leases.h"
+#include "agent/cluster/routes/lookups.h"
+#include "agent/cluster/routes/status-writer.h"
+#include "agent/consul/entry-writer.h"
 #include "agent/runtime/clock.h"
-#include "agent/runtime/problem-set.h"
-#include "k8s/util/text.h"
+#include "agent/runtime/timer.h"
+#include "consul/routes/explain.h"
 
-static const struct {
-    struct kube_kind kind;
-    const struct view_class *view;
-} watched[N_WATCHED] = {
-    [WATCH_CLASSES] = {{GATEWAY_GROUP "/v1", "GatewayClass", "gatewayclasses"},
-                       &gateway_class_view},
-    [WATCH_GATEWAYS] = {{GATEWAY_GROUP "/v1", "Gateway", "gateways"}, &gateway_view},
-    [WATCH_ROUTES] = {{GATEWAY_GROUP "/v1", "HTTPRoute", "httproutes"}, &httproute_view},
-    [WATCH_GRANTS] = {{GATEWAY_GROUP "/v1beta1", "ReferenceGrant", "referencegrants"}, &grant_view},
-    [WATCH_POLICIES] = {{GATEWAY_GROUP "/v1alpha2", "ReferencePolicy", "referencepolicies"},
-                        &grant_view},
-    [WATCH_SERVICES] = {{"v1", "Service", "services"}, &service_view},
-    [WATCH_NAMESPACES] = {{"v1", "Namespace", "namespaces"}, &namespace_view},
+/* The delay for a reconcile that only tidies up after a write. */
+#define TIDY_DELAY 20
+
+/* While more of the catalog's answers are on their way, compiling for each would be wasted. */
+#define LOOKUP_DELAY 100
+
+struct routes_leader {
+    const struct job_context *context;
+    const struct candidate *candidate;
+    void (*changed)(void *aux);
+    void *aux;
+
+    struct routes_watches *watches;
+    struct name_lookups *lookups;
+    struct status_writer *statuses;
+    struct entry_watch *entry_watch; /* These three once the cluster's UID is known. */
+    struct entry_cache *entry_cache;
+    struct entry_writer *entries;
+
+    struct route_plan *plan;
+    bool outdated; /* Its inputs have changed. */
+    struct entry_cache_changes compiled_at;
+    struct timer reconcile, resync;
+    int64_t rested_at; /* No reconcile before this. */
+    struct hook on_consul;
 };
 
-const struct kube_kind *
-routes_leader_kind(enum watched which)
+static enum freshness
+freshness_of(const struct routes_leader *leader)
 {
-    return &watched[which].kind;
+    enum freshness objects = routes_watches_state(leader->watches).freshness;
+    return leader->entry_watch ? MIN(objects, entry_watch_freshness(leader->entry_watch))
+                               : FRESHNESS_UNKNOWN;
 }
 
-/* Most changes are the echo of a status, or touch a part of a Service that routes do not read. */
 static bool
-alters_plan(enum watched which, const struct meta *old, const struct meta *now)
+may_write(void *aux)
 {
-    if (!old || !now || !str_eq(old->uid, now->uid)) {
-        return true;
-    } else if (which <= WATCH_ROUTES) {
-        return ((const struct api_object *) old)->generation !=
-               ((const struct api_object *) now)->generation;
-    }
-    return which != WATCH_SERVICES || !strmap_equal(&old->annotations, &now->annotations);
+    const struct routes_leader *leader = aux;
+    return candidate_leads(leader->candidate) && freshness_of(leader) == FRESHNESS_CURRENT;
+}
+
+static struct route_inputs
+gather_inputs(const struct routes_leader *leader)
+{
+    const struct settings *settings = leader->context->settings;
+    struct route_inputs inputs = routes_watches_inputs(leader->watches);
+    inputs.owner = *entry_cache_owner(leader->entry_cache);
+    inputs.version = consul_client_version(leader->context->consul);
+    inputs.mirrors_namespaces = settings->sync.namespaces && settings->sync.namespace_mirroring;
+    inputs.unmatched_to_parent = settings->routes.unmatched == UNMATCHED_PARENT;
+    inputs.entry_cache = leader->entry_cache;
+    inputs.catalog = name_lookups_answers(leader->lookups);
+    return inputs;
 }
 
 static void
-on_change(void *aux, const char *key, const void *old, const void *now)
+compile(struct routes_leader *leader)
 {
-    struct routes_watch *watch = aux;
-    enum watched which = (enum watched)(watch - watch->leader->watches);
-    if (alters_plan(which, old, now)) {
-        if (watch->leader->plan) {
-            dict_put(&watch->changed, key, NULL);
+    struct route_inputs inputs = gather_inputs(leader);
+    struct route_plan *plan = route_plan_compile(&inputs, leader->plan);
+    route_plan_destroy(leader->plan);
+    leader->plan = plan;
+    leader->outdated = false;
+    leader->compiled_at = entry_cache_changes(leader->entry_cache);
+    routes_watches_mark_planned(leader->watches);
+    entry_cache_prune_refusals(leader->entry_cache, &plan->entries);
+    name_lookups_want(leader->lookups, &plan->names, false);
+}
+
+static bool
+consul_has_news(const struct routes_leader *leader)
+{
+    struct entry_cache_changes now = entry_cache_changes(leader->entry_cache);
+    return now.foreign != leader->compiled_at.foreign ||
+           now.refusals != leader->compiled_at.refusals;
+}
+
+static void
+reconcile(void *aux)
+{
+    struct routes_leader *leader = aux;
+    if (freshness_of(leader) == FRESHNESS_CURRENT) {
+        int64_t start = clock_now();
+        if (leader->outdated || !leader->plan || consul_has_news(leader)) {
+            compile(leader);
         }
-        routes_reconcile_within(watch->leader, 0, true);
-    } else if (which <= WATCH_ROUTES) {
-        routes_reconcile_within(watch->leader, RECONCILE_LATER, false);
-    }
-}
+        struct survey survey = {.plan = leader->plan, .entry_cache = leader->entry_cache};
+        DICT_FOR_EACH (parent, &leader->plan->parents) {
+            entry_writer_offer(leader->entries, parent->key,
+                               survey_parent(&survey, parent->value)->diff_hash);
+        }
+        entry_writer_end_round(leader->entries);
+        status_writer_reconcile(leader->statuses, &survey);
+        survey_clear(&survey);
 
-static const struct meta *
-cluster_namespace(const struct routes_leader *leader)
-{
-    return informer_get(leader->watches[WATCH_NAMESPACES].informer, NULL, ENTRY_CLUSTER_NAMESPACE);
+        /* In a flood of changes, half the time is left for writing. */
+        int64_t end = clock_now();
+        leader->rested_at = end + (end - start);
+    }
+    leader->changed(leader->aux);
 }
 
 static void
-on_state(void *aux)
+reconcile_within(struct routes_leader *leader, int64_t delay, bool replan)
 {
-    struct routes_leader *leader = ((struct routes_watch *) aux)->leader;
-    if (!leader->entry_cache && cluster_namespace(leader)) {
-        leader->entry_cache = entry_cache_create(cluster_namespace(leader)->uid);
-        entry_watches_restart(leader);
+    int64_t rest = leader->rested_at - clock_now();
+    leader->outdated |= replan;
+    timer_within(&leader->reconcile, MAX(delay, rest));
+}
+
+/* The catalog cannot be watched at a fair price, so refused names are looked at again here.  The
+ * new plan comes first: it no longer consults the names that have since been put to use. */
+static void
+resync(void *aux)
+{
+    struct routes_leader *leader = aux;
+    timer_set(&leader->resync, leader->context->settings->consul.resync);
+    if (freshness_of(leader) == FRESHNESS_CURRENT) {
+        leader->outdated = true;
+        reconcile(leader);
+        name_lookups_want(leader->lookups, &leader->plan->names,
+                          !name_lookups_pending(leader->lookups));
     }
-    routes_reconcile_within(leader, 0, true);
+}
+
+/* What the writers ask and tell. */
+
+static const struct entry_batch *
+find_batch(void *aux, const char *id)
+{
+    const struct routes_leader *leader = aux;
+    const struct plan_parent *parent = dict_get(&leader->plan->parents, id);
+    return parent ? &parent->batch : NULL;
+}
+
+static bool
+is_orphan(void *aux, const struct config_entry *entry)
+{
+    const struct routes_leader *leader = aux;
+    return route_plan_drops(leader->plan, entry, leader->entry_cache) &&
+           !routes_watches_has_unknown(leader->watches, entry->ns);
+}
+
+static void
+on_learned(void *aux)
+{
+    struct routes_leader *leader = aux;
+    if (consul_has_news(leader) && freshness_of(leader) == FRESHNESS_CURRENT) {
+        compile(leader);
+        reconcile_within(leader, 0, false);
+    }
+}
+
+static void
+on_written(void *aux)
+{
+    reconcile_within(aux, TIDY_DELAY, false);
+}
+
+static bool
+start_survey(void *aux, struct survey *survey)
+{
+    const struct routes_leader *leader = aux;
+    *survey = (struct survey){.plan = leader->plan, .entry_cache = leader->entry_cache};
+    return may_write(aux);
+}
+
+static void
+on_statuses(void *aux)
+{
+    const struct routes_leader *leader = aux;
+    leader->changed(leader->aux);
+}
+
+/* What the watches tell. */
+
+static void
+on_entries(void *aux)
+{
+    reconcile_within(aux, 0, false);
+}
+
+static void
+on_consul(void *aux, const void *event UNUSED)
+{
+    reconcile_within(aux, 0, true);
+}
+
+static void
+on_lookup(void *aux, bool is_news)
+{
+    struct routes_leader *leader = aux;
+    if (is_news) {
+        reconcile_within(leader, name_lookups_pending(leader->lookups) ? LOOKUP_DELAY : 0, true);
+    }
+    leader->changed(leader->aux);
+}
+
+static void
+start_entries(struct routes_leader *leader, const char *cluster)
+{
+    const struct job_context *context = leader->context;
+    leader->entry_watch = entry_watch_create(&(struct entry_watch_spec){
+        .loop = context->loop,
+        .settings = context->settings,
+        .consul = context->consul,
+        .owner = {ENTRY_MANAGER_ROUTES, cluster},
+        .changed = on_entries,
+        .aux = leader,
+    });
+    leader->entry_cache = entry_watch_cache(leader->entry_watch);
+    leader->entries = entry_writer_create(&(struct entry_writer_spec){
+        .job = ROUTES_JOB,
+        .queue = context->queue,
+        .problem_set = context->problem_set,
+        .watch = leader->entry_watch,
+        .allowed = may_write,
+        .batch = find_batch,
+        .is_orphan = is_orphan,
+        .learned = on_learned,
+        .changed = on_written,
+        .aux = leader,
+    });
+}
+
+static void
+on_objects(void *aux, bool replan)
+{
+    struct routes_leader *leader = aux;
+    if (!leader->entry_watch && routes_watches_cluster(leader->watches)) {
+        start_entries(leader, routes_watches_cluster(leader->watches));
+    }
+    reconcile_within(leader, replan ? 0 : TIDY_DELAY, replan);
 }
 
 struct routes_leader *
-routes_leader_create(const struct job_context *context, struct lease *lease,
+routes_leader_create(const struct job_context *context, const struct candidate *candidate,
                      void (*changed)(void *aux), void *aux)
 {
     struct routes_leader *leader = xmalloc(sizeof *leader);
     *leader = (struct routes_leader){
-        .context = context, .lease = lease, .changed = changed, .aux = aux, .rng = clock_rng()};
-    leader->lookups = catalog_create_worker(leader);
-    leader->parents = entries_create_parent_worker(leader);
-    leader->orphans = entries_create_orphan_worker(leader);
-    leader->statuses = statuses_create_worker(leader);
-    entry_watches_init(leader);
-    routes_reconcile_init(leader);
+        .context = context, .candidate = candidate, .changed = changed, .aux = aux};
+    timer_init(&leader->reconcile, context->loop, reconcile, leader);
+    timer_init(&leader->resync, context->loop, resync, leader);
+    timer_set(&leader->resync, context->settings->consul.resync);
+    hook_add(&leader->on_consul, consul_client_hooks(context->consul), on_consul, leader);
 
-    for (enum watched which = 0; which < N_WATCHED; which++) {
-        struct informer_spec spec = {
-            .kind = &watched[which].kind,
-            .view = watched[which].view,
-            .consistent = true,
-            .optional = which < WATCH_SERVICES,
-            .quiet = true,
-            .changed = on_change,
-            .state_changed = on_state,
-            .aux = &leader->watches[which],
-        };
-        leader->watches[which].leader = leader;
-        leader->watches[which].informer = informer_create(context->kube, &spec);
-    }
+    leader->watches = routes_watches_create(context->kube, on_objects, leader);
+    leader->lookups = name_lookups_create(context, ROUTES_JOB, on_lookup, leader);
+    leader->statuses = status_writer_create(&(struct status_writer_spec){
+        .context = context,
+        .job = ROUTES_JOB,
+        .watches = leader->watches,
+        .survey = start_survey,
+        .changed = on_statuses,
+        .aux = leader,
+    });
     return leader;
 }
 
@@ -110,129 +278,75 @@ routes_leader_destroy(struct routes_leader *leader)
     if (!leader) {
         return;
     }
-    worker_destroy(leader->lookups);
-    worker_destroy(leader->parents);
-    worker_destroy(leader->orphans);
-    worker_destroy(leader->statuses);
-    for (enum watched which = 0; which < N_WATCHED; which++) {
-        informer_destroy(leader->watches[which].informer);
-        dict_clear(&leader->watches[which].changed, NULL);
-    }
-    entry_watches_clear(leader);
-    catalog_clear(leader);
-    routes_reconcile_clear(leader);
-    entry_cache_destroy(leader->entry_cache);
-    dict_clear(&leader->failures, free);
+    status_writer_destroy(leader->statuses);
+    entry_writer_destroy(leader->entries);
+    entry_watch_destroy(leader->entry_watch);
+    name_lookups_destroy(leader->lookups);
+    routes_watches_destroy(leader->watches);
+    hook_remove(&leader->on_consul);
+    timer_stop(&leader->reconcile);
+    timer_stop(&leader->resync);
+    route_plan_destroy(leader->plan);
     problem_set_clear(leader->context->problem_set, ROUTES_JOB);
     free(leader);
 }
 
-void
-routes_leader_relist(struct routes_leader *leader)
+const struct route_plan *
+routes_leader_plan(const struct routes_leader *leader)
 {
-    if (leader->entry_cache) {
-        entry_watches_restart(leader);
-    }
-    routes_reconcile_within(leader, 0, true);
-}
-
-bool
-routes_leader_is_informed(const struct routes_leader *leader)
-{
-    for (enum watched which = 0; which < N_WATCHED; which++) {
-        const struct informer *informer = leader->watches[which].informer;
-        if (!informer_listed(informer) && (which == WATCH_ROUTES || !informer_missing(informer))) {
-            return false;
-        }
-    }
-    return leader->entry_cache && entry_watches_are_listed(leader);
+    return leader->plan;
 }
 
 bool
 routes_leader_is_synced(const struct routes_leader *leader)
 {
-    return leader->plan && routes_leader_is_informed(leader) && !timer_is_set(&leader->reconcile) &&
-           !worker_pending(leader->lookups) && !worker_pending(leader->parents) &&
-           !worker_pending(leader->orphans) && !worker_pending(leader->statuses);
+    return leader->plan && freshness_of(leader) == FRESHNESS_CURRENT &&
+           !timer_is_set(&leader->reconcile) && !name_lookups_pending(leader->lookups) &&
+           !entry_writer_is_busy(leader->entries) && !status_writer_is_busy(leader->statuses);
+}
+
+const char *
+routes_leader_trouble(const struct routes_leader *leader)
+{
+    const char *trouble = routes_watches_state(leader->watches).error;
+    if (!trouble && leader->entry_watch) {
+        trouble =
+            str_or(entry_watch_error(leader->entry_watch), entry_writer_lockout(leader->entries));
+    }
+    return str_or(trouble, status_writer_lockout(leader->statuses));
 }
 
 const char *
 routes_leader_error(const struct routes_leader *leader)
 {
-    for (enum watched which = 0; which < N_WATCHED; which++) {
-        if (informer_error(leader->watches[which].informer)) {
-            return informer_error(leader->watches[which].informer);
-        }
+    const char *error = str_or(routes_leader_trouble(leader), name_lookups_error(leader->lookups));
+    if (!error && leader->entries) {
+        error = entry_writer_error(leader->entries);
     }
-    if (!leader->entry_cache && informer_listed(leader->watches[WATCH_NAMESPACES].informer)) {
-        return "there is no Namespace " ENTRY_CLUSTER_NAMESPACE ", whose UID marks our entries";
-    }
-    for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        if (leader->entry_watches[kind].error) {
-            return leader->entry_watches[kind].error;
-        }
-    }
-    return dict_count(&leader->failures) ? dict_first(&leader->failures)->value : NULL;
+    return str_or(error, status_writer_error(leader->statuses));
 }
 
-struct route_inputs
-routes_leader_inputs(const struct routes_leader *leader)
+json_object *
+routes_leader_list(const struct routes_leader *leader)
 {
-    const struct settings *settings = leader->context->settings;
-    return (struct route_inputs){
-        .classes = informer_objects(leader->watches[WATCH_CLASSES].informer),
-        .gateways = informer_objects(leader->watches[WATCH_GATEWAYS].informer),
-        .routes = informer_objects(leader->watches[WATCH_ROUTES].informer),
-        .grants = informer_objects(leader->watches[WATCH_GRANTS].informer),
-        .policies = informer_objects(leader->watches[WATCH_POLICIES].informer),
-        .services = informer_objects(leader->watches[WATCH_SERVICES].informer),
-        .namespaces = informer_objects(leader->watches[WATCH_NAMESPACES].informer),
-        .cluster = entry_cache_cluster(leader->entry_cache),
-        .version = consul_client_version(leader->context->consul),
-        .mirrors_namespaces = settings->sync.namespaces && settings->sync.namespace_mirroring,
-        .unmatched_to_parent = settings->routes.unmatched == UNMATCHED_PARENT,
-        .entry_cache = leader->entry_cache,
-        .catalog = &leader->catalog,
-    };
+    return leader && leader->plan
+               ? routes_to_json(leader->plan, routes_watches_inputs(leader->watches).routes,
+                                leader->entry_cache)
+               : json_object_new_array();
 }
 
 bool
-routes_leader_may_write(void *aux, const char *key UNUSED)
+routes_leader_explain(const struct routes_leader *leader, json_object *explanation, const char *key)
 {
-    const struct routes_leader *leader = aux;
-    return lease_held(leader->lease);
-}
-
-static void
-note_failure(struct routes_leader *leader, const char *key, const char *failure)
-{
-    free(failure ? dict_put(&leader->failures, key, xstrdup(failure))
-                 : dict_remove(&leader->failures, key));
-}
-
-void
-routes_leader_finish(struct work_item *item, enum work_outcome outcome, const char *failure)
-{
-    struct routes_leader *leader = item->aux;
-    note_failure(leader, item->key, failure);
-    work_finish(item, outcome);
-    leader->changed(leader->aux);
-}
-
-void
-routes_leader_retry_after(struct work_item *item, int64_t delay, const char *failure)
-{
-    struct routes_leader *leader = item->aux;
-    note_failure(leader, item->key, failure);
-    work_retry_after(item, delay);
-    leader->changed(leader->aux);
-}
-
-void
-routes_leader_send(struct routes_leader *leader, struct calls *calls, struct consul_request request,
-                   consul_done_fn *done, void *aux)
-{
-    const struct sync_options *sync = &leader->context->settings->sync;
-    request.ns = sync->namespaces ? str_or(request.ns, sync->destination_namespace) : NULL;
-    consul_send(leader->context->consul, calls, &request, done, aux);
+    if (freshness_of(leader) == FRESHNESS_UNKNOWN) {
+        return false;
+    }
+    struct route_inputs inputs = gather_inputs(leader);
+    const struct httproute *route = dict_get(inputs.routes, key);
+    if (route) {
+        route_explain(explanation, route, inputs, leader->plan);
+    } else {
+        route_explain_unknown(explanation, routes_watches_unreadable(leader->watches, key));
+    }
+    return true;
 }

@@ -70,7 +70,7 @@ TEST(what_consul_or_envoy_would_refuse_never_reaches_them)
 
         site_route(site, "shop/r", WEB, strstr(rules, "]},{") + 3);
         site_compile(site);
-        CHECK_STR(site_attachment(site, "shop/r")->accepted.reason, "UnsupportedValue");
+        CHECK_INT(site_attachment(site, "shop/r")->accepted.reason, REASON_UNSUPPORTED_VALUE);
         CHECK_INT(dict_count(&site->plan->entries), 0);
     }
 }
@@ -83,7 +83,7 @@ TEST(fields_of_the_wrong_type_do_no_harm)
                "null,{'matches':[null,{'path':3,'headers':{}}],'backendRefs':[null],'filters':3}");
     site_compile(site);
     CHECK_INT(((struct route_verdict *) dict_get(&site->plan->routes, "shop/r"))->count, 1);
-    CHECK_STR(site_attachment(site, "shop/r")->resolved.reason, "BackendNotFound");
+    CHECK_INT(site_attachment(site, "shop/r")->resolved.reason, REASON_BACKEND_NOT_FOUND);
     CHECK_STR(site_write_all(site), "DDRG");
 }
 
@@ -109,7 +109,7 @@ TEST(header_modifiers_follow_the_version_of_consul)
     CHECK_HAS(site_attachment(site, "shop/r")->accepted.message, "1.11");
     site->inputs.version = (struct consul_version){1, 8, 3};
     site_compile(site);
-    CHECK_STR(site_attachment(site, "shop/r")->accepted.reason, "UnsupportedVersion");
+    CHECK_INT(site_attachment(site, "shop/r")->accepted.reason, REASON_UNSUPPORTED_VERSION);
 }
 
 TEST(weights_are_printed_with_two_decimals)
@@ -145,8 +145,8 @@ TEST(listeners_that_cannot_be_told_apart_both_lose)
     site_compile(site);
     const struct plan_parent *gateway = dict_get(&site->plan->gateways, "shop/edge");
     CHECK(gateway->listeners[0].conflicted && gateway->listeners[1].conflicted);
-    CHECK_STR(gateway->accepted.reason, "ListenersNotValid");
-    CHECK_STR(site_attachment(site, "shop/r")->accepted.reason, "NotAllowedByListeners");
+    CHECK_INT(gateway->accepted.reason, REASON_LISTENERS_NOT_VALID);
+    CHECK_INT(site_attachment(site, "shop/r")->accepted.reason, REASON_NOT_ALLOWED_BY_LISTENERS);
     CHECK_INT(dict_count(&site->plan->entries), 0);
 }
 
@@ -248,7 +248,7 @@ TEST(a_rejected_route_takes_no_name_from_another_namespace)
     for (size_t i = 0; i < ARRAY_SIZE(parents); i++) {
         site_route(site, "shop/r", parents[i], "{" TO("a") "}");
         site_compile(site);
-        CHECK(site_attachment(site, "shop/r")->accepted.reason != NULL);
+        CHECK(site_attachment(site, "shop/r")->accepted.reason != REASON_NONE);
         CHECK_STR(site_routes(site, "cart"), "/ a");
     }
     site_route(site, "shop/r", WEB, "{" TO("a") "}");

@@ -56,7 +56,7 @@ site_create(void)
     site_load(site, "Service", "shop/a", " ");
     site_load(site, "Service", "shop/b", " ");
     site->inputs = route_manifests_inputs(&site->manifests);
-    site->inputs.entry_cache = site->entry_cache = entry_cache_create(site->inputs.cluster);
+    site->inputs.entry_cache = site->entry_cache = entry_cache_create(&site->inputs.owner);
     return site;
 }
 
@@ -64,7 +64,7 @@ static void
 name_destroy(void *name)
 {
     if (name) {
-        catalog_name_clear(name);
+        name_use_clear(name);
         free(name);
     }
 }
@@ -84,10 +84,11 @@ site_cleanup(struct site **variable)
 void
 site_catalog(struct site *site, const char *name, const char *item)
 {
-    struct catalog_name *users = xcalloc(1, sizeof *users);
+    struct name_use *users = xcalloc(1, sizeof *users);
     if (item) {
         AUTO_JSON json_object *json = test_json(item);
-        catalog_name_add(users, json);
+        AUTO_FREE char *reply = xasprintf("[%s]", js_dump(json));
+        CHECK(name_use_read(users, reply, strlen(reply)));
     }
     name_destroy(dict_put(&site->catalog, name, users));
     site->inputs.catalog = &site->catalog;
@@ -98,7 +99,7 @@ site_put(struct site *site, enum entry_kind kind, const char *text)
 {
     AUTO_JSON json_object *json = test_json(text);
     js_set_string(json, "Kind", entry_kind_name(kind));
-    struct config_entry *entry = entry_from_json(kind, json, site->inputs.cluster);
+    struct config_entry *entry = entry_from_json(kind, json, &site->inputs.owner);
     REQUIRE(entry);
     entry_cache_set(site->entry_cache, kind, entry->key, entry);
     entry_unref(entry);
@@ -126,7 +127,8 @@ site_write_all(struct site *site)
     text_clear(&site->answer);
     DICT_FOR_EACH (parent, &site->plan->parents) {
         for (const struct config_entry *entry;
-             (entry = order_next_write(parent->value, site->entry_cache, NULL));) {
+             (entry = entry_batch_next(&((struct plan_parent *) parent->value)->batch,
+                                       site->entry_cache, NULL));) {
             entry_cache_set(site->entry_cache, entry->kind, entry->key,
                             (struct config_entry *) entry);
             text_putc(&site->answer, "PDSRG"[entry->kind]);
@@ -147,8 +149,8 @@ const struct config_entry *
 site_splitter(const struct site *site, const char *route)
 {
     const struct plan_parent *parent = site_attachment(site, route)->parent;
-    REQUIRE(parent && parent->n_entries > 1);
-    const struct config_entry *entry = parent->entries[parent->n_entries - 2];
+    REQUIRE(parent && parent->batch.count > 1);
+    const struct config_entry *entry = parent->batch.entries[parent->batch.count - 2];
     REQUIRE(entry->kind == ENTRY_SPLITTER);
     return entry;
 }

@@ -1,4 +1,4 @@
-/* Manifests, a catalog and a mirror to compile against.  JSON may use 'single quotes'. */
+/* Manifests, a catalog and an entry cache to compile against.  JSON may use 'single quotes'. */
 #pragma once
 
 #include "consul/routes/preview.h"
@@ -40,7 +40,7 @@ void site_put(struct site *, enum entry_kind, const char *text);
 /* Compiles, and checks that starting from the last plan changes nothing. */
 void site_compile(struct site *);
 
-/* Gives the mirror every entry that can be written, and returns their kinds in order. */
+/* Gives the cache every entry that can be written, and returns their kinds in order. */
 const char *site_write_all(struct site *);
 
 const struct attachment *site_attachment(const struct site *, const char *route);

@@ -1,6 +1,8 @@
+#include "consul/routes/explain.h"
+
 #include <stdlib.h>
 
-#include "agent/cluster/routes/leader.h"
+#include "consul/routes/status.h"
 #include "k8s/json/js.h"
 #include "k8s/report/explanation.h"
 #include "k8s/util/text.h"
@@ -10,7 +12,7 @@ static const struct condition *
 worst_of(const struct conditions *conditions)
 {
     for (size_t i = 0; i < conditions->count; i++) {
-        if (conditions->items[i].bad) {
+        if (conditions->items[i].problem) {
             return &conditions->items[i];
         }
     }
@@ -30,7 +32,7 @@ state_of(struct survey *survey, const struct attachment *attachment)
     if (!attachment->parent) {
         return "rejected";
     }
-    const struct progress *progress = survey_parent(survey, attachment->parent);
+    const struct entry_progress *progress = survey_parent(survey, attachment->parent);
     return progress->reason                                          ? "refused"
            : progress->pending                                       ? "pending"
            : is_shadowed(attachment)                                 ? "shadowed"
@@ -57,19 +59,16 @@ append_row(json_object *rows, struct survey *survey, const struct meta *route,
 }
 
 json_object *
-show_routes(struct routes_leader *leader)
+routes_to_json(const struct route_plan *plan, const struct dict *routes,
+               const struct entry_cache *cache)
 {
     json_object *rows = json_object_new_array();
-    if (!leader || !leader->plan) {
-        return rows;
-    }
-    struct survey survey = {.plan = leader->plan, .entry_cache = leader->entry_cache};
+    struct survey survey = {.plan = plan, .entry_cache = cache};
     AUTO_STRLIST struct strlist keys = {0};
-    dict_keys(&leader->plan->routes, &keys);
+    dict_keys(&plan->routes, &keys);
     for (size_t i = 0; i < keys.count; i++) {
-        const struct route_verdict *verdict = dict_get(&leader->plan->routes, keys.items[i]);
-        const struct meta *route =
-            dict_get(informer_objects(leader->watches[WATCH_ROUTES].informer), keys.items[i]);
+        const struct route_verdict *verdict = dict_get(&plan->routes, keys.items[i]);
+        const struct meta *route = dict_get(routes, keys.items[i]);
         for (size_t j = 0; route && j < verdict->count; j++) {
             append_row(rows, &survey, route, &verdict->attachments[j]);
         }
@@ -78,45 +77,13 @@ show_routes(struct routes_leader *leader)
     return rows;
 }
 
-void
-show_counts(const struct routes_leader *leader, json_object *counts)
-{
-    const struct route_plan *plan = leader ? leader->plan : NULL;
-    js_set_int(counts, "routes", plan ? (int64_t) dict_count(&plan->routes) : 0);
-    js_set_int(counts, "routes_config_entries", plan ? (int64_t) dict_count(&plan->entries) : 0);
-}
-
-static void
-advise(json_object *explanation, const char *reason)
-{
-    static const char *const advice[][2] = {
-        {"NoMatchingParent", "Check the parentRef's name, sectionName and port."},
-        {"NotAllowedByListeners", "Admit this namespace in the listener's allowedRoutes."},
-        {"NoMatchingListenerHostname", "Give the route a hostname within the listener's, or none."},
-        {"BackendNotFound", "Create that Service, or correct the backendRef."},
-        {"RefNotPermitted", "Create a ReferenceGrant in the backend's namespace."},
-        {"InvalidKind", "Refer to a Service."},
-        {"UnsupportedProtocol", "Give parent and backend one protocol in their service-defaults."},
-        {"UnsupportedValue", "Change what the message names; docs/routes.md lists what works."},
-        {"UnsupportedVersion", "Upgrade Consul."},
-        {"NameConflict", "Choose another Consul name, or grant this one in " NAMES_ANNOTATION "."},
-        {FOREIGN_REASON, "If that entry is no longer wanted, remove it: consul config delete."},
-        {"Refused", "Check the agent's ACL token, and the other config entries for these names."},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(advice); i++) {
-        if (str_eq(reason, advice[i][0])) {
-            explanation_advise(explanation, "%s", advice[i][1]);
-        }
-    }
-}
-
 static void
 explain_condition(json_object *explanation, const struct condition *condition, bool ok)
 {
     explanation_step(explanation, condition->type, ok, "%s%s%s", ok ? "" : condition->reason,
                      ok ? "" : ": ", condition->message);
     if (!ok) {
-        advise(explanation, condition->reason);
+        explanation_advise_for(explanation, reason_find(condition->reason));
     }
 }
 
@@ -135,7 +102,7 @@ explain_attachment(json_object *explanation, struct survey *survey,
     struct conditions conditions = conditions_of_attachment(survey, attachment);
     for (size_t i = 0; i < conditions.count; i++) {
         const struct condition *condition = &conditions.items[i];
-        explain_condition(explanation, condition, condition->status && !condition->bad);
+        explain_condition(explanation, condition, condition->status && !condition->problem);
     }
     if (is_shadowed(attachment)) {
         explanation_step(explanation, "hostnames", false,
@@ -163,7 +130,7 @@ explain_disowned(json_object *explanation, const struct route_inputs *inputs,
                            ref->ns);
     } else if (!gateway) {
         explanation_step(explanation, "parent", false, "Gateway/%s does not exist", ref->key);
-        advise(explanation, "NoMatchingParent");
+        explanation_advise_for(explanation, REASON_NO_MATCHING_PARENT);
     } else {
         explanation_step(explanation, "parent", false, "Gateway/%s: its class %s is not meshlet's",
                          ref->key, gateway->class_name);
@@ -188,25 +155,21 @@ conclude(json_object *explanation, size_t n_ours, size_t n_fine)
     }
 }
 
-json_object *
-show_explanation(struct routes_leader *leader, const char *ns, const char *name)
+void
+route_explain_unknown(json_object *explanation, const char *why)
 {
-    json_object *explanation = explanation_create("HTTPRoute", ns, name);
-    AUTO_FREE char *key = object_key(ns, name);
-    struct route_inputs inputs = routes_leader_inputs(leader);
-    const struct httproute *route = dict_get(inputs.routes, key);
-    if (!route) {
-        const char *why =
-            dict_get(informer_unreadable(leader->watches[WATCH_ROUTES].informer), key);
-        explanation_step(explanation, "route", false, "%s", str_or(why, "it does not exist"));
-        explanation_conclude(explanation, false, "There is no such HTTPRoute that can be read.");
-        return explanation;
-    }
+    explanation_step(explanation, "route", false, "%s", str_or(why, "it does not exist"));
+    explanation_conclude(explanation, false, "There is no such HTTPRoute that can be read.");
+}
 
-    inputs.traced = key;
-    struct route_plan *plan = route_plan_compile(&inputs, leader->plan);
-    struct survey survey = {.plan = plan, .entry_cache = leader->entry_cache};
-    const struct route_verdict *verdict = dict_get(&plan->routes, key);
+void
+route_explain(json_object *explanation, const struct httproute *route, struct route_inputs inputs,
+              const struct route_plan *previous)
+{
+    inputs.traced = route->object.meta.key;
+    struct route_plan *plan = route_plan_compile(&inputs, previous);
+    struct survey survey = {.plan = plan, .entry_cache = inputs.entry_cache};
+    const struct route_verdict *verdict = dict_get(&plan->routes, inputs.traced);
     size_t n_ours = verdict ? verdict->count : 0, n_fine = 0;
     for (size_t i = 0; i < n_ours; i++) {
         explain_attachment(explanation, &survey, &verdict->attachments[i]);
@@ -223,7 +186,6 @@ show_explanation(struct routes_leader *leader, const char *ns, const char *name)
     conclude(explanation, n_ours, n_fine);
     survey_clear(&survey);
     route_plan_destroy(plan);
-    return explanation;
 }
 
 static bool
@@ -253,7 +215,7 @@ explain_parent_status(json_object *explanation, json_object *route, json_object 
 }
 
 void
-show_from_status(json_object *explanation, json_object *route)
+route_explain_status(json_object *explanation, json_object *route)
 {
     size_t n_ours = 0, n_fine = 0;
     json_object *parents = js_array(route, "status.parents");

@@ -1,0 +1,193 @@
+#include "agent/cluster/routes/watches.h"
+
+#include <stdlib.h>
+
+enum watched {
+    WATCH_CLASSES = STATUS_CLASS,
+    WATCH_GATEWAYS = STATUS_GATEWAY,
+    WATCH_ROUTES = STATUS_ROUTE,
+    WATCH_GRANTS,
+    WATCH_POLICIES,
+    WATCH_SERVICES,
+    WATCH_NAMESPACES,
+    N_WATCHED
+};
+
+static const struct {
+    struct kube_kind kind;
+    const struct view_class *view;
+} watched[N_WATCHED] = {
+    [WATCH_CLASSES] = {{GATEWAY_GROUP "/v1", "GatewayClass", "gatewayclasses"},
+                       &gateway_class_view},
+    [WATCH_GATEWAYS] = {{GATEWAY_GROUP "/v1", "Gateway", "gateways"}, &gateway_view},
+    [WATCH_ROUTES] = {{GATEWAY_GROUP "/v1", "HTTPRoute", "httproutes"}, &httproute_view},
+    [WATCH_GRANTS] = {{GATEWAY_GROUP "/v1beta1", "ReferenceGrant", "referencegrants"}, &grant_view},
+    [WATCH_POLICIES] = {{GATEWAY_GROUP "/v1alpha2", "ReferencePolicy", "referencepolicies"},
+                        &grant_view},
+    [WATCH_SERVICES] = {{"v1", "Service", "services"}, &service_view},
+    [WATCH_NAMESPACES] = {{"v1", "Namespace", "namespaces"}, &namespace_view},
+};
+
+struct routes_watch {
+    struct routes_watches *all;
+    struct informer *informer;
+    struct dict newer; /* The keys whose spec is newer than the plan. */
+};
+
+struct routes_watches {
+    struct routes_watch of[N_WATCHED];
+    bool planned;
+    void (*changed)(void *aux, bool replan);
+    void *aux;
+};
+
+const struct kube_kind *
+routes_kind(enum status_kind kind)
+{
+    return &watched[kind].kind;
+}
+
+/* Most changes are the echo of a status, or touch a part of a Service that routes do not read. */
+static bool
+alters_plan(enum watched which, const struct meta *old, const struct meta *now)
+{
+    if (!old || !now || !str_eq(old->uid, now->uid)) {
+        return true;
+    } else if (which <= WATCH_ROUTES) {
+        return ((const struct api_object *) old)->generation !=
+               ((const struct api_object *) now)->generation;
+    }
+    return which != WATCH_SERVICES || !strmap_equal(&old->annotations, &now->annotations);
+}
+
+static void
+on_change(void *aux, const char *key, const void *old, const void *now)
+{
+    struct routes_watch *watch = aux;
+    struct routes_watches *all = watch->all;
+    enum watched which = (enum watched)(watch - all->of);
+    bool replan = alters_plan(which, old, now);
+    if (replan && all->planned && which <= WATCH_ROUTES) {
+        dict_put(&watch->newer, key, NULL);
+    }
+    if (replan || which <= WATCH_ROUTES) {
+        all->changed(all->aux, replan);
+    }
+}
+
+static void
+on_state(void *aux)
+{
+    const struct routes_watches *all = ((struct routes_watch *) aux)->all;
+    all->changed(all->aux, true);
+}
+
+struct routes_watches *
+routes_watches_create(struct kube *kube, void (*changed)(void *aux, bool replan), void *aux)
+{
+    struct routes_watches *all = xmalloc(sizeof *all);
+    *all = (struct routes_watches){.changed = changed, .aux = aux};
+    for (enum watched which = 0; which < N_WATCHED; which++) {
+        struct informer_spec spec = {
+            .kind = &watched[which].kind,
+            .view = watched[which].view,
+            .consistent = true,
+            .optional = which < WATCH_SERVICES,
+            .quiet = true,
+            .changed = on_change,
+            .state_changed = on_state,
+            .aux = &all->of[which],
+        };
+        all->of[which].all = all;
+        all->of[which].informer = informer_create(kube, &spec);
+    }
+    return all;
+}
+
+void
+routes_watches_destroy(struct routes_watches *all)
+{
+    for (int which = 0; all && which < N_WATCHED; which++) {
+        informer_destroy(all->of[which].informer);
+        dict_clear(&all->of[which].newer, NULL);
+    }
+    free(all);
+}
+
+struct cache_state
+routes_watches_state(const struct routes_watches *all)
+{
+    struct cache_state state = CACHE_STATE_CURRENT;
+    for (int which = 0; which < N_WATCHED; which++) {
+        informer_add_state(all->of[which].informer, &state);
+    }
+
+    /* Without their CRD the job is about to stop, and leaves Consul as it is. */
+    if (informer_missing(all->of[WATCH_ROUTES].informer)) {
+        state.freshness = FRESHNESS_UNKNOWN;
+    } else if (informer_listed(all->of[WATCH_NAMESPACES].informer) &&
+               !routes_watches_cluster(all)) {
+        state.freshness = FRESHNESS_UNKNOWN;
+        state.error =
+            "there is no Namespace " ENTRY_CLUSTER_NAMESPACE ", whose UID marks our entries";
+    }
+    return state;
+}
+
+const char *
+routes_watches_cluster(const struct routes_watches *all)
+{
+    const struct meta *system =
+        informer_get(all->of[WATCH_NAMESPACES].informer, NULL, ENTRY_CLUSTER_NAMESPACE);
+    return system ? system->uid : NULL;
+}
+
+struct route_inputs
+routes_watches_inputs(const struct routes_watches *all)
+{
+    return (struct route_inputs){
+        .classes = informer_objects(all->of[WATCH_CLASSES].informer),
+        .gateways = informer_objects(all->of[WATCH_GATEWAYS].informer),
+        .routes = informer_objects(all->of[WATCH_ROUTES].informer),
+        .grants = informer_objects(all->of[WATCH_GRANTS].informer),
+        .policies = informer_objects(all->of[WATCH_POLICIES].informer),
+        .services = informer_objects(all->of[WATCH_SERVICES].informer),
+        .namespaces = informer_objects(all->of[WATCH_NAMESPACES].informer),
+    };
+}
+
+void
+routes_watches_mark_planned(struct routes_watches *all)
+{
+    all->planned = true;
+    for (int which = 0; which <= WATCH_ROUTES; which++) {
+        dict_clear(&all->of[which].newer, NULL);
+    }
+}
+
+bool
+routes_watches_is_newer(const struct routes_watches *all, enum status_kind kind, const char *key)
+{
+    return dict_has(&all->of[kind].newer, key);
+}
+
+const char *
+routes_watches_unreadable(const struct routes_watches *all, const char *key)
+{
+    return dict_get(informer_unreadable(all->of[WATCH_ROUTES].informer), key);
+}
+
+bool
+routes_watches_has_unknown(const struct routes_watches *all, const char *ns)
+{
+    for (int which = 0; ns && which < N_WATCHED; which++) {
+        const struct informer *informer = all->of[which].informer;
+        DICT_FOR_EACH (object, informer_unreadable(informer)) {
+            if (str_starts(str_after(object->key, ns), "/") &&
+                !dict_has(informer_objects(informer), object->key)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}

@@ -1,0 +1,37 @@
+/* Makes the config entries of one parent. */
+#pragma once
+
+#include "consul/entries/batch.h"
+#include "consul/routes/claims.h"
+#include "consul/routes/tables.h"
+#include "consul/routes/weights.h"
+
+/* The emitter borrows all of this. */
+struct emitter_spec {
+    const struct route_inputs *inputs;
+    const struct dict *previous; /* The last plan's entries, or NULL. */
+    struct dict *entries;        /* This plan's, which holds what is made... */
+    struct entry_batch *batch;   /* ...and the parent's list of it.  If NULL, nothing is made. */
+
+    const char *id;
+    const struct claim *claim; /* To the parent's name. */
+    const char *protocol;
+    bool is_gateway;
+};
+
+struct emitter *emitter_create(const struct emitter_spec *);
+void emitter_destroy(struct emitter *);
+
+const char *emitter_protocol(const struct emitter *);
+
+/* The service without instances that gets the requests which have nowhere to go. */
+const char *emitter_sink(const struct emitter *);
+
+/* Gives the service the parent's protocol.  Returns Consul's refusal of that, if it has refused. */
+const char *emitter_add_defaults(struct emitter *, const char *service);
+
+/* Returns the splitter's name, which lasts as long as the plan. */
+const char *emitter_add_splitter(struct emitter *, const struct shares *);
+
+/* Makes the routers and the ingress-gateway, and puts the batch in order. */
+void emitter_finish(struct emitter *, struct tables *);

@@ -1,0 +1,23 @@
+/* All that routes are compiled from. */
+#pragma once
+
+#include "consul/api/version.h"
+#include "consul/entries/cache.h"
+#include "consul/names/names.h"
+#include "k8s/gateway/view.h"
+
+struct route_inputs {
+    /* Views, by key. */
+    const struct dict *classes, *gateways, *routes, *services, *namespaces;
+    const struct dict *grants, *policies; /* Both of struct grant. */
+
+    struct entry_owner owner;
+    struct consul_version version;
+    bool mirrors_namespaces; /* Consul namespaces are mirrored, which routes cannot follow. */
+    bool unmatched_to_parent;
+
+    const struct entry_cache *entry_cache; /* NULL counts as empty. */
+    const struct dict *catalog; /* struct name_use, by lower-case name; NULL skips the check. */
+
+    const char *traced; /* The key of a route to explain, or NULL. */
+};

@@ -1,0 +1,36 @@
+/* One parent's routes, sorted into a table for each hostname and port.  Each table becomes a
+ * router; a Service has a single one. */
+#pragma once
+
+#include "k8s/gateway/attach.h"
+
+/* A route on one parent.  The tables borrow it, and read its last two members only for rows. */
+struct table_route {
+    const struct httproute *route;
+    size_t rank;               /* Lower is older. */
+    const char **destinations; /* For each rule. */
+    struct strlist uses;       /* As entry_use(), for its backends. */
+};
+
+/* 'gateway' is NULL for a Service. */
+struct tables *tables_create(const struct gateway *);
+void tables_destroy(struct tables *);
+
+/* Adds a route, which must be no older than those before, and appends to 'hosts' each hostname:port
+ * that it gets.  Returns false, and changes nothing, if a router would grow too large. */
+bool tables_add(struct tables *, const struct table_route *, const struct landings *,
+                struct strlist *hosts);
+
+/* Returns where each table stands, by port and hostname.  Call it once all routes are added. */
+struct landings tables_finish(struct tables *);
+
+/* One match, and where it leads. */
+struct table_row {
+    const struct table_route *route;
+    const struct rule *rule;
+    const struct match *match;
+    const char *destination;
+};
+
+/* Returns a table's rows in order, inherited ones included.  The caller frees the array. */
+struct table_row *tables_rows(const struct tables *, const struct landing *, size_t *count);
