@@ -131,18 +131,18 @@ conditions_of_listener(struct survey *survey, const struct plan_parent *gateway,
 
 /* A report is a sequence of parts, each with a list of conditions: the object itself, a listener,
  * or a parent.  Hashes, statuses and problems are all read off that one sequence. */
-struct part {
+struct status_part {
     const struct plan_listener *listener;
     const struct attachment *attachment;
     struct conditions conditions;
 };
 
 static bool
-get_part(const struct status_report *report, size_t index, struct part *part)
+get_part(const struct status_report *report, size_t index, struct status_part *part)
 {
     struct survey *survey = report->survey;
     const char *key = report->object->meta.key;
-    *part = (struct part){0};
+    *part = (struct status_part){0};
     if (report->kind == STATUS_CLASS) {
         add(&part->conditions,
             unless("Accepted", &survey->plan->unsupported, GATEWAY_CONTROLLER " serves it"));
@@ -191,7 +191,7 @@ uint64_t
 status_diff_hash(const struct status_report *report)
 {
     uint64_t hash = HASH_BASIS;
-    struct part part;
+    struct status_part part;
     size_t index = 0;
     for (; get_part(report, index, &part); index++) {
         if (part.attachment) {
@@ -345,7 +345,7 @@ status_to_json(const struct status_report *report, int64_t now)
     AUTO_JSON json_object *status = old ? js_copy(old) : json_object_new_object();
     AUTO_JSON json_object *items = json_object_new_array();
 
-    struct part part;
+    struct status_part part;
     for (size_t i = 0; get_part(report, i, &part); i++) {
         json_object *item = part.listener     ? start_listener(old, part.listener)
                             : part.attachment ? start_parent(old, part.attachment)
@@ -370,7 +370,7 @@ status_problems(const struct status_report *report, struct problems *problems)
 {
     struct object_ref ref =
         meta_ref(&report->object->meta, GATEWAY_GROUP "/v1", status_kind_name(report->kind));
-    struct part part;
+    struct status_part part;
     for (size_t index = 0; get_part(report, index, &part); index++) {
         const char *where = part.listener     ? part.listener->name
                             : part.attachment ? part.attachment->label
