@@ -71,10 +71,12 @@ check_objects(const struct istio_planner *planner)
         struct edit edit = edit_of(planner, &planner->router->targets[i]);
         bool is_rule = edit.target == planner->router->rule;
         if (!edit.object) {
-            edit_refuse(&edit, is_rule ? "DestinationRuleNotFound" : "VirtualServiceNotFound",
+            edit_refuse(&edit,
+                        is_rule ? REASON_DESTINATION_RULE_NOT_FOUND
+                                : REASON_VIRTUAL_SERVICE_NOT_FOUND,
                         "it does not exist");
         } else if (is_rule && str_empty(edit.rule_host)) {
-            edit_refuse(&edit, "InvalidRouting", "it has no host");
+            edit_refuse(&edit, REASON_INVALID_ROUTING, "it has no host");
         }
     }
 }

@@ -4,7 +4,7 @@
 #include "k8s/objects/workload.h"
 #include "k8s/util/text.h"
 
-enum part {
+enum rule_part {
     PART_PREPARE,
     PART_POINT,
     PART_FINISH
@@ -55,7 +55,7 @@ require_subset(const struct edit *edit, const char *side, const char *name)
     json_object *subset = find_subset(edit, name);
     if (!subset) {
         AUTO_FREE char *quoted = str_quote(name);
-        edit_refuse(edit, "SubsetNotFound", "it has no subset %s, which is to be the %s one",
+        edit_refuse(edit, REASON_SUBSET_NOT_FOUND, "it has no subset %s, which is to be the %s one",
                     quoted, side);
     }
     return subset;
@@ -104,7 +104,7 @@ remove_arms(const struct edit *edit, const struct arms *arms)
 }
 
 static void
-edit_arms(const struct edit *edit, enum part part)
+edit_arms(const struct edit *edit, enum rule_part part)
 {
     AUTO_ARMS struct arms arms = arms_of(edit);
     size_t recorded = arms.added.count;
@@ -120,7 +120,7 @@ edit_arms(const struct edit *edit, enum part part)
 }
 
 static void
-edit_subsets(const struct edit *edit, enum part part)
+edit_subsets(const struct edit *edit, enum rule_part part)
 {
     const struct rollout *rollout = edit->rollout;
     const struct decision *decision = edit->decision;

@@ -12,7 +12,7 @@ edit_changed(const struct edit *edit, const char *format, ...)
 }
 
 void
-edit_refuse(const struct edit *edit, const char *reason, const char *format, ...)
+edit_refuse(const struct edit *edit, enum reason reason, const char *format, ...)
 {
     if (edit->problems->count >= ROLLOUT_MAX_PROBLEMS) {
         return;
@@ -21,8 +21,8 @@ edit_refuse(const struct edit *edit, const char *reason, const char *format, ...
     va_start(args, format);
     AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
-    problems_add(edit->problems, rollout_ref(edit->rollout), reason, "%s: %s", edit->target->key,
-                 message);
+    problems_file(edit->problems, rollout_ref(edit->rollout), reason, "%s: %s", edit->target->key,
+                  message);
 }
 
 bool

@@ -21,8 +21,7 @@ struct edit {
 void edit_changed(const struct edit *, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Files a problem on the Rollout; the message starts with the object's name. */
-void edit_refuse(const struct edit *, const char *reason, const char *format, ...)
-    PRINTF_LIKE(3, 4);
+void edit_refuse(const struct edit *, enum reason, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* True if the object is in another namespace than the Rollout. */
 bool edit_is_elsewhere(const struct edit *);

@@ -227,7 +227,7 @@ check_tenancy(const struct edit *edit, json_object *http, json_object *wanted, j
             (js_find(wanted, "name", js_string(route, "name")) ||
              weights_canary_entry(edit, route))) {
             AUTO_FREE char *label = route_label("http", route, route_index);
-            edit_refuse(edit, "ForeignRoute",
+            edit_refuse(edit, REASON_FOREIGN_ROUTE,
                         "%s is in managedRoutes, but does not lead to namespace %s alone; choose "
                         "another name",
                         label, edit->rollout->meta.ns);
@@ -243,7 +243,7 @@ managed_set(const struct edit *edit, json_object *replayed, json_object *model)
     json_object *spec = js_object(edit->object, "spec");
     json_object *http = js_array(spec, "http");
     if (js_length(replayed) && strlen(js_dump(js_array(model, "route"))) > MAX_COPIED_BYTES) {
-        edit_refuse(edit, "InvalidRouting",
+        edit_refuse(edit, REASON_INVALID_ROUTING,
                     "the destinations of the first selected route take more than %d bytes, too "
                     "many for managed routes to copy",
                     MAX_COPIED_BYTES);

@@ -60,7 +60,7 @@ select_only(const struct edit *edit, struct selection *selection, const char *pr
     if (candidates == 1) {
         add(selection, protocol, only, 0);
     } else if (candidates) {
-        edit_refuse(edit, "AmbiguousRoutes",
+        edit_refuse(edit, REASON_AMBIGUOUS_ROUTES,
                     "it has %zu %s routes; say in the Rollout's \"%s\" which to steer", candidates,
                     protocol, list_name);
     }
@@ -73,13 +73,13 @@ select_named(const struct edit *edit, struct selection *selection, const char *n
     if (strlist_has(&edit->rollout->managed_routes, name)) {
         /* A mirror route gets its weights anyway.  Any other would be deleted on promotion. */
         if (!replay_has_mirror(edit->rollout, name)) {
-            edit_refuse(edit, "InvalidRouting",
+            edit_refuse(edit, REASON_INVALID_ROUTING,
                         "the route %s is in both routes and managedRoutes; keep one", quoted);
         }
         return;
     }
     if (!js_find(routes_of(edit, "http"), "name", name)) {
-        edit_refuse(edit, "RouteNotFound", "it has no http route named %s", quoted);
+        edit_refuse(edit, REASON_ROUTE_NOT_FOUND, "it has no http route named %s", quoted);
     }
     JS_FOR_EACH (route, routes_of(edit, "http")) {
         if (js_is(route, "name", name)) {
@@ -140,8 +140,8 @@ select_by_port(const struct edit *edit, struct selection *selection, const char 
             }
         }
         if (!found) {
-            edit_refuse(edit, "RouteNotFound", "it has no %s route that matches exactly %.200s",
-                        protocol, js_dump(entry));
+            edit_refuse(edit, REASON_ROUTE_NOT_FOUND,
+                        "it has no %s route that matches exactly %.200s", protocol, js_dump(entry));
         }
     }
 }
@@ -161,7 +161,7 @@ selection_make(const struct edit *edit)
     select_by_port(edit, &selection, "tls", target->tls, "tlsRoutes");
     select_by_port(edit, &selection, "tcp", target->tcp, "tcpRoutes");
     if (selection.count > ROUTING_MAX_ITEMS) {
-        edit_refuse(edit, "InvalidRouting", "more than %d of its routes are selected",
+        edit_refuse(edit, REASON_INVALID_ROUTING, "more than %d of its routes are selected",
                     ROUTING_MAX_ITEMS);
     }
     return selection;

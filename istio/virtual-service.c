@@ -17,7 +17,7 @@ check_reach(const struct edit *edit)
     AUTO_STRLIST struct strlist allowed = {0};
     strlist_split(&allowed, edit_annotation(edit, ALLOW_ROLLOUTS_ANNOTATION), ',');
     if (edit->rollout->form == FORM_ANNOTATION && !strlist_has(&allowed, ns)) {
-        edit_refuse(edit, "NotAllowed",
+        edit_refuse(edit, REASON_NOT_ALLOWED,
                     "it is in another namespace, and its annotation " ALLOW_ROLLOUTS_ANNOTATION
                     " does not list %s",
                     ns);
@@ -25,7 +25,7 @@ check_reach(const struct edit *edit)
     }
     if (edit->rule_host && !host_lies_in(edit->rule_host, ns, ns)) {
         AUTO_FREE char *quoted = str_quote(edit->rule_host);
-        edit_refuse(edit, "NotAllowed",
+        edit_refuse(edit, REASON_NOT_ALLOWED,
                     "it is in another namespace, and the DestinationRule's host %s is not a "
                     "Service of namespace %s",
                     quoted, ns);
@@ -43,7 +43,7 @@ check_services(const struct edit *edit)
     if (edit_is_elsewhere(edit) && !rollout->router.rule &&
         !(host_lies_in(rollout->stable_service, ns, ns) &&
           host_lies_in(rollout->canary_service, ns, ns))) {
-        edit_refuse(edit, "NotAllowed",
+        edit_refuse(edit, REASON_NOT_ALLOWED,
                     "it is in another namespace, and the stable and canary Services are not both "
                     "in namespace %s",
                     ns);
@@ -92,7 +92,7 @@ edit_routes(const struct edit *edit, bool drain)
     AUTO_SELECTION struct selection selection = selection_make(edit);
     if (!selection.count && edit->problems->count == problems_before &&
         js_length(js_array(edit->object, "spec.http"))) {
-        edit_refuse(edit, "RouteNotFound", "there is no route to steer but managed ones");
+        edit_refuse(edit, REASON_ROUTE_NOT_FOUND, "there is no route to steer but managed ones");
     }
 
     AUTO_ARMS struct arms arms = arms_of(edit);

@@ -98,7 +98,7 @@ find_side(const struct weighing *weighing, const char *side, const char *subset,
         return found;
     }
     AUTO_FREE char *wanted = describe(subset ? edit->rule_host : service, subset);
-    edit_refuse(edit, count ? "DuplicateDestination" : "DestinationNotFound",
+    edit_refuse(edit, count ? REASON_DUPLICATE_DESTINATION : REASON_DESTINATION_NOT_FOUND,
                 "%s has %s %s destination; want one for %s in namespace %s", weighing->label,
                 count ? "more than one" : "no", side, wanted, edit->rollout->meta.ns);
     return NULL;
@@ -133,7 +133,7 @@ take(struct weighing *weighing, json_object *entry, int64_t weight)
 {
     if (weight < 0 || weight > 100) {
         AUTO_FREE char *name = describe_entry(entry);
-        edit_refuse(weighing->edit, "InvalidWeights",
+        edit_refuse(weighing->edit, REASON_INVALID_WEIGHTS,
                     "%s: the weight of %s is not a whole number from 0 to 100", weighing->label,
                     name);
     } else {
@@ -166,7 +166,7 @@ weigh_other(struct weighing *weighing, json_object *entry, struct strlist *arms_
         return false;
     } else if (weight_of(entry)) {
         AUTO_FREE char *name = describe_entry(entry);
-        edit_refuse(edit, "UnknownDestination",
+        edit_refuse(edit, REASON_UNKNOWN_DESTINATION,
                     "%s sends weight %.20s to %s, which is not the Rollout's; give it weight 0, or "
                     "list its subset in additionalSubsetNames",
                     weighing->label, js_dump(js_field(entry, "weight")), name);
@@ -196,7 +196,7 @@ check_arm(const struct weighing *weighing, const char *name)
     if (name[strcspn(name, ".,/ ")] || str_eq(name, rollout->stable_service) ||
         str_eq(name, rollout->canary_service)) {
         AUTO_FREE char *quoted = str_quote(name);
-        edit_refuse(weighing->edit, "InvalidRouting",
+        edit_refuse(weighing->edit, REASON_INVALID_ROUTING,
                     "the experiment arm %s is not the name of a Service of its own", quoted);
         return false;
     }
@@ -237,7 +237,7 @@ weights_set(const struct edit *edit, json_object *route, const char *label, int 
                                 .entries = js_array(route, "route"),
                                 .taken = weight};
     if (js_length(weighing.entries) > MAX_DESTINATIONS) {
-        edit_refuse(edit, "InvalidRouting", "%s has more than %d destinations", label,
+        edit_refuse(edit, REASON_INVALID_ROUTING, "%s has more than %d destinations", label,
                     MAX_DESTINATIONS);
         return;
     }
@@ -251,7 +251,7 @@ weights_set(const struct edit *edit, json_object *route, const char *label, int 
     set_weight(&weighing, weighing.canary, "canary", weight);
     weigh_others(&weighing);
     if (weighing.taken > 100) {
-        edit_refuse(edit, "InvalidWeights",
+        edit_refuse(edit, REASON_INVALID_WEIGHTS,
                     "%s: the canary's %d and the other destinations' %lld leave stable less than "
                     "nothing; they may add up to 100",
                     label, weight, (long long) weighing.taken - weight);

@@ -24,17 +24,20 @@ static const struct {
     [RULE_STEPS_DONE] = {"StepsDone", "every step is done", MANAGED_REPLAYED, false},
 };
 
-static const struct hold deleting = {"Deleting", "the Rollout is being deleted"};
-static const struct hold unobserved = {"SpecNotObserved",
+static const struct hold deleting = {REASON_DELETING, "the Rollout is being deleted"};
+static const struct hold unobserved = {REASON_SPEC_NOT_OBSERVED,
                                        "Argo has not yet looked at this generation of the spec"};
 static const struct hold workload_unobserved = {
-    "WorkloadNotObserved", "Argo has not yet looked at this generation of the workload"};
-static const struct hold invalid_spec = {"InvalidSpec", "Argo has found the spec invalid"};
-static const struct hold no_stable = {"NoStableRevision", "no revision is stable yet"};
-static const struct hold no_replicas = {"ZeroReplicas", "the Rollout is scaled to zero"};
-static const struct hold stable_missing = {"StableMissing", "the stable ReplicaSet does not exist"};
+    REASON_WORKLOAD_NOT_OBSERVED, "Argo has not yet looked at this generation of the workload"};
+static const struct hold invalid_spec = {REASON_INVALID_SPEC, "Argo has found the spec invalid"};
+static const struct hold no_stable = {REASON_NO_STABLE_REVISION, "no revision is stable yet"};
+static const struct hold no_replicas = {REASON_ZERO_REPLICAS, "the Rollout is scaled to zero"};
+static const struct hold sets_unknown = {REASON_UNREADABLE, "its ReplicaSets are not known"};
+static const struct hold stable_missing = {REASON_STABLE_MISSING,
+                                           "the stable ReplicaSet does not exist"};
 static const struct hold stable_short = {
-    "StableNotReady", "too few stable pods are available for the traffic that they would get"};
+    REASON_STABLE_NOT_READY,
+    "too few stable pods are available for the traffic that they would get"};
 
 /* What the table reads. */
 struct decision_inputs {
@@ -271,6 +274,9 @@ struct decision
 decision_make(const struct rollout *rollout, const struct dict *sets, int previous)
 {
     struct decision decision = {.hold = decision_early_hold(rollout)};
+    if (!decision.hold && !sets && !rollout_is_plainly_aborted(rollout)) {
+        decision.hold = &sets_unknown;
+    }
     if (decision.hold) {
         return decision;
     }
@@ -301,7 +307,7 @@ decision_make(const struct rollout *rollout, const struct dict *sets, int previo
     decision.stable_available = facts.stable_available;
     decision.canary_available = available(replica_set_find(sets, rollout, decision.canary_hash));
     decision.spare = (int) spare_weight(&facts);
-    decision.hold = stable_guard(&facts, decision.rule, decision.weight);
+    decision.hold = sets ? stable_guard(&facts, decision.rule, decision.weight) : NULL;
     return decision;
 }
 

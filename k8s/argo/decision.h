@@ -25,7 +25,7 @@ enum managed_action {
 
 /* Why nothing is written for now.  A hold is not a problem. */
 struct hold {
-    const char *reason;
+    enum reason reason;
     const char *detail;
 };
 
@@ -47,7 +47,8 @@ struct decision {
 /* The holds that need only the Rollout; NULL if there is none. */
 const struct hold *decision_early_hold(const struct rollout *);
 
-/* 'sets' holds struct replica_set.  'previous' is the canary's last weight, or -1. */
+/* 'sets' holds struct replica_set, and is NULL if they are unknown.  'previous' is the canary's
+ * last weight, or -1. */
 struct decision decision_make(const struct rollout *, const struct dict *sets, int previous);
 
 /* True if it only takes traffic off the canary, and so may be applied without the lease. */

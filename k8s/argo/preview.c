@@ -36,8 +36,8 @@ describe(const struct rollout *rollout, enum routing_mode mode, const struct rou
 {
     const struct decision *decision = &routing->decision;
     if (decision->hold) {
-        return xasprintf("Rollout/%s holds (%s): %s.", rollout->meta.key, decision->hold->reason,
-                         decision->hold->detail);
+        return xasprintf("Rollout/%s holds (%s): %s.", rollout->meta.key,
+                         reason_name(decision->hold->reason), decision->hold->detail);
     }
     return xasprintf("Rollout/%s gives its canary %d%%: %s.%s", rollout->meta.key, decision->weight,
                      decision_rule_description(decision->rule),

@@ -19,8 +19,8 @@ refuse(struct replay *replay, const char *name, const char *what)
         return;
     }
     AUTO_FREE char *quoted = str_quote(name);
-    problems_add(replay->problems, rollout_ref(replay->rollout), "InvalidStep",
-                 "step %zu, route %s: %s", replay->index, quoted, what);
+    problems_file(replay->problems, rollout_ref(replay->rollout), REASON_INVALID_STEP,
+                  "step %zu, route %s: %s", replay->index, quoted, what);
 }
 
 /* A copy of an {exact|prefix|regex}, or NULL if it is not one. */

@@ -57,6 +57,9 @@ is_owned_by(const struct replica_set *set, const struct meta *rollout)
 const struct replica_set *
 replica_set_find(const struct dict *sets, const struct rollout *rollout, const char *hash)
 {
+    if (!sets) {
+        return NULL;
+    }
     DICT_FOR_EACH (entry, sets) {
         const struct replica_set *set = entry->value;
         if (!str_empty(hash) && str_eq(set->hash, hash) && is_owned_by(set, &rollout->meta)) {

@@ -15,7 +15,7 @@ struct replica_set {
 
 extern const struct view_class replica_set_view;
 
-/* The Rollout's own ReplicaSet with this hash among the values of 'sets', or NULL. */
+/* The Rollout's own ReplicaSet with this hash among the values of 'sets', or NULL.  Takes NULL. */
 const struct replica_set *replica_set_find(const struct dict *sets, const struct rollout *,
                                            const char *hash);
 

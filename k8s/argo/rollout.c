@@ -70,8 +70,8 @@ parse_mode(struct rollout *rollout)
     }
     if (text && rollout->own_mode == MODE_NONE) {
         AUTO_FREE char *quoted = str_quote(text);
-        problems_add(&rollout->problems, rollout_ref(rollout), "InvalidRoutingMode",
-                     ROLLOUT_MODE_ANNOTATION " is %s; want guard, drive, observe or off", quoted);
+        problems_file(&rollout->problems, rollout_ref(rollout), REASON_INVALID_ROUTING_MODE,
+                      ROLLOUT_MODE_ANNOTATION " is %s; want guard, drive, observe or off", quoted);
     }
 }
 
@@ -93,19 +93,19 @@ check_annotation_form(struct rollout *rollout, json_object *routing)
 {
     struct object_ref ref = rollout_ref(rollout);
     if (!routing) {
-        problems_add(&rollout->problems, ref, "ConflictingRouting",
-                     ROLLOUT_ROUTER_ANNOTATION " needs a canary with \"trafficRouting: {}\", or "
-                                               "Argo scales the stable pods down as it goes");
+        problems_file(&rollout->problems, ref, REASON_CONFLICTING_ROUTING,
+                      ROLLOUT_ROUTER_ANNOTATION " needs a canary with \"trafficRouting: {}\", or "
+                                                "Argo scales the stable pods down as it goes");
     } else if (argo_router(routing)) {
         AUTO_FREE char *quoted = str_quote(argo_router(routing));
-        problems_add(&rollout->problems, ref, "ConflictingRouting",
-                     "it has both " ROLLOUT_ROUTER_ANNOTATION " and the router %s in "
-                     "trafficRouting; keep one",
-                     quoted);
+        problems_file(&rollout->problems, ref, REASON_CONFLICTING_ROUTING,
+                      "it has both " ROLLOUT_ROUTER_ANNOTATION " and the router %s in "
+                      "trafficRouting; keep one",
+                      quoted);
     } else if (js_bool(rollout->canary, "dynamicStableScale", false)) {
-        problems_add(&rollout->problems, ref, "ConflictingRouting",
-                     ROLLOUT_ROUTER_ANNOTATION " cannot go with dynamicStableScale: Argo would "
-                                               "remove stable pods that still have traffic");
+        problems_file(&rollout->problems, ref, REASON_CONFLICTING_ROUTING,
+                      ROLLOUT_ROUTER_ANNOTATION " cannot go with dynamicStableScale: Argo would "
+                                                "remove stable pods that still have traffic");
     }
 }
 
@@ -114,15 +114,15 @@ check_split(struct rollout *rollout, json_object *routing)
 {
     int64_t total = js_int(routing, "maxTrafficWeight", 100);
     if (total != 100) {
-        problems_add(&rollout->problems, rollout_ref(rollout), "UnsupportedWeight",
-                     "maxTrafficWeight is %lld; want 100", (long long) total);
+        problems_file(&rollout->problems, rollout_ref(rollout), REASON_UNSUPPORTED_WEIGHT,
+                      "maxTrafficWeight is %lld; want 100", (long long) total);
     }
     if (rollout->router.n_targets && !rollout->router.rule &&
         (str_empty(rollout->stable_service) || str_empty(rollout->canary_service) ||
          str_eq(rollout->stable_service, rollout->canary_service))) {
-        problems_add(&rollout->problems, rollout_ref(rollout), "InvalidRouting",
-                     "nothing tells stable from canary; want a destinationRule, a stableService "
-                     "and a different canaryService, or pingPong");
+        problems_file(&rollout->problems, rollout_ref(rollout), REASON_INVALID_ROUTING,
+                      "nothing tells stable from canary; want a destinationRule, a stableService "
+                      "and a different canaryService, or pingPong");
     }
 }
 
@@ -131,8 +131,8 @@ check_length(struct rollout *rollout, json_object *holder, const char *path)
 {
     bool fits = js_length(js_array(holder, path)) <= ROUTING_MAX_ITEMS;
     if (!fits) {
-        problems_add(&rollout->problems, rollout_ref(rollout), "InvalidRouting",
-                     "%s has more than %d entries", path, ROUTING_MAX_ITEMS);
+        problems_file(&rollout->problems, rollout_ref(rollout), REASON_INVALID_ROUTING,
+                      "%s has more than %d entries", path, ROUTING_MAX_ITEMS);
     }
     return fits;
 }
@@ -170,9 +170,9 @@ parse_routing(struct rollout *rollout)
     AUTO_FREE char *error = istio ? router_from_spec(&rollout->router, istio, ns)
                                   : router_from_annotation(&rollout->router, annotation, ns);
     if (error) {
-        problems_add(&rollout->problems, rollout_ref(rollout),
-                     istio ? "InvalidRouting" : "InvalidAnnotation", "%s: %s",
-                     istio ? "trafficRouting.istio" : ROLLOUT_ROUTER_ANNOTATION, error);
+        problems_file(&rollout->problems, rollout_ref(rollout),
+                      istio ? REASON_INVALID_ROUTING : REASON_INVALID_ANNOTATION, "%s: %s",
+                      istio ? "trafficRouting.istio" : ROLLOUT_ROUTER_ANNOTATION, error);
     }
     if (check_length(rollout, routing, "managedRoutes")) {
         JS_FOR_EACH (route, js_array(routing, "managedRoutes")) {
@@ -274,6 +274,14 @@ rollout_arm(const struct rollout *rollout, const char *service)
         }
     }
     return NULL;
+}
+
+bool
+rollout_is_plainly_aborted(const struct rollout *rollout)
+{
+    return js_bool(rollout->status, "abort", false) &&
+           !js_is(rollout->status, "currentPodHash", js_string(rollout->status, "stableRS")) &&
+           !js_bool(rollout->canary, "dynamicStableScale", false);
 }
 
 json_object *

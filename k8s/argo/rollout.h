@@ -77,6 +77,9 @@ const char *routing_mode_name(enum routing_mode);
 
 const struct arm *rollout_arm(const struct rollout *, const char *service); /* Or NULL. */
 
+/* An update is aborted, and without dynamicStableScale: Argo has kept stable at full size. */
+bool rollout_is_plainly_aborted(const struct rollout *);
+
 json_object *rollout_steps(const struct rollout *);
 
 /* The current step, from 0 to the number of steps. */

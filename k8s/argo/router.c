@@ -8,20 +8,20 @@
 #include "k8s/yaml/yaml.h"
 
 /* No API server checks the annotation, so its shape is checked here. */
-struct shape {
+struct field_shape {
     const char *name;
     enum json_type type;
-    enum json_type item_type;   /* For an array. */
-    const struct shape *fields; /* Of the object, or of each item; ends with a NULL name. */
+    enum json_type item_type;         /* For an array. */
+    const struct field_shape *fields; /* Of the object, or of each item; ends with a NULL name. */
 };
 
-static const struct shape port_shape[] = {
+static const struct field_shape port_shape[] = {
     {.name = "port", .type = json_type_int},
     {"sniHosts", json_type_array, json_type_string, NULL},
     {0},
 };
 
-static const struct shape service_shape[] = {
+static const struct field_shape service_shape[] = {
     {.name = "name", .type = json_type_string},
     {"routes", json_type_array, json_type_string, NULL},
     {"tlsRoutes", json_type_array, json_type_object, port_shape},
@@ -29,7 +29,7 @@ static const struct shape service_shape[] = {
     {0},
 };
 
-static const struct shape rule_shape[] = {
+static const struct field_shape rule_shape[] = {
     {.name = "name", .type = json_type_string},
     {.name = "stableSubsetName", .type = json_type_string},
     {.name = "canarySubsetName", .type = json_type_string},
@@ -37,7 +37,7 @@ static const struct shape rule_shape[] = {
     {0},
 };
 
-static const struct shape annotation_shape[] = {
+static const struct field_shape annotation_shape[] = {
     {.name = "virtualService", .type = json_type_object, .fields = service_shape},
     {"virtualServices", json_type_array, json_type_object, service_shape},
     {.name = "destinationRule", .type = json_type_object, .fields = rule_shape},
@@ -45,42 +45,43 @@ static const struct shape annotation_shape[] = {
     {0},
 };
 
-static const struct shape header_match_shape[] = {
+static const struct field_shape header_match_shape[] = {
     {.name = "headerName", .type = json_type_string},
     {.name = "headerValue", .type = json_type_object},
     {0},
 };
 
-static const struct shape header_route_shape[] = {
+static const struct field_shape header_route_shape[] = {
     {.name = "name", .type = json_type_string},
     {"match", json_type_array, json_type_object, header_match_shape},
     {0},
 };
 
-static const struct shape mirror_match_shape[] = {
+static const struct field_shape mirror_match_shape[] = {
     {.name = "method", .type = json_type_object},
     {.name = "path", .type = json_type_object},
     {.name = "headers", .type = json_type_object},
     {0},
 };
 
-static const struct shape mirror_route_shape[] = {
+static const struct field_shape mirror_route_shape[] = {
     {.name = "name", .type = json_type_string},
     {"match", json_type_array, json_type_object, mirror_match_shape},
     {.name = "percentage", .type = json_type_int},
     {0},
 };
 
-static const struct shape step_shape[] = {
+static const struct field_shape step_shape[] = {
     {.name = "setHeaderRoute", .type = json_type_object, .fields = header_route_shape},
     {.name = "setMirrorRoute", .type = json_type_object, .fields = mirror_route_shape},
     {0},
 };
 
-static char *check_fields(json_object *, const struct shape *);
+static char *check_fields(json_object *, const struct field_shape *);
 
 static char *
-check_value(const char *name, json_object *value, enum json_type type, const struct shape *fields)
+check_value(const char *name, json_object *value, enum json_type type,
+            const struct field_shape *fields)
 {
     if (!json_object_is_type(value, type)) {
         AUTO_FREE char *quoted =
@@ -92,7 +93,7 @@ check_value(const char *name, json_object *value, enum json_type type, const str
 }
 
 static char *
-unknown_field(const char *name, const struct shape *fields)
+unknown_field(const char *name, const struct field_shape *fields)
 {
     AUTO_STRLIST struct strlist known = {0};
     for (; fields->name; fields++) {
@@ -104,10 +105,10 @@ unknown_field(const char *name, const struct shape *fields)
 }
 
 static char *
-check_fields(json_object *object, const struct shape *fields)
+check_fields(json_object *object, const struct field_shape *fields)
 {
     JS_FOR_EACH_FIELD (field, object) {
-        const struct shape *shape = fields;
+        const struct field_shape *shape = fields;
         while (shape->name && !str_eq(shape->name, field.name)) {
             shape++;
         }

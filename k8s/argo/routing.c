@@ -88,6 +88,20 @@ routing_changes(const struct routing *routing, struct strlist *changes)
     }
 }
 
+uint64_t
+routing_hash(const struct routing *routing)
+{
+    uint64_t hash = HASH_BASIS;
+    for (size_t i = 0; i < routing->n_writes; i++) {
+        const struct routing_write *write = &routing->writes[i];
+        hash = hash_string(hash, str_or(js_string(write->object, "metadata.resourceVersion"), ""));
+        for (size_t j = 0; j < write->changes.count; j++) {
+            hash = hash_string(hash, write->changes.items[j]);
+        }
+    }
+    return hash;
+}
+
 void
 routing_clear(struct routing *routing)
 {

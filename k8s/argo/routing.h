@@ -6,7 +6,7 @@
 
 struct routing_inputs {
     const struct rollout *rollout;
-    const struct dict *replica_sets; /* Of struct replica_set; other Rollouts' may be among them. */
+    const struct dict *replica_sets; /* Of struct replica_set, others' too.  NULL if unknown. */
     const struct dict *objects;      /* JSON by target_key().  One that is absent does not exist. */
 };
 
@@ -53,4 +53,7 @@ void routing_add_write(struct routing *, struct routing_write);
 
 /* Appends each change, with the name of its object. */
 void routing_changes(const struct routing *, struct strlist *);
+
+/* Differs when the writes do, or the versions that they build on. */
+uint64_t routing_hash(const struct routing *);
 void routing_clear(struct routing *);

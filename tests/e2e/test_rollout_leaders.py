@@ -124,6 +124,60 @@ def test_leader_cut_off_from_the_api_server(lab, redis, canary):
     wait_routed(first, canary, 50)
 
 
+def test_nothing_is_planned_from_a_failing_watch(lab, redis, canary):
+    api = lab.http_proxy(lab.cluster)
+    agent = join(lab, redis, canary, "leader", {"redis.lease_ttl": "1m"}, api=api,
+                 allow=["kubernetes"])
+    canary.step(0)
+    canary.scale(CANARY, 5)
+    wait_row(agent, canary, rule="Scaling", live_weight=0, changes=[])
+
+    # The cache goes on saying that the canary has its five pods.
+    lost = api.fault(r"^GET .*/replicasets\?.*watch=", status=500)
+    api.disconnect()
+    wait_for(lambda: lost.hits, "the watch to fail")
+    canary.scale(CANARY, 5, available=2)
+    canary.report(currentStepIndex=2)
+    wait_row(agent, canary, step=2, rule="Scaling", live_weight=20)
+    canary.scale(CANARY, 5)
+    canary.report(currentStepIndex=3)
+    wait_equal(canary.weight, 50)
+
+    # With no way to read them, only an abort is written.
+    api.fault(r"^GET .*/replicasets\?", status=500)
+    canary.report(currentStepIndex=0)
+    wait_row(agent, canary, reason="Unreadable")
+    assert canary.weight() == 50
+    canary.abort()
+    wait_equal(canary.weight, 0)
+
+
+@pytest.mark.parametrize("lost", ["^PUT .*/virtualservices/", "^GET .*/replicasets"])
+def test_a_leader_that_has_lost_its_rights_makes_way(lab, redis, canary, lost):
+    api = lab.http_proxy(lab.cluster)
+    first = join(lab, redis, canary, "leader", api=api, allow=[*OUTAGE, "kubernetes", "Forbidden"])
+    second = join(lab, redis, canary, "standby")
+    wait_routed(first, canary, 0)
+    api.fault(lost, status=403)
+    api.disconnect()
+    canary.step(0)
+    wait_routed(second, canary, 20)
+    wait_equal(first.problems, [])
+
+
+def test_a_node_that_has_made_way_for_nobody_still_aborts(lab, redis, canary):
+    api = lab.http_proxy(lab.cluster)
+    agent = join(lab, redis, canary, "leader", api=api, allow=[*OUTAGE, "kubernetes", "Forbidden"])
+    canary.step(0)
+    wait_routed(agent, canary, 20)
+    api.fault("^GET .*/replicasets", status=403)
+    api.disconnect()
+    wait_row(agent, canary, role="emergency", reason="Forbidden")
+    canary.abort()
+    wait_for(lambda: any("without a lease" in each["message"] for each in canary.ns.events("web")))
+    assert canary.weight() == 0
+
+
 def test_redis_goes_away_and_comes_back_empty(lab, redis, canary):
     agents = [join(lab, redis, canary, role) for role in ("leader", "standby")]
     canary.step(0)

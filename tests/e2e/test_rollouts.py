@@ -95,7 +95,7 @@ def test_writes_are_fresh_conditional_and_in_order(lab, ns, node, redis):
     canary.pod(node)
     wait_routed(agent, canary, 0)
 
-    failing = api.fault("^PUT .*/destinationrules/", status=503)
+    failing = api.fault("^PUT .*/destinationrules/", status=500)
     canary.step(0)
     wait_for(lambda: failing.hits > 1, "a retry")
     wait_row(agent, canary, reason="WriteFailed")

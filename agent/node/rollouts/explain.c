@@ -1,20 +1,22 @@
-/* It reads the objects directly, so that any node can explain any Rollout. */
+#include "agent/node/rollouts/explain.h"
+
 #include <stdlib.h>
 
 #include "agent/kube/local-watches.h"
-#include "agent/lease/leases.h"
 #include "agent/node/rollouts/fetch.h"
 #include "agent/node/rollouts/kinds.h"
-#include "agent/node/rollouts/state.h"
+#include "agent/node/rollouts/options.h"
+#include "agent/node/rollouts/tracker.h"
 #include "istio/backend.h"
 #include "k8s/report/explanation.h"
 #include "k8s/util/text.h"
 
 struct inquiry {
     struct call call;
-    const struct rollouts *job;
+    const struct job_context *job;
+    const struct dict *trackers;
     struct calls calls;
-    struct rollout_fetch fetch;
+    struct rollout_fetch *fetch;
     enum routing_mode mode;
     json_object *explanation;
     explain_done_fn *done;
@@ -26,7 +28,7 @@ inquiry_destroy(struct call *call)
 {
     struct inquiry *inquiry = CONTAINER_OF(call, struct inquiry, call);
     calls_cancel(&inquiry->calls);
-    rollout_fetch_clear(&inquiry->fetch);
+    rollout_fetch_destroy(inquiry->fetch);
     json_object_put(inquiry->explanation);
     free(inquiry);
 }
@@ -37,6 +39,14 @@ answer(struct inquiry *inquiry)
     call_leave(&inquiry->call);
     inquiry->done(inquiry->aux, STEAL(inquiry->explanation));
     inquiry_destroy(&inquiry->call);
+}
+
+/* All zeroes if this node does not track the Rollout. */
+static struct tracker_state
+local_state_of(const struct inquiry *inquiry, const struct rollout *rollout)
+{
+    const struct tracker *tracker = dict_get(inquiry->trackers, rollout->meta.key);
+    return tracker ? tracker_state(tracker) : (struct tracker_state){0};
 }
 
 static void
@@ -55,12 +65,15 @@ explain_decision(json_object *out, const struct rollout *rollout, const struct r
                          decision_rule_description(decision->rule), decision->weight);
     }
     if (decision->hold) {
-        explanation_step(out, "hold", false, "%s: %s", decision->hold->reason,
+        explanation_step(out, "hold", false, "%s: %s", reason_name(decision->hold->reason),
                          decision->hold->detail);
+        explanation_advise_for(out, decision->hold->reason);
     }
     for (size_t i = 0; i < routing->problems.count; i++) {
         const struct problem *problem = &routing->problems.items[i];
-        explanation_step(out, "problem", false, "%s: %s", problem->reason, problem->message);
+        explanation_step(out, "problem", false, "%s: %s", reason_name(problem->code),
+                         problem->message);
+        explanation_advise_for(out, problem->code);
     }
     AUTO_STRLIST struct strlist changes = {0};
     routing_changes(routing, &changes);
@@ -70,22 +83,23 @@ explain_decision(json_object *out, const struct rollout *rollout, const struct r
 }
 
 static void
-conclude_drift(const struct inquiry *inquiry, const struct routing *routing)
+conclude_drift(const struct inquiry *inquiry, const struct rollout *rollout,
+               const struct routing *routing)
 {
     json_object *out = inquiry->explanation;
-    const struct rollout *rollout = inquiry->fetch.rollout;
-    const struct tracker *tracker = dict_get(&inquiry->job->trackers, rollout->meta.key);
+    struct tracker_state here = local_state_of(inquiry, rollout);
     if (inquiry->mode == MODE_OBSERVE) {
         explanation_conclude(out, false, "The routing differs, and is only observed.");
-        explanation_advise(out, "To have it written, choose the mode guard or drive.");
+        explanation_advise_for(out, REASON_OBSERVE_ONLY);
     } else if (inquiry->mode == MODE_GUARD && guard_awaits_argo(rollout, &routing->decision)) {
         explanation_conclude(out, false,
                              "The routing differs, but Argo's status does not yet have this "
                              "weight and these hashes (AwaitingArgo).");
-        explanation_advise(out, "If that lasts, check that Argo's controller is running.");
-    } else if (tracker && tracker->role >= ROLE_LEADER && !str_empty(tracker->status.reason)) {
-        explanation_conclude(out, false, "The routing differs (%s): %s.", tracker->status.reason,
-                             tracker->status.detail);
+        explanation_advise_for(out, REASON_AWAITING_ARGO);
+    } else if (here.role >= ROLE_LEADER && here.hold.reason) {
+        explanation_conclude(out, false, "The routing differs (%s): %s.",
+                             reason_name(here.hold.reason), here.hold.detail);
+        explanation_advise_for(out, here.hold.reason);
     } else {
         explanation_conclude(out, false, "The routing differs, and is the leader's to write.");
         explanation_advise(out, "If that lasts, ask meshlet on the leader's node.");
@@ -93,17 +107,17 @@ conclude_drift(const struct inquiry *inquiry, const struct routing *routing)
 }
 
 static void
-conclude(const struct inquiry *inquiry, const struct routing *routing)
+conclude(const struct inquiry *inquiry, const struct rollout *rollout,
+         const struct routing *routing)
 {
     json_object *out = inquiry->explanation;
     const struct hold *hold = routing->decision.hold;
     if (routing->problems.count) {
         explanation_conclude(out, false, "Nothing is written while it has a problem.");
-        explanation_advise(out, "Correct what the problem names; it then clears itself.");
     } else if (hold) {
         explanation_conclude(out, false, "The routing stays as it is, because %s.", hold->detail);
     } else if (routing->n_writes) {
-        conclude_drift(inquiry, routing);
+        conclude_drift(inquiry, rollout, routing);
     } else {
         explanation_conclude(out, true, "The routing is as it should be: %d%% to the canary.",
                              routing->decision.weight);
@@ -111,20 +125,18 @@ conclude(const struct inquiry *inquiry, const struct routing *routing)
 }
 
 static void
-on_fetched(void *aux)
+on_fetched(void *aux, const struct routing_inputs *inputs, const struct fetch_failure *failure)
 {
     struct inquiry *inquiry = aux;
     json_object *out = inquiry->explanation;
-    if (inquiry->fetch.error) {
-        explanation_step(out, "objects", false, "%s: %s", inquiry->fetch.failed,
-                         inquiry->fetch.error);
+    if (failure) {
+        explanation_step(out, "objects", false, "%s", failure->message);
         explanation_conclude(out, false, "Not all of its objects can be read.");
-        explanation_advise(out, "Check that Istio's CRDs are installed, and meshlet's RBAC rules.");
+        explanation_advise_for(out, REASON_UNREADABLE);
     } else {
-        struct routing_inputs inputs = rollout_fetch_inputs(&inquiry->fetch);
-        AUTO_ROUTING struct routing routing = routing_plan(&istio_backend, &inputs);
-        explain_decision(out, inputs.rollout, &routing);
-        conclude(inquiry, &routing);
+        AUTO_ROUTING struct routing routing = routing_plan(&istio_backend, inputs);
+        explain_decision(out, inputs->rollout, &routing);
+        conclude(inquiry, inputs->rollout, &routing);
     }
     answer(inquiry);
 }
@@ -133,18 +145,18 @@ static void
 explain_role(const struct inquiry *inquiry, const struct rollout *rollout)
 {
     json_object *out = inquiry->explanation;
-    const struct tracker *tracker = dict_get(&inquiry->job->trackers, rollout->meta.key);
+    struct tracker_state here = local_state_of(inquiry, rollout);
     if (!rollouts_are_on(inquiry->job)) {
         explanation_step(out, "node", false, "redis.url is not set, so this node does not route");
         explanation_advise(out, "Set redis.url.");
-    } else if (!tracker) {
+    } else if (!here.name) {
         explanation_step(out, "node", true, "none of its pods is here, so other nodes route it");
-    } else if (tracker->lease) {
-        const char *holder = lease_holder(tracker->lease);
+    } else if (here.candidate) {
+        const char *holder = candidate_holder(here.candidate);
         explanation_step(out, "lease", holder != NULL, "%s holds it; this node's role is %s",
-                         str_or(holder, "nobody"), role_name(tracker->role));
+                         str_or(holder, "nobody"), role_name(here.role));
     }
-    if (tracker && !tracker->has_pod) {
+    if (here.name && !here.has_pod) {
         explanation_step(
             out, "node", true,
             "none of its pods is left here; this node leads until the routing has settled");
@@ -156,9 +168,8 @@ static bool
 explain_mode(struct inquiry *inquiry, const struct rollout *rollout)
 {
     json_object *out = inquiry->explanation;
-    struct rollout_options options = rollouts_options_in_force(inquiry->job);
-    struct index_entry entry =
-        index_lookup(rollout, local_cache(inquiry->job->context->local), &options);
+    struct rollout_options options = rollouts_options_in_force(inquiry->job->settings);
+    struct index_entry entry = index_lookup(rollout, local_cache(inquiry->job->local), &options);
     if (entry.ignored) {
         explanation_step(out, "index", false, "%s", entry.ignored);
         explanation_conclude(out, false, "It is ignored, because %s.", entry.ignored);
@@ -172,8 +183,7 @@ explain_mode(struct inquiry *inquiry, const struct rollout *rollout)
         explanation_step(out, "mode", false, "%s",
                          rollout->blue_green ? "it is blue-green" : "it names no Istio objects");
         explanation_conclude(out, false, "It is indexed, but not routed.");
-        explanation_advise(out, "To route a canary, give it trafficRouting.istio, or the "
-                                "annotation " ROLLOUT_ROUTER_ANNOTATION ".");
+        explanation_advise_for(out, REASON_NOT_ROUTED);
         return false;
     }
     const char *source = options.mode == inquiry->mode && options.mode <= MODE_OBSERVE
@@ -195,18 +205,19 @@ on_rollout(void *aux, const struct kube_reply *reply)
     struct inquiry *inquiry = aux;
     if (reply->error) {
         explanation_step(inquiry->explanation, "rollout", false, "%s", reply->error);
-        explanation_conclude(inquiry->explanation, false, "%s",
-                             reply->absent          ? "There is no such Rollout."
-                             : reply->status == 404 ? "The CRDs of Argo Rollouts are not installed."
-                                                    : "The Rollout cannot be read.");
+        if (reply->outcome == OUTCOME_ABSENT) {
+            explanation_conclude(inquiry->explanation, false, "There is no such Rollout.");
+        } else {
+            explanation_conclude(inquiry->explanation, false, "The Rollout cannot be read.");
+            explanation_advise_for(inquiry->explanation, REASON_UNREADABLE);
+        }
         answer(inquiry);
         return;
     }
     struct rollout *rollout = rollout_parse(reply->body);
     if (explain_mode(inquiry, rollout)) {
         explain_role(inquiry, rollout);
-        rollout_fetch_start(&inquiry->fetch, inquiry->job->context->kube, rollout, on_fetched,
-                            inquiry);
+        inquiry->fetch = rollout_fetch_create(inquiry->job->kube, rollout, on_fetched, inquiry);
     } else {
         answer(inquiry);
     }
@@ -214,17 +225,17 @@ on_rollout(void *aux, const struct kube_reply *reply)
 }
 
 void
-rollouts_explain(void *job, const char *ns, const char *name, struct calls *calls,
-                 explain_done_fn *done, void *aux)
+rollout_explain(const struct job_context *job, const struct dict *trackers, const char *ns,
+                const char *name, struct calls *calls, explain_done_fn *done, void *aux)
 {
     struct inquiry *inquiry = xmalloc(sizeof *inquiry);
     *inquiry = (struct inquiry){
         .job = job,
+        .trackers = trackers,
         .explanation = explanation_create("Rollout", ns, name),
         .done = done,
         .aux = aux,
     };
     call_join(&inquiry->call, calls, inquiry_destroy);
-    kube_get(inquiry->job->context->kube, &inquiry->calls, &kube_rollouts, ns, name, on_rollout,
-             inquiry);
+    kube_get(inquiry->job->kube, &inquiry->calls, &kube_rollouts, ns, name, on_rollout, inquiry);
 }

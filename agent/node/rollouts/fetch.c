@@ -3,24 +3,41 @@
 #include <stdlib.h>
 
 #include "agent/node/rollouts/kinds.h"
+#include "agent/runtime/calls.h"
 #include "k8s/util/text.h"
 
-/* The read of one Istio object. */
-struct probe {
+struct rollout_fetch {
+    struct rollout *rollout;
+    struct dict replica_sets, objects;
+    struct routing_inputs inputs;
+    struct fetch_failure failure;
+
+    struct target_read *reads;
+    struct calls calls;
+    size_t pending;
+    rollout_fetch_fn *done;
+    void *aux;
+};
+
+struct target_read {
     struct rollout_fetch *fetch;
     const struct target *target;
 };
 
 static void
-arrive(struct rollout_fetch *fetch, const char *what, const struct kube_reply *reply)
+note_failure(struct rollout_fetch *fetch, const char *what, const struct kube_reply *reply)
 {
-    if (reply->error && !reply->absent && !fetch->error) {
-        fetch->error = xstrdup(reply->error);
-        fetch->failed = what;
-        fetch->error_status = reply->status;
+    if (reply->outcome != OUTCOME_ABSENT && !fetch->failure.message) {
+        char *message = xasprintf("cannot read %s: %s", what, reply->error);
+        fetch->failure = (struct fetch_failure){reply->outcome, message, reply->retry_after};
     }
+}
+
+static void
+arrive(struct rollout_fetch *fetch)
+{
     if (!--fetch->pending) {
-        fetch->done(fetch->aux);
+        fetch->done(fetch->aux, &fetch->inputs, fetch->failure.message ? &fetch->failure : NULL);
     }
 }
 
@@ -33,27 +50,36 @@ on_replica_sets(void *aux, const struct kube_reply *reply)
         replica_set_view.destroy(
             dict_put(&fetch->replica_sets, name, replica_set_view.parse(item)));
     }
-    arrive(fetch, "its ReplicaSets", reply);
+    if (!reply->error) {
+        fetch->inputs.replica_sets = &fetch->replica_sets;
+    } else if (!rollout_is_plainly_aborted(fetch->rollout)) {
+        note_failure(fetch, "its ReplicaSets", reply);
+    }
+    arrive(fetch);
 }
 
 static void
 on_object(void *aux, const struct kube_reply *reply)
 {
-    const struct probe *probe = aux;
-    if (!reply->error) {
-        dict_put(&probe->fetch->objects, probe->target->key, json_view.parse(reply->body));
+    const struct target_read *read = aux;
+    if (reply->error) {
+        note_failure(read->fetch, read->target->key, reply);
+    } else {
+        dict_put(&read->fetch->objects, read->target->key, json_view.parse(reply->body));
     }
-    arrive(probe->fetch, probe->target->key, reply);
+    arrive(read->fetch);
 }
 
-void
-rollout_fetch_start(struct rollout_fetch *fetch, struct kube *kube, const struct rollout *rollout,
-                    void (*done)(void *aux), void *aux)
+struct rollout_fetch *
+rollout_fetch_create(struct kube *kube, const struct rollout *rollout, rollout_fetch_fn *done,
+                     void *aux)
 {
     const struct router *router = &rollout->router;
+    struct rollout_fetch *fetch = xmalloc(sizeof *fetch);
     *fetch = (struct rollout_fetch){
         .rollout = rollout_retain(rollout),
-        .probes = xcalloc(router->n_targets + 1, sizeof *fetch->probes),
+        .inputs = {.rollout = rollout, .objects = &fetch->objects},
+        .reads = xcalloc(router->n_targets + 1, sizeof *fetch->reads),
         .pending = router->n_targets + 1,
         .done = done,
         .aux = aux,
@@ -69,26 +95,23 @@ rollout_fetch_start(struct rollout_fetch *fetch, struct kube *kube, const struct
 
     for (size_t i = 0; i < router->n_targets; i++) {
         const struct target *target = &router->targets[i];
-        fetch->probes[i] = (struct probe){fetch, target};
+        fetch->reads[i] = (struct target_read){fetch, target};
         kube_get(kube, &fetch->calls, target_kind(target), target->ns, target->name, on_object,
-                 &fetch->probes[i]);
+                 &fetch->reads[i]);
     }
-}
-
-struct routing_inputs
-rollout_fetch_inputs(const struct rollout_fetch *fetch)
-{
-    return (struct routing_inputs){fetch->rollout, &fetch->replica_sets, &fetch->objects};
+    return fetch;
 }
 
 void
-rollout_fetch_clear(struct rollout_fetch *fetch)
+rollout_fetch_destroy(struct rollout_fetch *fetch)
 {
-    calls_cancel(&fetch->calls);
-    dict_clear(&fetch->replica_sets, replica_set_view.destroy);
-    dict_clear(&fetch->objects, json_view.destroy);
-    free(fetch->error);
-    free(fetch->probes);
-    rollout_release(fetch->rollout);
-    *fetch = (struct rollout_fetch){0};
+    if (fetch) {
+        calls_cancel(&fetch->calls);
+        dict_clear(&fetch->replica_sets, replica_set_view.destroy);
+        dict_clear(&fetch->objects, json_view.destroy);
+        free(fetch->failure.message);
+        free(fetch->reads);
+        rollout_release(fetch->rollout);
+        free(fetch);
+    }
 }

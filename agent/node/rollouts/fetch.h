@@ -1,34 +1,23 @@
-/* One direct read of what a Rollout's routing is made from, for a node that has no watches on it:
- * in an emergency, for the clean-up, and for "explain". */
+/* One direct read of what a Rollout's routing is made from, for a node with no current cache of it:
+ * in an emergency, while a watch fails, for the clean-up, and for "explain". */
 #pragma once
 
 #include "agent/kube/client.h"
-#include "agent/runtime/calls.h"
 #include "k8s/argo/routing.h"
 
-/* All zeroes is empty.  It must not move while it runs. */
-struct rollout_fetch {
-    struct dict replica_sets, objects;
-
-    /* The first failure, and what it was of.  An object that does not exist is none. */
-    char *error;
-    const char *failed;
-    int error_status;
-
-    struct rollout *rollout;
-    struct probe *probes;
-    struct calls calls;
-    size_t pending;
-    void (*done)(void *aux);
-    void *aux;
+/* An object that does not exist is no failure. */
+struct fetch_failure {
+    enum outcome outcome;
+    char *message;
+    int64_t retry_after;
 };
 
-/* 'done' runs from the loop, never at once, and may clear the readout. */
-void rollout_fetch_start(struct rollout_fetch *, struct kube *, const struct rollout *,
-                         void (*done)(void *aux), void *aux);
+/* The arguments are valid until the fetch is destroyed, which the callback may do.  'failure' is
+ * the first, or NULL.  A plain abort does without ReplicaSets that cannot be read. */
+typedef void rollout_fetch_fn(void *aux, const struct routing_inputs *,
+                              const struct fetch_failure *failure);
 
-/* Valid until the readout is cleared. */
-struct routing_inputs rollout_fetch_inputs(const struct rollout_fetch *);
-
-/* Also ends one that is running. */
-void rollout_fetch_clear(struct rollout_fetch *);
+/* Never calls back at once. */
+struct rollout_fetch *rollout_fetch_create(struct kube *, const struct rollout *,
+                                           rollout_fetch_fn *, void *aux);
+void rollout_fetch_destroy(struct rollout_fetch *);

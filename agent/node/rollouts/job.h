@@ -1,11 +1,15 @@
-/* The rollouts job: Istio routing for the Argo Rollouts that have a pod on this node. */
+/* The rollouts job: Istio routing for the Argo Rollouts that have a pod on this node.
+ *
+ *   job.c        which Rollouts this node tracks, and the job's health
+ *   reconcile.c  one item of work: read the Rollout afresh, plan, write in order
+ *   explain.c    "meshlet explain rollout"
+ *   tracker.c    one Rollout: its watch, its lease, this node's role, and what was last concluded
+ *   watches.c    a leader's caches of the other objects
+ *   fetch.c      the same objects, read once
+ *
+ * Each calls only those below it. */
 #pragma once
 
-#include "agent/job/job.h"
-#include "k8s/argo/index.h"
+#include "agent/node/rollouts/options.h"
 
 extern const struct job_class rollouts_job;
-
-/* It borrows from the settings.  A dry run is not taken into account. */
-struct settings;
-struct rollout_options rollouts_options(const struct settings *);

@@ -1,23 +1,53 @@
+#include "agent/node/rollouts/tracker.h"
+
 #include <stdlib.h>
 
 #include "agent/kube/informer.h"
 #include "agent/kube/local-watches.h"
-#include "agent/lease/leases.h"
 #include "agent/node/rollouts/kinds.h"
-#include "agent/node/rollouts/state.h"
+#include "agent/node/rollouts/options.h"
+#include "agent/node/rollouts/watches.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/problem-set.h"
-#include "k8s/objects/scope.h"
+#include "agent/runtime/timer.h"
 #include "k8s/util/text.h"
 
-/* How many TTLs a rescuer waits between reads while the Rollout is promoted and all is well. */
-#define QUIET_TTLS 10
+#define QUIET_TTLS 10     /* Between direct reads, while the Rollout is promoted and all is well. */
+#define QUICK_CONFLICTS 3 /* After so many in a row, the next try waits. */
+#define CLEAN_UP_TRIES 5
+
+struct tracker {
+    struct tracker_context *context;
+    const struct job_context *job;
+    char *key, *ns, *name;
+    bool has_pod;
+
+    struct informer *watch;
+    struct rollout *rollout; /* The newest seen, by the watch or by a read; NULL if absent. */
+    struct rollout *former;  /* As it last was in the annotation form: what to clean up after. */
+
+    enum routing_mode mode;
+    enum rollout_role role;
+    struct candidate *candidate;
+    enum reason trouble; /* That of the last trouble reported to the candidate. */
+    struct rollout_watches *watches;
+    struct guard guard;
+    struct rollout_status status;
+
+    struct timer review_timer; /* Set while an event waits to be looked at. */
+    struct timer alarm;        /* For the guard's deadlines, and the next direct read. */
+    uint64_t submitted;        /* Stands for what the queue was last asked to do. */
+    bool working;
+    bool woken, watch_spoke; /* During the work. */
+    bool retired;            /* Its last pod has left, and a read has found the routing settled. */
+    unsigned conflicts, clean_up_tries;
+};
 
 void
 tracker_wake(struct tracker *tracker)
 {
     tracker->retired = false;
-    tracker->stale |= tracker->reconciling;
+    tracker->woken |= tracker->working;
     timer_within(&tracker->review_timer, 0);
 }
 
@@ -35,8 +65,8 @@ replace_view(struct rollout **slot, const struct rollout *rollout)
     rollout_release(old);
 }
 
-void
-tracker_adopt(struct tracker *tracker, const struct rollout *rollout)
+static void
+adopt(struct tracker *tracker, const struct rollout *rollout)
 {
     replace_view(&tracker->rollout, rollout);
     if (rollout && rollout->form == FORM_ISTIO) {
@@ -51,100 +81,212 @@ static void
 on_rollout(void *aux, const char *key UNUSED, const void *old UNUSED, const void *now)
 {
     struct tracker *tracker = aux;
-    tracker->n_events++;
-    tracker_adopt(tracker, now);
+    tracker->watch_spoke = true;
+    adopt(tracker, now);
     tracker_wake(tracker);
 }
 
-static enum routing_mode
-due_mode(const struct tracker *tracker)
+/* Roles. */
+
+static struct index_entry
+look_up(const struct tracker *tracker)
 {
-    struct rollout_options options = rollouts_options_in_force(tracker->job);
-    const struct node_cache *cache = local_cache(tracker->job->context->local);
-    if (!tracker->rollout) {
-        return MODE_NONE;
-    }
-    return index_lookup(tracker->rollout, cache, &options).ignored
-               ? MODE_OFF
-               : rollout_mode(tracker->rollout, options.mode);
+    struct rollout_options options = rollouts_options(tracker->job->settings);
+    return index_lookup(tracker->rollout, local_cache(tracker->job->local), &options);
 }
 
-enum role
-tracker_due_role(const struct tracker *tracker)
+static struct role_input
+role_input(const struct tracker *tracker)
 {
-    const struct rollouts *job = tracker->job;
-    enum routing_mode mode = due_mode(tracker);
-    bool leads = lease_held(tracker->lease) && rollouts_may_lead(job);
-    if (mode == MODE_NONE && tracker->former && leads &&
-        rollouts_options_in_force(job).mode >= MODE_GUARD) {
-        return ROLE_CLEANER;
-    }
-    if (mode < MODE_GUARD) {
-        return mode == MODE_OBSERVE ? ROLE_OBSERVER : ROLE_IDLE;
-    }
-    if (leads) {
-        return ROLE_LEADER;
-    }
-    bool leaderless = leases_in_emergency(job->context->leases) || lease_is_stuck(tracker->lease);
-    return leaderless && rollouts_may_lead(job) ? ROLE_EMERGENCY : ROLE_STANDBY;
+    const struct settings *settings = tracker->job->settings;
+    enum routing_mode node_mode = rollouts_options_in_force(settings).mode;
+    enum candidacy candidacy = candidate_state(tracker->candidate);
+
+    /* An abort must not wait while a node that has stood back finds no successor. */
+    bool unrelieved =
+        candidate_failure(tracker->candidate) && settings->profiles.state == PROFILES_KNOWN;
+    return (struct role_input){
+        .mode = !tracker->rollout          ? MODE_NONE
+                : look_up(tracker).ignored ? MODE_OFF
+                                           : rollout_mode(tracker->rollout, node_mode),
+        .node_mode = node_mode,
+        .left_traces = tracker->former != NULL,
+        .leads = candidacy == CANDIDATE_LEADING,
+        .leaderless = candidacy == CANDIDATE_LEADERLESS || unrelieved,
+    };
 }
 
 bool
 tracker_may_write(const struct tracker *tracker)
 {
-    /* This asks the lease, and so the clock, afresh. */
-    return tracker->role >= ROLE_LEADER && tracker_due_role(tracker) == tracker->role;
+    struct role_input input = role_input(tracker);
+    return tracker->role >= ROLE_LEADER && role_choose(&input) == tracker->role;
+}
+
+/* Nothing carries over from one role to the next. */
+static void
+take_role(struct tracker *tracker, enum rollout_role role)
+{
+    worker_cancel(tracker->context->worker, tracker->key);
+    timer_stop(&tracker->alarm);
+    guard_clear(&tracker->guard);
+    rollout_watches_destroy(STEAL(tracker->watches));
+    tracker->role = role;
+    if (role == ROLE_LEADER || role == ROLE_OBSERVER) {
+        tracker->watches = rollout_watches_create(tracker->job->kube, wake, tracker);
+        rollout_watches_follow(tracker->watches, tracker->rollout);
+    }
+    if (role < ROLE_STANDBY) {
+        candidate_destroy(STEAL(tracker->candidate));
+    } else if (!tracker->candidate) {
+        AUTO_FREE char *lease = xasprintf("rollout/%s", tracker->key);
+        struct candidate_spec spec = {.lease = lease, .changed = wake, .aux = tracker};
+        tracker->candidate = candidate_create(tracker->job, &spec);
+    }
+}
+
+/* The status. */
+
+static struct cache_state
+caches(const struct tracker *tracker)
+{
+    struct cache_state state = CACHE_STATE_CURRENT;
+    informer_add_state(tracker->watch, &state);
+    rollout_watches_add_state(tracker->watches, &state);
+    return state;
+}
+
+/* Why a watch is failing, if one is. */
+static struct hold
+failing_watch(const struct tracker *tracker)
+{
+    struct cache_state state = caches(tracker);
+    if (!state.error && state.freshness != FRESHNESS_STALE) {
+        return (struct hold){0};
+    }
+    return (struct hold){state.outcome == OUTCOME_FORBIDDEN ? REASON_FORBIDDEN : REASON_UNREADABLE,
+                         str_or(state.error, "a watch has been cut")};
+}
+
+/* What the API server has put in the way: of the last work, or of a lease that we have given up. */
+static struct hold
+obstacle(const struct tracker *tracker)
+{
+    struct work_error error = worker_key_error(tracker->context->worker, tracker->key);
+    const char *failure = candidate_failure(tracker->candidate);
+    if (error.outcome == OUTCOME_OK) {
+        bool stands_back = failure && tracker->role != ROLE_LEADER;
+        return stands_back ? (struct hold){tracker->trouble, failure} : (struct hold){0};
+    }
+    return (struct hold){error.outcome == OUTCOME_FORBIDDEN ? REASON_FORBIDDEN
+                         : error.outcome == OUTCOME_REFUSED ? REASON_WRITE_REFUSED
+                         : tracker->status.changes.count    ? REASON_WRITE_FAILED
+                                                            : REASON_UNREADABLE,
+                         error.message};
+}
+
+/* A refusal is this Rollout's problem, not the agent's: our rights may differ by namespace. */
+static void
+publish(struct tracker *tracker)
+{
+    struct hold blocked = obstacle(tracker);
+    AUTO_PROBLEMS struct problems problems = {0};
+    problems_extend(&problems, &tracker->status.problems);
+    if (tracker->rollout && tracker->role != ROLE_CLEANER &&
+        (blocked.reason == REASON_FORBIDDEN || blocked.reason == REASON_WRITE_REFUSED)) {
+        problems_file(&problems, rollout_ref(tracker->rollout), blocked.reason, "%s",
+                      blocked.detail);
+    }
+    problem_set_set(tracker->job->problem_set, ROLLOUTS_JOB, tracker->key, &problems);
+
+    if (tracker->role == ROLE_LEADER) {
+        struct hold trouble = blocked.reason == REASON_FORBIDDEN ? blocked : failing_watch(tracker);
+        tracker->trouble = trouble.reason ? trouble.reason : tracker->trouble;
+        candidate_report(tracker->candidate, trouble.detail);
+    }
+    tracker->context->changed(tracker->context->aux);
+}
+
+void
+tracker_error_changed(struct tracker *tracker)
+{
+    publish(tracker);
+}
+
+static void
+conclude(struct tracker *tracker, struct rollout_status status)
+{
+    rollout_status_clear(&tracker->status);
+    tracker->status = status;
+    publish(tracker);
+}
+
+static void
+conclude_unplanned(struct tracker *tracker)
+{
+    conclude(tracker, rollout_status_unplanned(tracker->rollout, tracker->mode, tracker->role));
+}
+
+/* Planning. */
+
+bool
+tracker_must_fetch(struct tracker *tracker)
+{
+    if (tracker->role != ROLE_LEADER) {
+        return tracker->role > ROLE_LEADER;
+    }
+    rollout_watches_follow(tracker->watches, tracker->rollout);
+    return failing_watch(tracker).reason != REASON_NONE;
 }
 
 bool
 tracker_plan(struct tracker *tracker, struct routing *routing)
 {
     rollout_watches_follow(tracker->watches, tracker->rollout);
-    struct readiness readiness = rollout_watches_readiness(tracker->watches);
-    if (readiness.state != WATCHES_READY) {
-        rollout_status_from_readiness(tracker, readiness);
-        return false;
+    struct hold hold = failing_watch(tracker);
+    if (!hold.reason) {
+        hold = rollout_watches_hold(tracker->watches);
     }
-    *routing = rollout_watches_plan(tracker->watches, tracker->rollout);
-    return true;
+    if (hold.reason) {
+        conclude(tracker, rollout_status_unread(tracker->rollout, hold));
+    } else {
+        *routing = rollout_watches_plan(tracker->watches, tracker->rollout);
+    }
+    return !hold.reason;
 }
 
-/* A rescuer has no watch on ReplicaSets or Istio, so it reads them now and then. */
-static int64_t
-emergency_interval(struct tracker *tracker, const struct routing *routing)
+static void
+read_again_within(struct tracker *tracker, int64_t least, int64_t most)
 {
-    int64_t ttl = tracker->job->context->settings->redis.lease_ttl;
-    bool quiet = routing->decision.rule == RULE_NONE ||
-                 (routing->decision.rule == RULE_PROMOTED && tracker->status.settled);
-    int64_t most = quiet ? QUIET_TTLS * ttl : ttl;
-    return rng_between(&tracker->job->rng, most / 2, most);
+    timer_within(&tracker->alarm, rng_between(&tracker->context->rng, least, most));
 }
 
 bool
 tracker_judge(struct tracker *tracker, const struct rollout *rollout, const struct routing *routing)
 {
-    struct rollouts *job = tracker->job;
+    const struct settings *settings = tracker->job->settings;
     struct guard_input input = {
         .rollout = rollout,
         .routing = routing,
-        .mode = rollout_mode(rollout, rollouts_options_in_force(job).mode),
-        .delay = job->context->settings->rollouts.guard_delay,
+        .mode = rollout_mode(rollout, rollouts_options_in_force(settings).mode),
+        .delay = settings->rollouts.guard_delay,
         .now = clock_now(),
     };
     struct verdict verdict = {VERDICT_REST, NEVER};
     if (tracker->role != ROLE_OBSERVER) {
-        verdict = guard_judge(&tracker->guard, &input, &job->rng);
+        verdict = guard_judge(&tracker->guard, &input, &tracker->context->rng);
     }
     if (tracker->role == ROLE_EMERGENCY && !decision_is_emergency(&routing->decision)) {
         verdict = (struct verdict){VERDICT_REST, NEVER};
     }
-    if (verdict.kind != VERDICT_WRITE) {
-        problems_clear(&tracker->refusal);
-    }
-    rollout_status_from_plan(tracker, routing, verdict);
+    conclude(tracker, rollout_status_planned(rollout, routing, verdict.kind, tracker->role));
 
-    if (tracker->role == ROLE_EMERGENCY) {
-        timer_within(&tracker->alarm, emergency_interval(tracker, routing));
+    if (tracker_must_fetch(tracker)) {
+        enum decision_rule rule = routing->decision.rule;
+        bool quiet = rule == RULE_NONE || (rule == RULE_PROMOTED && tracker->status.settled);
+        int64_t most =
+            (quiet && tracker->role == ROLE_EMERGENCY ? QUIET_TTLS : 1) * settings->redis.lease_ttl;
+        read_again_within(tracker, most / 2, most);
     }
     if (verdict.until != NEVER) {
         timer_within(&tracker->alarm, verdict.until - input.now);
@@ -152,149 +294,275 @@ tracker_judge(struct tracker *tracker, const struct rollout *rollout, const stru
     return verdict.kind == VERDICT_WRITE;
 }
 
+/* Reviews. */
+
+/* Only a new aim cuts a backoff short, so a busy ReplicaSet does not defeat a Retry-After. */
+static void
+submit(struct tracker *tracker, uint64_t aim, bool urgent)
+{
+    struct worker *worker = tracker->context->worker;
+    if (aim == tracker->submitted && worker_key_error(worker, tracker->key).outcome) {
+        worker_revisit(worker, tracker->key);
+    } else if (urgent) {
+        worker_submit_urgent(worker, tracker->key);
+    } else {
+        worker_submit(worker, tracker->key);
+    }
+    tracker->submitted = aim;
+}
+
+static void
+submit_read(struct tracker *tracker)
+{
+    const char *version = tracker->rollout ? tracker->rollout->meta.version : NULL;
+    submit(tracker, hash_string(HASH_BASIS, str_or(version, "")), false);
+}
+
 static void
 on_alarm(void *aux)
 {
     struct tracker *tracker = aux;
     if (tracker->role == ROLE_EMERGENCY) {
-        worker_submit(tracker->job->worker, tracker->key);
+        submit_read(tracker);
     } else {
         tracker_wake(tracker);
     }
 }
 
-/* Nothing carries over from one role to the next. */
 static void
-take_role(struct tracker *tracker, enum role role)
-{
-    worker_cancel(tracker->job->worker, tracker->key);
-    timer_stop(&tracker->alarm);
-    guard_clear(&tracker->guard);
-    problems_clear(&tracker->refusal);
-    rollout_watches_destroy(STEAL(tracker->watches));
-    tracker->role = role;
-    if (role == ROLE_LEADER || role == ROLE_OBSERVER) {
-        tracker->watches = rollout_watches_create(tracker->job->context->kube, wake, tracker);
-        rollout_watches_follow(tracker->watches, tracker->rollout);
-    }
-}
-
-static void
-stand_for_lease(struct tracker *tracker)
-{
-    if (tracker->role < ROLE_STANDBY) {
-        lease_drop(STEAL(tracker->lease));
-        return;
-    }
-    if (!tracker->lease) {
-        AUTO_FREE char *name = xasprintf("rollout/%s", tracker->key);
-        tracker->lease = lease_want(tracker->job->context->leases, name, wake, tracker);
-    }
-    lease_set_able(tracker->lease, rollouts_may_lead(tracker->job));
-}
-
-static void
-act_as_watcher(struct tracker *tracker)
+act_on_caches(struct tracker *tracker)
 {
     AUTO_ROUTING struct routing routing = {0};
-    bool due =
-        tracker_plan(tracker, &routing) && tracker_judge(tracker, tracker->rollout, &routing);
-    if (due && decision_is_emergency(&routing.decision)) {
-        worker_submit_urgent(tracker->job->worker, tracker->key);
-    } else if (due || (!tracker->has_pod && tracker->status.settled)) {
+    if (tracker_plan(tracker, &routing) && tracker_judge(tracker, tracker->rollout, &routing)) {
+        submit(tracker, routing_hash(&routing), decision_is_emergency(&routing.decision));
+    } else if (!tracker->has_pod && tracker->status.settled) {
         /* The pod may have left because of a change that our watch has yet to bring. */
-        worker_submit(tracker->job->worker, tracker->key);
+        submit_read(tracker);
+    } else if (worker_key_error(tracker->context->worker, tracker->key).outcome) {
+        worker_cancel(tracker->context->worker, tracker->key); /* It is no longer due. */
+        publish(tracker);
     }
 }
 
 static void
 act(struct tracker *tracker)
 {
-    struct rollouts *job = tracker->job;
-    if (tracker->role == ROLE_LEADER || tracker->role == ROLE_OBSERVER) {
-        act_as_watcher(tracker);
-    } else if (tracker->role == ROLE_EMERGENCY) {
-        int64_t ttl = job->context->settings->redis.lease_ttl;
-        timer_within(&tracker->alarm, rng_between(&job->rng, 0, ttl / 2));
-    } else if (tracker->role == ROLE_CLEANER) {
-        worker_submit(job->worker, tracker->key);
+    if (tracker->role == ROLE_EMERGENCY) {
+        read_again_within(tracker, 0, tracker->job->settings->redis.lease_ttl / 2);
+        publish(tracker);
+    } else if (tracker_must_fetch(tracker)) {
+        submit_read(tracker);
+        publish(tracker);
+    } else if (tracker->watches) {
+        act_on_caches(tracker);
     } else {
-        rollout_status_from_rollout(tracker);
+        conclude_unplanned(tracker);
     }
-}
-
-static bool
-is_wanted(const struct tracker *tracker, enum role role)
-{
-    struct rollout_options options = rollouts_options_in_force(tracker->job);
-    bool finishing = role == ROLE_CLEANER || (role == ROLE_LEADER && !tracker->retired);
-    return rollouts_are_on(tracker->job) && (tracker->has_pod || finishing) &&
-           namespace_scope(tracker->ns, options.allow_namespaces, options.deny_namespaces) ==
-               SCOPE_IN;
 }
 
 static void
 review(void *aux)
 {
     struct tracker *tracker = aux;
-    const struct node_cache *cache = local_cache(tracker->job->context->local);
-    rollouts_note_change(tracker->job);
+    const struct node_cache *cache = local_cache(tracker->job->local);
+    struct role_input input = role_input(tracker);
+    enum rollout_role role = role_choose(&input);
     tracker->has_pod = index_pod(cache, tracker->ns, tracker->name, NULL) != NULL;
-    tracker->mode = due_mode(tracker);
+    tracker->mode = input.mode;
 
-    enum role role = tracker_due_role(tracker);
-    if (!is_wanted(tracker, role)) {
-        tracker_destroy(tracker);
+    bool finishing = role == ROLE_CLEANER || (role == ROLE_LEADER && !tracker->retired);
+    if (!rollouts_are_on_in(tracker->job, tracker->ns) || !(tracker->has_pod || finishing)) {
+        tracker->context->finished(tracker->context->aux, tracker->key);
         return;
     }
     if (role != tracker->role) {
         take_role(tracker, role);
-        rollout_status_from_rollout(tracker);
+        conclude_unplanned(tracker);
     }
-    stand_for_lease(tracker);
 
-    /* In the middle of a turn the objects are half way, which the guard must not see. */
-    if (!tracker->reconciling) {
+    /* In the middle of the work the objects are half way, which the guard must not see. */
+    if (!tracker->working) {
         act(tracker);
     }
 }
 
-bool
-tracker_is_synced(const struct tracker *tracker)
+/* The work. */
+
+void
+tracker_begin_work(struct tracker *tracker)
 {
-    if (timer_is_set(&tracker->review_timer) ||
-        !(informer_listed(tracker->watch) || informer_missing(tracker->watch))) {
-        return false;
+    tracker->working = true;
+    tracker->woken = tracker->watch_spoke = false;
+}
+
+void
+tracker_end_work(struct tracker *tracker)
+{
+    tracker->working = false;
+    if (tracker->woken) {
+        tracker_wake(tracker);
     }
-    if (tracker->role == ROLE_STANDBY) {
-        return lease_decided(tracker->lease) || !rollouts_may_lead(tracker->job);
+}
+
+/* The reply and the watch race; if both have spoken, the versions tell which is the later. */
+const struct rollout *
+tracker_take_rollout(struct tracker *tracker, const struct rollout *fresh)
+{
+    if (!tracker->watch_spoke ||
+        (fresh && tracker->rollout &&
+         version_is_later(fresh->meta.version, tracker->rollout->meta.version))) {
+        adopt(tracker, fresh);
     }
-    return !tracker->watches ||
-           rollout_watches_readiness(tracker->watches).state != WATCHES_LISTING;
+    return !tracker_may_write(tracker)     ? NULL
+           : tracker->role == ROLE_CLEANER ? tracker->former
+                                           : tracker->rollout;
+}
+
+void
+tracker_take_object(struct tracker *tracker, const struct target *target, json_object *object)
+{
+    rollout_watches_learn(tracker->watches, target, object);
+}
+
+void
+tracker_wrote(struct tracker *tracker)
+{
+    if (tracker->role == ROLE_CLEANER) {
+        replace_view(&tracker->former, NULL);
+    }
+    tracker->conflicts = 0;
+    guard_wrote(&tracker->guard, clock_now());
+    tracker_wake(tracker);
+}
+
+void
+tracker_found_nothing_to_write(struct tracker *tracker)
+{
+    if (!tracker->has_pod && tracker->status.settled && !tracker->woken) {
+        tracker->retired = true;
+        timer_within(&tracker->review_timer, 0);
+    }
+    tracker->conflicts = 0;
+}
+
+bool
+tracker_lost_write(struct tracker *tracker)
+{
+    return ++tracker->conflicts <= QUICK_CONFLICTS;
+}
+
+bool
+tracker_failed(struct tracker *tracker)
+{
+    if (tracker->role != ROLE_CLEANER || ++tracker->clean_up_tries < CLEAN_UP_TRIES) {
+        return true;
+    }
+    replace_view(&tracker->former, NULL);
+    tracker_wake(tracker);
+    return false;
+}
+
+/* Reports. */
+
+static bool
+is_synced(const struct tracker *tracker)
+{
+    return !timer_is_set(&tracker->review_timer) &&
+           informer_freshness(tracker->watch) != FRESHNESS_UNKNOWN &&
+           (!tracker->candidate || candidate_state(tracker->candidate) != CANDIDATE_WAITING ||
+            tracker->job->settings->profiles.state != PROFILES_KNOWN) &&
+           (!tracker->watches || rollout_watches_hold(tracker->watches).reason != REASON_LOADING);
+}
+
+struct tracker_state
+tracker_state(const struct tracker *tracker)
+{
+    const struct rollout_status *status = &tracker->status;
+    struct hold hold = obstacle(tracker);
+    if (status->problems.count) {
+        hold = (struct hold){status->problems.items[0].code, status->problems.items[0].message};
+    } else if (!hold.reason) {
+        hold = (struct hold){status->reason, status->detail};
+    }
+    return (struct tracker_state){
+        .ns = tracker->ns,
+        .name = tracker->name,
+        .rollout = tracker->rollout,
+        .role = tracker->role,
+        .candidate = tracker->candidate,
+        .status = status,
+        .hold = hold,
+        .has_pod = tracker->has_pod,
+        .synced = is_synced(tracker),
+        .argo_missing = informer_missing(tracker->watch),
+    };
+}
+
+static void
+set_weight(json_object *row, const char *name, int weight)
+{
+    js_set(row, name, weight < 0 ? NULL : json_object_new_int(weight));
+}
+
+json_object *
+tracker_to_json(const struct tracker *tracker)
+{
+    const struct rollout *rollout = tracker->rollout;
+    if (!rollout || look_up(tracker).ignored) {
+        return NULL;
+    }
+    struct index_entry entry = look_up(tracker);
+    struct hold hold = tracker_state(tracker).hold;
+    AUTO_STRLIST struct strlist services = {0};
+    index_services(rollout, local_cache(tracker->job->local), &services);
+
+    json_object *row = json_object_new_object();
+    js_set_string(row, "namespace", tracker->ns);
+    js_set_string(row, "name", tracker->name);
+    js_set_string(row, "identity", str_or(entry.identity, ""));
+    js_set_string(row, "env", entry.env);
+    js_set(row, "services", js_from_strlist(&services));
+    js_set_int(row, "step", (int64_t) rollout_step_index(rollout));
+    js_set_int(row, "steps", (int64_t) js_length(rollout_steps(rollout)));
+    js_set_string(row, "stable_hash", str_or(js_string(rollout->status, "stableRS"), ""));
+    js_set_string(row, "canary_hash", str_or(js_string(rollout->status, "currentPodHash"), ""));
+    js_set_string(row, "mode", routing_mode_name(tracker->mode));
+    set_weight(row, "weight", tracker->status.weight);
+    set_weight(row, "live_weight", tracker->status.live_weight);
+    js_set_string(row, "reason", reason_name(hold.reason));
+    js_set_string(row, "detail", str_or(hold.detail, ""));
+    js_set_string(row, "rule", decision_rule_name(tracker->status.rule));
+    js_set(row, "changes", js_from_strlist(&tracker->status.changes));
+    js_set_string(row, "role", role_name(tracker->role));
+    js_set_string(row, "leader", str_or(candidate_holder(tracker->candidate), ""));
+    return row;
 }
 
 struct tracker *
-tracker_create(struct rollouts *job, const char *ns, const char *name)
+tracker_create(struct tracker_context *context, const char *ns, const char *name)
 {
-    struct tracker *tracker = xcalloc(1, sizeof *tracker);
-    tracker->job = job;
-    tracker->key = object_key(ns, name);
-    tracker->ns = xstrdup(ns);
-    tracker->name = xstrdup(name);
-    timer_init(&tracker->review_timer, job->context->loop, review, tracker);
-    timer_init(&tracker->alarm, job->context->loop, on_alarm, tracker);
-    rollout_status_from_rollout(tracker);
-    tracker->watch = informer_create(job->context->kube, &(struct informer_spec){
-                                                             .kind = &kube_rollouts,
-                                                             .ns = ns,
-                                                             .name = name,
-                                                             .view = &rollout_view,
-                                                             .optional = true,
-                                                             .changed = on_rollout,
-                                                             .state_changed = wake,
-                                                             .aux = tracker,
-                                                         });
-    dict_put(&job->trackers, tracker->key, tracker);
+    struct tracker *tracker = xmalloc(sizeof *tracker);
+    *tracker = (struct tracker){
+        .context = context,
+        .job = context->job,
+        .key = object_key(ns, name),
+        .ns = xstrdup(ns),
+        .name = xstrdup(name),
+        .status = rollout_status_unplanned(NULL, MODE_NONE, ROLE_IDLE),
+    };
+    timer_init(&tracker->review_timer, tracker->job->loop, review, tracker);
+    timer_init(&tracker->alarm, tracker->job->loop, on_alarm, tracker);
+    struct informer_spec spec = {
+        .kind = &kube_rollouts,
+        .ns = ns,
+        .name = name,
+        .view = &rollout_view,
+        .optional = true,
+        .changed = on_rollout,
+        .state_changed = wake,
+        .aux = tracker,
+    };
+    tracker->watch = informer_create(tracker->job->kube, &spec);
     return tracker;
 }
 
@@ -303,11 +571,8 @@ tracker_destroy(struct tracker *tracker)
 {
     take_role(tracker, ROLE_IDLE);
     timer_stop(&tracker->review_timer);
-    lease_drop(tracker->lease);
     informer_destroy(tracker->watch);
-    problem_set_set(tracker->job->context->problem_set, ROLLOUTS_JOB, tracker->key, NULL);
-    dict_remove(&tracker->job->trackers, tracker->key);
-
+    problem_set_set(tracker->job->problem_set, ROLLOUTS_JOB, tracker->key, NULL);
     rollout_status_clear(&tracker->status);
     rollout_release(tracker->rollout);
     rollout_release(tracker->former);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "agent/kube/informer.h"
 #include "agent/node/rollouts/kinds.h"
 #include "istio/backend.h"
 #include "k8s/util/text.h"
@@ -152,37 +151,41 @@ rollout_watches_follow(struct rollout_watches *watches, const struct rollout *ro
     watches->objects = wanted;
 }
 
-static struct readiness
-readiness_of(const struct informer *informer, const char *what)
+void
+rollout_watches_add_state(const struct rollout_watches *watches, struct cache_state *state)
 {
-    const struct dict_entry *too_large = dict_first(informer_unreadable(informer));
-    const char *error = informer_error(informer);
-    if (informer_missing(informer)) {
-        return (struct readiness){.state = WATCHES_NO_ISTIO};
-    }
-    if (informer_error_status(informer) == 403) {
-        return (struct readiness){WATCHES_FORBIDDEN, what, error};
-    }
-    if (too_large) {
-        return (struct readiness){WATCHES_UNREADABLE, what, too_large->value};
-    }
-    if (!informer_listed(informer)) {
-        return (struct readiness){error ? WATCHES_UNREADABLE : WATCHES_LISTING, what, error};
-    }
-    return (struct readiness){.state = WATCHES_READY};
-}
-
-struct readiness
-rollout_watches_readiness(const struct rollout_watches *watches)
-{
-    struct readiness worst = readiness_of(watches->replica_sets, "its ReplicaSets");
+    informer_add_state(watches->replica_sets, state);
     DICT_FOR_EACH (entry, &watches->objects) {
         const struct target_watch *watch = entry->value;
-        struct readiness readiness = readiness_of(watch->informer, entry->key);
+        informer_add_state(watch->informer, state);
+    }
+}
+
+static struct hold
+hold_of(const struct informer *informer)
+{
+    const struct dict_entry *too_large = dict_first(informer_unreadable(informer));
+    if (informer_missing(informer)) {
+        return (struct hold){REASON_ISTIO_NOT_INSTALLED,
+                             "the cluster does not serve networking.istio.io/v1beta1"};
+    }
+    if (informer_freshness(informer) == FRESHNESS_UNKNOWN && !informer_error(informer)) {
+        return (struct hold){REASON_LOADING, "its ReplicaSets and Istio objects are being read"};
+    }
+    return too_large ? (struct hold){REASON_UNREADABLE, too_large->value} : (struct hold){0};
+}
+
+struct hold
+rollout_watches_hold(const struct rollout_watches *watches)
+{
+    struct hold worst = hold_of(watches->replica_sets);
+    DICT_FOR_EACH (entry, &watches->objects) {
+        const struct target_watch *watch = entry->value;
+        struct hold hold = hold_of(watch->informer);
 
         /* Waiting for every first answer keeps the complaint the same from one try to the next. */
-        if (worst.state == WATCHES_READY || readiness.state == WATCHES_LISTING) {
-            worst = readiness;
+        if (!worst.reason || hold.reason == REASON_LOADING) {
+            worst = hold;
         }
     }
     return worst;

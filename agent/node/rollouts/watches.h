@@ -2,7 +2,7 @@
  * name.  Only its leader, or a node that observes it, has them. */
 #pragma once
 
-#include "agent/kube/client.h"
+#include "agent/kube/informer.h"
 #include "k8s/argo/routing.h"
 
 /* 'changed' may not destroy them. */
@@ -13,20 +13,12 @@ void rollout_watches_destroy(struct rollout_watches *);
 /* Starts and stops watches to suit the Rollout. */
 void rollout_watches_follow(struct rollout_watches *, const struct rollout *);
 
-struct readiness {
-    enum {
-        WATCHES_READY,
-        WATCHES_LISTING,
-        WATCHES_NO_ISTIO,
-        WATCHES_FORBIDDEN,
-        WATCHES_UNREADABLE,
-    } state;
-    const char *what, *error; /* For the last two; valid until the loop runs again. */
-};
+void rollout_watches_add_state(const struct rollout_watches *, struct cache_state *);
 
-struct readiness rollout_watches_readiness(const struct rollout_watches *);
+/* Why there is nothing to plan from though no watch fails, if so.  Valid until the loop runs. */
+struct hold rollout_watches_hold(const struct rollout_watches *);
 
-/* For the Rollout that they follow, when they are ready. */
+/* For the Rollout that they follow, when they are current and there is no hold. */
 struct routing rollout_watches_plan(const struct rollout_watches *, const struct rollout *);
 
 /* Takes in an object from a reply, so that the next plan need not wait for the watch. */

@@ -113,7 +113,7 @@ outcome(struct rig *rig)
     CHECK_INT(rig->routing.problems.count, 0);
     CHECK(!decision->hold || !rig->routing.n_writes);
     return decision->hold
-               ? xstrdup(decision->hold->reason)
+               ? xstrdup(reason_name(decision->hold->reason))
                : xasprintf("%s %d", decision_rule_name(decision->rule), decision->weight);
 }
 
@@ -174,6 +174,22 @@ TEST(annotation_form_takes_the_previous_weight_from_the_route)
     rig_status(&rig, "{'promoteFull': true, " WAS(20) "}");
     rig_toy_set(&rig, 35);
     CHECK_OUTCOME(&rig, "PromoteFull 35");
+}
+
+TEST(without_replica_sets_only_a_plain_abort_is_decided)
+{
+    AUTO_RIG struct rig rig = rig_toy();
+    rig_plan(&rig);
+    CHECK_INT(decision_make(rig.rollout, NULL, 50).hold->reason, REASON_UNREADABLE);
+
+    rig_status(&rig, "{'abort': true}");
+    rig_plan(&rig);
+    struct decision decision = decision_make(rig.rollout, NULL, 50);
+    CHECK(!decision.hold && decision.rule == RULE_ABORTED && decision.weight == 0);
+
+    rig_canary(&rig, DYNAMIC);
+    rig_plan(&rig);
+    CHECK(decision_make(rig.rollout, NULL, 50).hold != NULL);
 }
 
 TEST(huge_numbers_do_not_overflow)

@@ -169,7 +169,8 @@ rig_problem(struct rig *rig)
     if (!problems->count) {
         return "";
     }
-    snprintf(text, sizeof text, "%s: %s", problems->items[0].reason, problems->items[0].message);
+    snprintf(text, sizeof text, "%s: %s", reason_name(problems->items[0].code),
+             problems->items[0].message);
     return text;
 }
 

@@ -1,0 +1,130 @@
+#include "k8s/argo/status.h"
+
+#include <stdlib.h>
+
+#include "k8s/util/text.h"
+
+static struct rollout_status
+saying(struct hold hold)
+{
+    return (struct rollout_status){
+        .reason = hold.reason,
+        .detail = xstrdup_or_null(hold.detail),
+        .weight = -1,
+        .live_weight = -1,
+    };
+}
+
+static struct hold
+why_idle(const struct rollout *rollout)
+{
+    if (rollout->form != FORM_NONE) {
+        return (struct hold){REASON_MODE_OFF, "its routing mode is off"};
+    }
+    if (rollout->blue_green) {
+        return (struct hold){REASON_BLUE_GREEN, "a blue-green Rollout is indexed, but not routed"};
+    }
+    return (struct hold){
+        REASON_NOT_ROUTED,
+        "it has neither trafficRouting.istio nor the annotation " ROLLOUT_ROUTER_ANNOTATION};
+}
+
+struct rollout_status
+rollout_status_unplanned(const struct rollout *rollout, enum routing_mode mode,
+                         enum rollout_role role)
+{
+    static const struct hold nothing = {0};
+    static const struct hold standing_by = {
+        REASON_NONE, "this node is standing by; the leader knows the routing"};
+    if (!rollout || mode < MODE_OBSERVE) {
+        return saying(rollout ? why_idle(rollout) : nothing);
+    }
+    const struct hold *hold = decision_early_hold(rollout);
+    struct rollout_status status = saying(hold                   ? *hold
+                                          : role == ROLE_STANDBY ? standing_by
+                                                                 : nothing);
+    status.weight = rollout_recorded_weight(rollout);
+    problems_extend(&status.problems, &rollout->problems);
+    return status;
+}
+
+struct rollout_status
+rollout_status_unread(const struct rollout *rollout, struct hold hold)
+{
+    struct rollout_status status = saying(hold);
+    status.settled = hold.reason == REASON_ISTIO_NOT_INSTALLED;
+    problems_extend(&status.problems, &rollout->problems);
+    if (hold.reason == REASON_FORBIDDEN) {
+        problems_file(&status.problems, rollout_ref(rollout), hold.reason, "%s", hold.detail);
+    }
+    return status;
+}
+
+static struct hold
+why_unwritten(const struct routing *routing, enum verdict_kind verdict, enum rollout_role role)
+{
+    if (routing->decision.hold) {
+        return *routing->decision.hold;
+    }
+    if (verdict == VERDICT_AWAIT_ARGO) {
+        return (struct hold){REASON_AWAITING_ARGO,
+                             "Argo's status does not yet have this weight and these hashes"};
+    }
+    if (verdict == VERDICT_DELAY) {
+        return (struct hold){REASON_GUARD_DELAY,
+                             "the routing is wrong, but not yet for rollouts.guard_delay"};
+    }
+    if (verdict != VERDICT_REST || !routing->n_writes) {
+        return (struct hold){REASON_NONE, decision_rule_description(routing->decision.rule)};
+    }
+    if (role == ROLE_OBSERVER) {
+        return (struct hold){REASON_OBSERVE_ONLY,
+                             "the routing differs, and this node only observes"};
+    }
+    return (struct hold){REASON_NO_LEASE,
+                         "without the lease, traffic is only ever taken off the canary"};
+}
+
+/* A hold means that routing is still to come, unless there are no pods to route to.  The end of a
+ * deletion is worth waiting for only if there will be something to clean up. */
+static bool
+is_settled(const struct rollout *rollout, const struct routing *routing)
+{
+    if (rollout->meta.deleting) {
+        return rollout->form == FORM_ISTIO;
+    }
+    return !routing->problems.count && !routing->n_writes &&
+           (!routing->decision.hold || !rollout->replicas);
+}
+
+struct rollout_status
+rollout_status_planned(const struct rollout *rollout, const struct routing *routing,
+                       enum verdict_kind verdict, enum rollout_role role)
+{
+    const struct decision *decision = &routing->decision;
+    struct rollout_status status = saying(why_unwritten(routing, verdict, role));
+    status.rule = decision->rule;
+    status.live_weight = routing->live_weight;
+    status.weight =
+        decision->hold || routing->problems.count ? routing->live_weight : decision->weight;
+    status.settled = is_settled(rollout, routing);
+    routing_changes(routing, &status.changes);
+    problems_extend(&status.problems, &routing->problems);
+    if (verdict == VERDICT_BACK_OFF) {
+        problems_file(&status.problems, rollout_ref(rollout), REASON_WRITE_REVERTED,
+                      "another writer has reverted %s %d times running, so meshlet now writes it "
+                      "only every few minutes; have the other leave weights, subset labels and "
+                      "managed routes alone",
+                      routing->writes[0].target->key, GUARD_REVERTS);
+    }
+    return status;
+}
+
+void
+rollout_status_clear(struct rollout_status *status)
+{
+    free(status->detail);
+    problems_clear(&status->problems);
+    strlist_clear(&status->changes);
+    *status = saying((struct hold){0});
+}
