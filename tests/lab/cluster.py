@@ -5,7 +5,7 @@ import json
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from . import crds
 from .kube import Kube, group_path, ignoring
@@ -20,10 +20,13 @@ from .web import Client, Json
 # Service accounts in this namespace may do anything.
 TRUSTED_NAMESPACE = "lab-agents"
 WRITE_VERBS = ("create", "update", "patch", "delete", "deletecollection")
-AUDIT_POLICY = {
-    "apiVersion": "audit.k8s.io/v1", "kind": "Policy",
-    "rules": [{"level": "None", "userGroups": ["system:masters"]}, {"level": "Metadata"}],
-}
+
+
+def audit_policy(attributed: Sequence[str]) -> Json:
+    bodies = [{"level": "RequestResponse", "verbs": ["create", "update", "patch"],
+               "resources": [{"group": group}]} for group in attributed]
+    return {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [
+        {"level": "None", "userGroups": ["system:masters"]}, *bodies, {"level": "Metadata"}]}
 
 
 @dataclass
@@ -57,10 +60,14 @@ def binding(name: str, role: str, subject: Json) -> Json:
 
 
 class ControlPlane:
-    """`etcd`, `apiserver` and `controllers` are Processes; `kube` is an administrator's client."""
+    """`etcd`, `apiserver` and `controllers` are Processes; `kube` is an administrator's client.
 
-    def __init__(self, folder: Path) -> None:
+    `attributed` names the API groups for which authors() works.
+    """
+
+    def __init__(self, folder: Path, attributed: Sequence[str] = ()) -> None:
         self.folder = folder
+        self._attributed = attributed
         self.ca = Authority(folder / "pki")
         self.serving = self.ca.issue("kube-apiserver", ("127.0.0.1", "::1", "localhost",
                                                         "kubernetes.default.svc"))
@@ -89,7 +96,7 @@ class ControlPlane:
     def _apiserver_argv(self) -> list[str]:
         tokens, policy = self.folder / "tokens.csv", self.folder / "audit-policy.json"
         tokens.write_text(f"{self.admin_token},admin,admin,system:masters\n")
-        policy.write_text(json.dumps(AUDIT_POLICY))
+        policy.write_text(json.dumps(audit_policy(self._attributed)))
         key = new_key(self.folder / "pki" / "service-accounts.key")
         return [program("kube-apiserver"), f"--etcd-servers={self._etcd.url}",
                 f"--secure-port={self.port}", f"--tls-cert-file={self.serving.cert}",
@@ -218,14 +225,30 @@ class ControlPlane:
                         event.get("responseStatus", {}).get("code", 0))
         return list(found.values())
 
-    def install_crds(self, *families: str) -> None:
-        """Applies the CRDs of "argo", "istio", "gateway" or "meshlet". They stay."""
-        wanted = [crd for family in families if family not in self._families
-                  for crd in crds.definitions(family)]
+    def authors(self) -> dict[int, str]:
+        """The user who made each resourceVersion in the attributed groups, administrators aside."""
+        found: dict[int, str] = {}
+        with open(self._audit_log) as log:
+            for line in log:
+                if '"responseObject"' in line and line.endswith("\n"):
+                    event = json.loads(line)
+                    sent, made = (event.get(key, {}).get("metadata", {}).get("resourceVersion")
+                                  for key in ("requestObject", "responseObject"))
+                    if made and made != sent:  # A write that changes nothing keeps the version.
+                        found.setdefault(int(made), event["user"]["username"])
+        return found
+
+    def install_crd(self, *wanted: Json) -> None:
+        """Applies these CRDs, and waits until they are served."""
         for crd in wanted:
             self.kube.apply(crd)
         for crd in wanted:
             wait_for(lambda: self._served(crd), f"the CRD {crd['metadata']['name']}", 120)
+
+    def install_crds(self, *families: str) -> None:
+        """Applies the CRDs of "argo", "istio", "gateway" or "meshlet". They stay."""
+        self.install_crd(*(crd for family in families if family not in self._families
+                           for crd in crds.definitions(family)))
         self._families.update(families)
 
     def remove_crds(self, *families: str) -> None:

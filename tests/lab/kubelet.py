@@ -66,7 +66,7 @@ class _Pod:
 
 
 class Kubelet:
-    """Runs the pods of `nodes`, and binds each pod without a node to the least loaded of them.
+    """Runs the pods of `nodes`, and spreads each owner's unbound pods evenly over them.
 
     A pod starts `startup` seconds after it is bound. A deleted one serves for `shutdown` seconds
     more, as with a preStop hook.
@@ -213,8 +213,10 @@ class Kubelet:
         return pod.ends_at
 
     def _bind(self, pod: _Pod, path: str) -> None:
-        load = Counter(each.node for each in self._pods.values() if each.ends_at is None)
-        node = min(self.nodes, key=load.__getitem__)
+        living = [each for each in self._pods.values() if each.ends_at is None]
+        load = Counter(each.node for each in living)
+        siblings = Counter(each.node for each in living if _owners(each) == _owners(pod))
+        node = min(self.nodes, key=lambda name: (siblings[name], load[name]))
         self._kube.client.call("POST", f"{path}/binding", {
             "apiVersion": "v1", "kind": "Binding", "target": {"kind": "Node", "name": node},
             "metadata": {key: pod.latest["metadata"][key] for key in ("name", "uid")}})
@@ -229,6 +231,10 @@ class Kubelet:
                      for port in container.get("ports", []) if port["protocol"] == "TCP"}
             pod.listeners = [self._server.add(pod.address, port, pod.latest["metadata"]["name"])
                              for port in ports]
+
+
+def _owners(pod: _Pod) -> list[str]:
+    return [each["uid"] for each in pod.latest["metadata"].get("ownerReferences", [])]
 
 
 def _version(item: Json) -> int:
