@@ -1,0 +1,1 @@
+"""meshlet beside Argo Rollouts' real controller; README.md is the guide."""

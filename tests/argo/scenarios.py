@@ -1,0 +1,344 @@
+"""What users do to a Rollout of four pods, whose steps are 25, a pause, 75 and a pause."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, Callable, Sequence
+
+from lab import Json, wait_for
+from lab.argo import header_step
+
+from . import forms, traffic
+from .forms import FORMS, NAME, SPLITS, STEPS
+from .history import World
+from .invariant import NO_PODS, WRONG_REVISION
+from .run import ARGO_TIMEOUT, Run
+from .subject import ANY, Case
+
+Play = Callable[[Run], None]
+
+
+@dataclass
+class Scenario:
+    play: Play
+    needs_router: bool
+    splits: Sequence[str]
+    # It kills a process that all runs share, so only its own runs go at the same time.
+    alone: bool
+
+
+SCENARIOS: dict[str, Scenario] = {}
+
+
+def scenario(needs_router: bool = False, splits: Sequence[str] = SPLITS,
+             alone: bool = False) -> Callable[[Play], Play]:
+    def register(play: Play) -> Play:
+        SCENARIOS[play.__name__] = Scenario(play, needs_router, splits, alone)
+        return play
+    return register
+
+
+def cases() -> list[Case]:
+    return [Case(name, form, split) for name, each in SCENARIOS.items() for form in FORMS.values()
+            for split in each.splits if form.has_router or not each.needs_router]
+
+
+def _to_first_pause(run: Run, **options: Any) -> None:
+    run.install(**options)
+    run.update("v2")
+    run.paused("v2", 1, 25)
+
+
+def _to_second_pause(run: Run, **options: Any) -> None:
+    _to_first_pause(run, **options)
+    run.resume()
+    run.paused("v2", 3, 75)
+
+
+@scenario()
+def whole(run: Run) -> None:
+    _to_second_pause(run)
+    run.resume()
+    run.promoted("v2")
+
+
+@scenario()
+def no_pauses(run: Run) -> None:
+    run.install(steps=[{"setWeight": weight} for weight in (25, 50, 75)])
+    run.update("v2")
+    run.promoted("v2")
+
+
+@scenario()
+def abort_and_retry(run: Run) -> None:
+    def no_empty_subset(world: World) -> bool:
+        """every subset selects pods"""
+        return not run.form.sole_writer or all(
+            traffic.pods(world, labels) for labels in traffic.subsets(world).values())
+
+    _to_second_pause(run)
+    run.abort()
+    run.ready(v2=0)
+    run.rest(0, also=no_empty_subset)
+    run.abort(False)
+    run.paused("v2", 1, 25)
+
+
+@scenario()
+def abort_with_invalid_spec(run: Run) -> None:
+    _to_first_pause(run)
+    run.edit(progressDeadlineSeconds=1, minReadySeconds=2)
+    run.until("Argo to refuse the spec", lambda _: run.status["conditions"])
+    run.abort()
+    run.rest(ANY if run.form.mode == "observe" else 0)
+
+
+@scenario()
+def full_promotion(run: Run) -> None:
+    _to_first_pause(run)
+    with run.only(2, "v2"):
+        run.promote_fully()
+        run.ready(v2=2)
+        run.rest(range(51))
+    run.promoted("v2")
+
+
+@scenario()
+def new_revision(run: Run) -> None:
+    _to_second_pause(run)
+    run.update("v3")
+    run.paused("v3", 1, 25)
+
+
+@scenario()
+def new_revision_with_stable_short(run: Run) -> None:
+    _to_second_pause(run)
+    with run.failing(1, "v1"), run.only(0, "v3"):
+        run.ready(v1=3)
+        run.rest(range(25, 76))
+        run.update("v3")
+        run.current("v3")
+        run.rest(0, beside_argo=ANY)
+    run.paused("v3", 1, 25)
+
+
+@scenario()
+def undo(run: Run) -> None:
+    _to_second_pause(run)
+    run.update("v1")
+    run.promoted("v1")
+
+
+@scenario()
+def rollback_window(run: Run) -> None:
+    run.install(spec={"rollbackWindow": {"revisions": 3}})
+    run.update("v2")
+    run.current("v2")
+    run.promote_fully()
+    run.promoted("v2")
+    with run.only(1, "v1"):
+        run.update("v1")
+        run.current("v1")
+        run.ready(v1=1)
+        run.rest(range(26), beside_argo=ANY)
+    run.promoted("v1")
+
+
+@scenario()
+def canary_fails(run: Run) -> None:
+    _to_first_pause(run)
+    with run.failing(1, "v2"):
+        run.ready(v2=0)
+        run.rest(0, beside_argo=ANY)
+    run.ready(v2=1)
+    run.rest(25)
+
+
+@scenario()
+def stable_fails(run: Run) -> None:
+    """A fix goes out while no stable pod is ready."""
+    run.install()
+    with run.failing(4, "v1"):
+        run.ready(v1=0)
+        run.update("v2")
+        run.ready(v2=1)
+        run.rest(25, beside_argo=ANY, despite=NO_PODS)
+        run.promote_fully()
+        run.promoted("v2")
+
+
+@scenario()
+def autoscaling(run: Run) -> None:
+    _to_second_pause(run)
+    with run.only(4, "v2"):
+        run.edit(replicas=8)
+        run.ready(v1=8, v2=4)
+        run.rest(range(25, 76))
+    run.ready(v2=6)
+    run.rest(75)
+    run.edit(replicas=2)
+    run.ready(v1=2, v2=2)
+    run.rest(75)
+
+
+@scenario()
+def restart(run: Run) -> None:
+    _to_second_pause(run)
+    # Only pods made before this whole second are restarted.
+    when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 1))
+    run.edit(restartAt=when)
+    run.until("the restart", lambda _: run.status["restartedAt"] == when)
+    run.ready(v1=4, v2=3)
+    run.rest(75)
+
+
+@scenario()
+def from_deployment(run: Run) -> None:
+    run.ns.create({"kind": "Deployment", "metadata": {"name": NAME}, "spec": {
+        "replicas": forms.REPLICAS, "selector": {"matchLabels": forms.LABELS},
+        "template": forms.template("v1")}})
+    wait_for(lambda: traffic.pods(run.history.world)[0].ready == forms.REPLICAS, "the Deployment",
+             ARGO_TIMEOUT)
+    with run.only(2, "v1"):
+        run.install(wait=False, spec={"template": None, "workloadRef": {
+            "apiVersion": "apps/v1", "kind": "Deployment", "name": NAME}})
+        run.ready(v1=2)
+        run.rest(0)
+    run.promoted("v1")
+    run.ns.patch("Deployment", NAME, {"spec": {"replicas": 0}})
+    run.until("the Deployment to go", lambda world: len(traffic.pods(world)) == 1)
+    run.ns.patch("Deployment", NAME, {"spec": {"template": forms.template("v2")}})
+    run.paused("v2", 1, 25)
+
+
+@scenario()
+def managed_routes(run: Run) -> None:
+    def present(world: World) -> bool:
+        """the managed routes are there"""
+        return {"qa", "shadow"} <= traffic.http_routes(world).keys()
+
+    def narrowed(world: World) -> bool:
+        """the managed routes are there, and as sole writer match only the steered path"""
+        return present(world) and (not run.form.sole_writer or all(
+            match.get("uri") == forms.PATH["uri"] for name in ("qa", "shadow")
+            for match in traffic.http_routes(world)[name]["match"]))
+
+    def gone(world: World) -> bool:
+        """the managed routes are gone"""
+        return not {"qa", "shadow"} & traffic.http_routes(world).keys()
+
+    mirror = {"setMirrorRoute": {"name": "shadow", "percentage": 50,
+                                 "match": [{"method": {"exact": "GET"}}]}}
+    run.install(steps=[STEPS[0], header_step("qa"), mirror, *STEPS[1:]])
+    run.update("v2")
+    run.paused("v2", 3, 25, also=narrowed)
+    run.wipe()
+    run.rest(25, also=None if run.form.mode == "observe" else present)
+    run.resume()
+    run.paused("v2", 5, 75)
+    run.resume()
+    run.promoted("v2")
+    run.rest(0, also=gone)
+
+
+@scenario(needs_router=True)
+def dynamic_whole(run: Run) -> None:
+    _to_second_pause(run, dynamic=True)
+    run.resume()
+    run.promoted("v2")
+
+
+@scenario(needs_router=True)
+def dynamic_abort(run: Run) -> None:
+    _to_second_pause(run, dynamic=True)
+    run.ready(v1=1)
+    with run.only(2, "v1"):
+        run.abort()
+        run.ready(v1=2)
+        run.rest(range(50, 76))
+    run.ready(v1=4, v2=0)
+    run.rest(0)
+
+
+@scenario(needs_router=True)
+def dynamic_undo(run: Run) -> None:
+    _to_second_pause(run, dynamic=True)
+    run.ready(v1=1)
+    with run.only(2, "v1"):
+        run.update("v1")
+        run.ready(v1=2)
+        run.rest(ANY, despite=WRONG_REVISION)
+    run.promoted("v1")
+
+
+@scenario(needs_router=True)
+def dynamic_full_promotion(run: Run) -> None:
+    _to_first_pause(run, dynamic=True)
+    with run.only(2, "v2"):
+        run.promote_fully()
+        run.ready(v2=2)
+        run.rest(range(25, 51))
+    run.promoted("v2")
+
+
+@scenario(needs_router=True, splits=["service"])
+def ping_pong(run: Run) -> None:
+    _to_first_pause(run, ping_pong=True)
+    run.promote_fully()
+    run.promoted("v2")
+    run.update("v3")
+    run.paused("v3", 1, 25)
+    run.abort()
+    run.ready(v3=0)
+    run.rest(0)
+
+
+@scenario()
+def experiment(run: Run) -> None:
+    share = 10 if run.form.has_router else 0
+    arms: list[Json] = [{"name": name, "specRef": side, **({"weight": share} if share else {})}
+                        for name, side in (("a", "stable"), ("b", "canary"))]
+
+    def arms_have(weight: int) -> Callable[[World], bool]:
+        def probe(world: World) -> bool:
+            """the arms have their weight"""
+            # Argo sometimes writes arms without a host, and never removes them.
+            return traffic.weight(world, traffic.ARM) == weight or any(
+                not each["destination"].get("host")
+                for each in traffic.http_routes(world)[traffic.STEERED]["route"])
+        return probe
+
+    _to_first_pause(run, steps=[*STEPS[:2], {"experiment": {"templates": arms}}, *STEPS[2:]])
+    run.resume()
+    run.until("the arms", lambda world: sum(
+        each.owner == "Experiment" for each in traffic.pods(world)) == len(arms))
+    run.rest(25, also=arms_have(len(arms) * share))
+    run.end_experiment()
+    run.paused("v2", 4, 75, also=arms_have(0))
+
+
+@scenario(alone=True)
+def argo_killed(run: Run) -> None:
+    acts = run.form.mode != "observe"
+    _to_second_pause(run)
+    with run.argo_killed():
+        run.wipe()
+        run.rest(75 if acts else 0)
+        run.edit(replicas=5)
+        run.abort()
+        run.rest(0)
+    run.ready(v1=5, v2=0)
+    run.rest(0)
+
+
+@scenario(alone=True)
+def leader_killed(run: Run) -> None:
+    leader, standby = run.stage.agents
+    run.together(standby.stop)
+    _to_first_pause(run)
+    run.together(standby.start)
+    run.resume()
+    run.together(leader.kill)
+    run.paused("v2", 3, 75)
+    run.resume()
+    run.promoted("v2")
+    run.together(leader.start)

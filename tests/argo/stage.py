@@ -1,0 +1,78 @@
+"""The processes that all runs, or all replays, share."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from lab import Json, Lab, crds
+from lab.network import free_port
+from lab.process import Process
+
+from .history import ARGO, MESHLET, Recorder
+
+CONTROLLER = os.environ.get("MESHLET_TEST_ARGO_ROLLOUTS", "")
+# Short, so that guard acts within a scenario on any difference that it believes in.
+GUARD_DELAY = "2s"
+POLL = 0.25
+SPARE_CPU = {"GOGC": "400"}
+# The controller does not start without these.
+_OTHER_KINDS = ("Experiment", "AnalysisRun", "AnalysisTemplate", "ClusterAnalysisTemplate")
+
+
+def _other_crd(kind: str) -> Json:
+    scope = "Cluster" if kind.startswith("Cluster") else "Namespaced"
+    crd = crds.small(crds.GROUPS["argo"], kind, f"{kind.lower()}s", scope, "v1alpha1")
+    del crd["spec"]["versions"][0]["subresources"]  # Argo writes their status in place.
+    return crd
+
+
+class Stage:
+    """meshlet on some nodes, and a recorder."""
+
+    def __init__(self, lab: Lab, nodes: int) -> None:
+        self.lab = lab
+        lab.crds("argo", "istio")
+        self.recorder = Recorder(lab.kube)
+        settings = {"redis.url": lab.redis().url, "rollouts.mode": "drive",
+                    "rollouts.guard_delay": GUARD_DELAY}
+        consul = lab.consul()
+        self.agents = [lab.agent(settings, consul=consul) for _ in range(nodes)]
+        self._rows: tuple[float, dict[str, Json]] = (0, {})
+        self._lock = threading.Lock()
+
+    def rows(self) -> tuple[float, dict[str, Json]]:
+        """When the agents were asked, and what the one in charge says of each namespace."""
+        with self._lock:
+            if (now := time.monotonic()) > self._rows[0] + POLL:
+                self._rows = now, {
+                    row["namespace"]: row for agent in self.agents if agent.running
+                    for row in agent.get("/v1/rollouts") if row["role"] in ("leader", "observer")}
+            return self._rows
+
+
+class ArgoStage(Stage):
+    """Adds Argo's controller, Kubernetes' own, and a kubelet."""
+
+    def __init__(self, lab: Lab) -> None:
+        lab.cluster.install_crd(*map(_other_crd, _OTHER_KINDS))
+        super().__init__(lab, nodes=2)
+        self.kubelet = lab.kubelet([agent.node for agent in self.agents])
+        lab.cluster.start_controllers("deployment", "replicaset")
+
+        account = lab.account()
+        folder = lab.folder / "argo"
+        self.argo = Process("rollouts-controller", folder, [
+            os.path.abspath(CONTROLLER), f"--kubeconfig={folder / 'kubeconfig'}",
+            "--leader-elect=false", f"--metricsPort={free_port()}", f"--healthzPort={free_port()}",
+            "--qps=1000", "--burst=1000", "--loglevel=warn"])
+        self.argo.env.update(SPARE_CPU, POD_NAMESPACE="default")
+        lab.cluster.kubeconfig(folder / "kubeconfig", account.token)
+        lab.adopt(self.argo)
+        self._users = {account.user: ARGO, **{each.account.user: MESHLET for each in self.agents}}
+        # A Process dies with the thread that started it, so runs start them through this.
+        self.keeper = ThreadPoolExecutor(1)
+
+    def writers(self) -> dict[int, str]:
+        """Who made each version of an Istio object, by the API server's audit log."""
+        return {version: self._users[user] for version, user in self.lab.cluster.authors().items()}
