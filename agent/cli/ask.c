@@ -105,6 +105,18 @@ ask(const struct arguments *arguments, const char *method, const char *path)
     return reply;
 }
 
+static bool
+say_if_left_out(const struct arguments *arguments, const char *job)
+{
+    AUTO_JSON json_object *status = ask(arguments, "GET", "/v1/status");
+    const char *detail = js_string(js_find(js_array(status, "components"), "name", job), "detail");
+    bool left_out = str_starts(detail, "agent.role is ");
+    if (left_out) {
+        command_error("%s", detail);
+    }
+    return left_out;
+}
+
 enum exit_status
 ask_and_list(const struct arguments *arguments, const char *path, const struct column *columns,
              size_t n_columns, const char *if_empty)
@@ -117,7 +129,9 @@ ask_and_list(const struct arguments *arguments, const char *path, const struct c
         command_print_json(rows);
     } else if (js_length(rows)) {
         table_print(rows, columns, n_columns, arguments->wide);
-    } else {
+    }
+    if (!js_length(rows) && !say_if_left_out(arguments, str_after(path, "/v1/")) &&
+        !arguments->json) {
         fprintf(stderr, "%s\n", if_empty);
     }
     return EXIT_FINE;

@@ -4,6 +4,7 @@
 
 #include "agent/cluster/routes/job.h"
 #include "agent/consul/client.h"
+#include "agent/daemon/absent-job.h"
 #include "agent/daemon/profiles-job.h"
 #include "agent/kube/events.h"
 #include "agent/kube/informer.h"
@@ -18,8 +19,16 @@
 
 /* In order of creation.  Profiles come first, since the others must know whether the settings may
  * still lack a layer. */
-static const struct job_class *const job_classes[] = {
-    &profiles_job, &services_job, &rollouts_job, &routes_job, NULL,
+static const struct job_row {
+    const struct job_class *type;
+    enum agent_role
+        role;           /* Besides AGENT_ROLE_ALL, the one that runs it; that itself means each. */
+    const char *counts; /* Its counts, which stay in the status as zeroes where it does not run. */
+} job_table[] = {
+    {&profiles_job, AGENT_ROLE_ALL, NULL},
+    {&services_job, AGENT_ROLE_NODE, "instances,instances_critical"},
+    {&rollouts_job, AGENT_ROLE_NODE, "rollouts,rollouts_led,rollouts_drifting"},
+    {&routes_job, AGENT_ROLE_CLUSTER, "routes,routes_config_entries"},
 };
 
 static bool
@@ -33,7 +42,9 @@ create_clients(struct job_context *context, char **error)
     }
     kube_set_problem_set(context->kube, context->problem_set);
     context->events = events_create(context->loop, context->kube, context->problem_set, settings);
-    context->local = local_create(context->loop, context->kube, settings->node_name);
+    context->local =
+        local_create(context->loop, context->kube,
+                     settings->role == AGENT_ROLE_CLUSTER ? NULL : settings->node_name);
 
     context->consul =
         consul_client_create(context->loop, settings, context->health, context->metrics, error);
@@ -69,6 +80,17 @@ reconfigure(void *aux, const void *event UNUSED)
     }
 }
 
+static struct job
+start_job(const struct job_context *context, const struct job_row *row)
+{
+    enum agent_role role = context->settings->role;
+    if (role == AGENT_ROLE_ALL || row->role == AGENT_ROLE_ALL || row->role == role) {
+        return (struct job){row->type, row->type->create(context)};
+    }
+    struct absent_job *absent = absent_job_create(context, row->type, row->counts);
+    return (struct job){absent_job_class(absent), absent};
+}
+
 struct agent *
 agent_create(struct ev_loop *loop, struct config *config, char **error)
 {
@@ -86,10 +108,10 @@ agent_create(struct ev_loop *loop, struct config *config, char **error)
         return NULL;
     }
 
-    agent->jobs = xcalloc(ARRAY_SIZE(job_classes), sizeof *agent->jobs);
-    for (const struct job_class *const *type = job_classes; *type; type++) {
-        void *state = (*type)->create(&agent->context);
-        agent->jobs[agent->n_jobs++] = (struct job){*type, state};
+    agent->jobs = xcalloc(ARRAY_SIZE(job_table), sizeof *agent->jobs);
+    while (agent->n_jobs < ARRAY_SIZE(job_table)) {
+        struct job job = start_job(&agent->context, &job_table[agent->n_jobs]);
+        agent->jobs[agent->n_jobs++] = job;
     }
     hook_add(&agent->on_config, config_hooks(config), reconfigure, agent);
     return agent;
@@ -133,8 +155,13 @@ agent_synced(const struct agent *agent)
 }
 
 bool
-agent_ready(const struct agent *agent)
+agent_ready(struct agent *agent)
 {
+    /* With no first sync of pods to wait for, it is ready once it has seen everything. */
+    if (agent->context.settings->role == AGENT_ROLE_CLUSTER) {
+        agent->has_synced = agent->has_synced || agent_synced(agent);
+        return agent->has_synced;
+    }
     for (const struct job *job = agent->jobs; job < agent->jobs + agent->n_jobs; job++) {
         if (job->type->ready && !job->type->ready(job->state)) {
             return false;

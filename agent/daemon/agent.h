@@ -14,6 +14,7 @@ struct agent {
     struct job *jobs;
     size_t n_jobs;
     struct hook on_config;
+    bool has_synced;
 };
 
 /* Starts the shared parts and every job.  'config' must outlive the result.  Returns NULL, and a
@@ -26,4 +27,5 @@ void agent_shut_down(struct agent *, void (*done)(void *aux), void *aux);
 
 /* Every watch has listed, and every job has looked at everything. */
 bool agent_synced(const struct agent *);
-bool agent_ready(const struct agent *);
+/* For /readyz.  Once true, it stays so. */
+bool agent_ready(struct agent *);

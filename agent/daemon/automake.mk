@@ -1,4 +1,5 @@
 libagent_a_SOURCES += \
+	agent/daemon/absent-job.c agent/daemon/absent-job.h \
 	agent/daemon/agent.c agent/daemon/agent.h \
 	agent/daemon/api.c agent/daemon/api.h \
 	agent/daemon/profiles-job.c agent/daemon/profiles-job.h \

@@ -14,8 +14,9 @@ struct profiles {
     const struct job_context *context;
     struct component *component;
     struct timer timer;
+    bool plans; /* Whenever it holds the lease. */
 
-    struct profile_applier *applier; /* NULL if the job is off. */
+    struct profile_applier *applier; /* NULL if the job is off, or only plans. */
     struct informer *probe;          /* Tells whether NodeProfiles are served. */
     struct candidate *candidate;
     struct profiles_leader *leader;
@@ -31,7 +32,8 @@ update_soon(void *aux)
 static bool
 crds_missing(const struct profiles *job)
 {
-    return profile_applier_missing(job->applier) || (job->probe && informer_missing(job->probe));
+    return (job->applier && profile_applier_missing(job->applier)) ||
+           (job->probe && informer_missing(job->probe));
 }
 
 static void
@@ -51,10 +53,11 @@ start_probe(struct profiles *job)
 static void
 update_lease(struct profiles *job)
 {
-    if (!job->probe && profile_applier_listed(job->applier)) {
+    bool applier_listed = !job->applier || profile_applier_listed(job->applier);
+    if (!job->probe && applier_listed) {
         start_probe(job);
     }
-    bool served = job->probe && informer_listed(job->probe) && profile_applier_listed(job->applier);
+    bool served = job->probe && informer_listed(job->probe) && applier_listed;
     if (!served || !candidate_leads(job->candidate)) {
         profiles_leader_destroy(STEAL(job->leader));
     }
@@ -78,7 +81,8 @@ update_lease(struct profiles *job)
 static bool
 report_trouble(const struct profiles *job)
 {
-    struct cache_state caches = profile_applier_caches(job->applier);
+    struct cache_state caches =
+        job->applier ? profile_applier_caches(job->applier) : CACHE_STATE_CURRENT;
     if (caches.error && job->context->settings->profiles.state == PROFILES_UNREADABLE) {
         component_set(job->component, COMPONENT_FAILING,
                       "%s; no registration is rewritten until this node's NodeSummaries can be "
@@ -89,7 +93,7 @@ report_trouble(const struct profiles *job)
     if (job->probe) {
         informer_add_state(job->probe, &caches);
     }
-    const char *error = profile_applier_write_error(job->applier);
+    const char *error = job->applier ? profile_applier_write_error(job->applier) : NULL;
     if (job->leader) {
         caches = caches.error ? caches : profiles_leader_caches(job->leader);
         error = str_or(error, profiles_leader_write_error(job->leader, OUTCOME_OK));
@@ -112,10 +116,13 @@ report_state(const struct profiles *job)
     AUTO_FREE char *detail = NULL;
     if (report_trouble(job)) {
         return;
-    } else if (!leases_enabled(job->context->leases)) {
-        component_set(component, COMPONENT_OFF, "no redis.url, so it only applies");
+    } else if (!job->plans && job->context->settings->role != AGENT_ROLE_NODE) {
+        component_set(component, COMPONENT_OFF, "no redis.url, so it %s",
+                      job->applier ? "only applies" : "cannot plan");
     } else if (crds_missing(job)) {
         component_set(component, COMPONENT_IDLE, "the NodeProfile CRDs are missing");
+    } else if (!job->plans && profile_applier_listed(job->applier)) {
+        component_set(component, COMPONENT_OK, "applying this node's profiles");
     } else if (job->leader && profiles_leader_caches(job->leader).freshness != FRESHNESS_UNKNOWN) {
         component_set(component, COMPONENT_OK, "planning for all nodes");
     } else if (job->leader || !job->candidate) {
@@ -130,7 +137,7 @@ static void
 update(void *aux)
 {
     struct profiles *job = aux;
-    if (leases_enabled(job->context->leases)) {
+    if (job->plans) {
         update_lease(job);
     }
     report_state(job);
@@ -147,7 +154,13 @@ create(const struct job_context *context)
         return job;
     }
     timer_init(&job->timer, context->loop, update, job);
-    job->applier = profile_applier_create(context, update_soon, job);
+    enum agent_role role = context->settings->role;
+    job->plans = role != AGENT_ROLE_NODE && leases_enabled(context->leases);
+    if (role == AGENT_ROLE_CLUSTER) {
+        update_soon(job);
+    } else {
+        job->applier = profile_applier_create(context, update_soon, job);
+    }
     return job;
 }
 
@@ -176,13 +189,10 @@ static bool
 synced(const void *state)
 {
     const struct profiles *job = state;
-    if (!job->applier) {
-        return true;
-    }
-    if (!profile_applier_synced(job->applier)) {
+    if (job->applier && !profile_applier_synced(job->applier)) {
         return false;
     }
-    if (!leases_enabled(job->context->leases) || crds_missing(job)) {
+    if (!job->plans || crds_missing(job)) {
         return true;
     }
     if (job->leader) {

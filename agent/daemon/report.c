@@ -9,14 +9,15 @@
 #include "agent/runtime/health.h"
 #include "agent/runtime/problem-set.h"
 #include "agent/runtime/queue.h"
-#include "agent/settings/settings.h"
+#include "agent/settings/config.h"
 #include "k8s/json/js.h"
 
 json_object *
-report_status(const struct agent *agent)
+report_status(struct agent *agent)
 {
     json_object *status = json_object_new_object();
     js_set_string(status, "node", agent->context.settings->node_name);
+    js_set_string(status, "role", config_value(agent->context.config, "agent.role"));
     js_set_string(status, "version", PACKAGE_VERSION);
     js_set_bool(status, "healthy", health_is_good(agent->context.health));
     js_set_bool(status, "synced", agent_synced(agent));
@@ -126,7 +127,7 @@ put_process(struct text *out)
 }
 
 void
-report_metrics(const struct agent *agent, struct text *out)
+report_metrics(struct agent *agent, struct text *out)
 {
     static const char *const gauges[][2] = {
         {"healthy", "0 while a needed server is failing."},
@@ -139,6 +140,8 @@ report_metrics(const struct agent *agent, struct text *out)
     metrics_put_sample(out, "meshlet_build_info", 1, "version", PACKAGE_VERSION, NULL);
 
     AUTO_JSON json_object *status = report_status(agent);
+    metrics_put_family(out, "meshlet_role", "gauge", "1 for agent.role.");
+    metrics_put_sample(out, "meshlet_role", 1, "role", js_string(status, "role"), NULL);
     for (size_t i = 0; i < ARRAY_SIZE(gauges); i++) {
         AUTO_FREE char *name = xasprintf("meshlet_%s", gauges[i][0]);
         put_gauge(out, name, gauges[i][1], js_bool(status, gauges[i][0], false));

@@ -5,7 +5,7 @@
 #include "k8s/util/text.h"
 
 /* Returns /v1/status, which the caller owns. */
-json_object *report_status(const struct agent *);
+json_object *report_status(struct agent *);
 
 /* Appends /metrics. */
-void report_metrics(const struct agent *, struct text *);
+void report_metrics(struct agent *, struct text *);

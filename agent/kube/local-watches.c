@@ -151,6 +151,13 @@ local_create(struct ev_loop *loop, struct kube *kube, const char *node)
     local->kube = kube;
     local->cache = node_cache_create();
 
+    local->namespaces = watch_kind(local, (struct informer_spec){.kind = &kube_namespaces,
+                                                                 .view = &namespace_view,
+                                                                 .changed = on_namespace});
+    if (!node) {
+        return local;
+    }
+
     AUTO_TEXT struct text on_node = {0};
     informer_put_field(&on_node, "spec.nodeName", node);
     local->pods = watch_kind(local, (struct informer_spec){.kind = &kube_pods,
@@ -161,9 +168,6 @@ local_create(struct ev_loop *loop, struct kube *kube, const char *node)
                                                              .label_selector = SLICES_NOT_DERIVED,
                                                              .view = &slice_view,
                                                              .changed = on_slice});
-    local->namespaces = watch_kind(local, (struct informer_spec){.kind = &kube_namespaces,
-                                                                 .view = &namespace_view,
-                                                                 .changed = on_namespace});
     return local;
 }
 
@@ -207,14 +211,14 @@ all_needed(const struct local_watches *local, bool (*test)(const struct informer
             return false;
         }
     }
-    return test(local->pods) && test(local->slices) && test(local->namespaces);
+    return test(local->namespaces) && (!local->pods || (test(local->pods) && test(local->slices)));
 }
 
 bool
 local_listed(const struct local_watches *local)
 {
-    return informer_listed(local->pods) && informer_listed(local->slices) &&
-           informer_listed(local->namespaces);
+    return local_has_listed(local, &kube_pods) && local_has_listed(local, &kube_slices) &&
+           local_has_listed(local, &kube_namespaces);
 }
 
 bool
@@ -227,8 +231,10 @@ struct cache_state
 local_state(const struct local_watches *local)
 {
     struct cache_state state = CACHE_STATE_CURRENT;
-    informer_add_state(local->pods, &state);
-    informer_add_state(local->slices, &state);
+    if (local->pods) {
+        informer_add_state(local->pods, &state);
+        informer_add_state(local->slices, &state);
+    }
     informer_add_state(local->namespaces, &state);
     DICT_FOR_EACH (entry, &local->services) {
         const struct service_watch *watch = entry->value;
@@ -260,7 +266,8 @@ informer_for(const struct local_watches *local, const struct kube_kind *kind, co
 bool
 local_has_listed(const struct local_watches *local, const struct kube_kind *kind)
 {
-    return informer_listed(informer_for(local, kind, NULL));
+    const struct informer *informer = informer_for(local, kind, NULL);
+    return !informer || informer_listed(informer);
 }
 
 bool

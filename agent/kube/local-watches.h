@@ -6,6 +6,7 @@
 #include "agent/runtime/hook.h"
 #include "k8s/objects/node-cache.h"
 
+/* With a NULL 'node' it watches only Namespaces, and knows of no pod. */
 struct local_watches *local_create(struct ev_loop *, struct kube *, const char *node);
 void local_destroy(struct local_watches *);
 

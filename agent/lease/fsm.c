@@ -271,6 +271,12 @@ lease_fsm_fail(struct lease_fsm *fsm, int64_t now)
 }
 
 void
+lease_fsm_rest(struct lease_fsm *fsm)
+{
+    fsm->sent = fsm->unusable_since = NEVER;
+}
+
+void
 lease_fsm_notice(struct lease_fsm *fsm, const char *name)
 {
     const struct lease_claim *claim = dict_get(&fsm->claims, name);

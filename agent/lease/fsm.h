@@ -76,6 +76,9 @@ bool lease_fsm_answer(struct lease_fsm *, json_object *answer, int64_t now);
 /* Redis cannot be used, and any tick under way is lost.  Leases stand until they run out. */
 void lease_fsm_fail(struct lease_fsm *, int64_t now);
 
+/* With no lease left, the connection has been closed: nothing is known of Redis any more. */
+void lease_fsm_rest(struct lease_fsm *);
+
 /* Someone has published the release of this lease. */
 void lease_fsm_notice(struct lease_fsm *, const char *name);
 

@@ -34,6 +34,9 @@ struct leases {
     struct lease_fsm fsm;
     struct timer turn;
 
+    bool on_demand; /* Stay connected only while some lease is wanted. */
+    bool paused;
+
     struct lease *users;
     struct lease *next_to_tell; /* Kept here since a callback may drop it. */
     struct hooks hooks;
@@ -78,6 +81,26 @@ tell_users(struct leases *leases, int64_t now)
     }
 }
 
+/* A lease that was dropped stays in the state machine until it has been released or has run out. */
+static void
+follow_demand(struct leases *leases)
+{
+    bool idle = leases->on_demand && !dict_count(&leases->fsm.claims);
+    if (idle == leases->paused) {
+        return;
+    }
+    leases->paused = idle;
+    if (idle) {
+        redis_client_pause(leases->client);
+        lease_fsm_rest(&leases->fsm);
+        component_set(leases->component, COMPONENT_IDLE,
+                      "not connected, since no lease is wanted here");
+    } else {
+        redis_client_resume(leases->client);
+        component_set(leases->component, COMPONENT_STARTING, "connecting");
+    }
+}
+
 static void
 run(void *leases_)
 {
@@ -93,6 +116,7 @@ run(void *leases_)
     }
 
     lease_fsm_advance(fsm, now);
+    follow_demand(leases);
     bool connected = leases->client && redis_client_is_up(leases->client);
     if (connected && lease_fsm_tick(fsm, now)) {
         AUTO_STRLIST struct strlist words = {0};
@@ -177,6 +201,8 @@ leases_create(struct ev_loop *loop, const struct settings *all, struct health *h
     if (!leases->client) {
         component_set(leases->component, COMPONENT_OFF, "no redis.url, so leased jobs are off");
     }
+    leases->on_demand = leases->client && all->role == AGENT_ROLE_NODE;
+    follow_demand(leases);
     return leases;
 }
 

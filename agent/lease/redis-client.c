@@ -379,6 +379,20 @@ redis_client_destroy(struct redis_client *client)
     }
 }
 
+void
+redis_client_pause(struct redis_client *client)
+{
+    hang_up(client);
+    timer_stop(&client->retry);
+    backoff_reset(&client->backoff);
+}
+
+void
+redis_client_resume(struct redis_client *client)
+{
+    timer_set(&client->retry, 0);
+}
+
 bool
 redis_client_is_up(const struct redis_client *client)
 {

@@ -26,6 +26,10 @@ struct redis_client *redis_client_create(struct ev_loop *, const struct redis_se
                                          const struct redis_client_spec *, char **error);
 void redis_client_destroy(struct redis_client *);
 
+/* A new client connects.  These hang up and stay away, and start again; neither calls back. */
+void redis_client_pause(struct redis_client *);
+void redis_client_resume(struct redis_client *);
+
 bool redis_client_is_up(const struct redis_client *);
 
 /* The master's address, while the client is up.  It holds no secret. */

@@ -24,7 +24,15 @@ enum profiles_state {
     PROFILES_UNREADABLE, /* Nothing is rewritten. */
 };
 
+/* In the order of the setting's choices. */
+enum agent_role {
+    AGENT_ROLE_ALL,
+    AGENT_ROLE_NODE,
+    AGENT_ROLE_CLUSTER,
+};
+
 struct settings {
+    enum agent_role role;
     const char *node_name;
 
     struct kubernetes_settings {

@@ -9,6 +9,10 @@
 #define SHORTEST_PERIOD 100
 
 const struct key keys[] = {
+    {KEY("agent.role", CHOICE, role, "all",
+         "Which jobs to run: this node's, the whole cluster's, or both."),
+     .choices = "all,node,cluster"},
+
     {KEY("node.name", STRING, node_name, "", "This Kubernetes node's name. Required."),
      .variable = "NODE_NAME", .check = check_node_name},
 
