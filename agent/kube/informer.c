@@ -16,6 +16,7 @@
 #define HEADERS_TIMEOUT SECONDS(20)
 
 #define ROUTINE_FAILURES 3
+#define MOST_PROBLEMS_PER_NAMESPACE 10
 
 struct informer {
     struct kube *kube;
@@ -53,16 +54,23 @@ file_unreadable(struct informer *informer)
 {
     const struct kube_kind *kind = informer->spec.kind;
     AUTO_PROBLEMS struct problems problems = {0};
+    struct dict namespaces = {0};
     DICT_FOR_EACH (entry, &informer->reflector.store.unreadable) {
         const char *slash = strchr(entry->key, '/');
         AUTO_FREE char *ns = slash ? xmemdup0(entry->key, (size_t) (slash - entry->key)) : NULL;
+        dict_put(&namespaces, str_or(ns, ""), NULL);
+        if (dict_find(&namespaces, str_or(ns, ""))->size++ >= MOST_PROBLEMS_PER_NAMESPACE) {
+            continue;
+        }
+        bool over_budget = str_starts(entry->value, STORE_OVER_BUDGET);
         struct object_ref ref = {kind->api_version, kind->kind, ns,
                                  slash ? slash + 1 : str_or(entry->key, "unknown"), NULL};
-        problems_file(&problems, ref, REASON_OBJECT_TOO_LARGE,
+        problems_file(&problems, ref, over_budget ? REASON_OVER_BUDGET : REASON_OBJECT_TOO_LARGE,
                       "meshlet cannot read this object, since %s; what was last known of it stays "
                       "in force",
                       (const char *) entry->value);
     }
+    dict_clear(&namespaces, NULL);
     struct problem_set *set = kube_conn_problem_set(informer->kube);
     if (set) {
         problem_set_set(set, "kubernetes", informer->id, &problems);
@@ -223,7 +231,11 @@ on_bytes(void *aux, const char *bytes, size_t length)
     kube_conn_heard(informer->kube);
     timer_stop(&informer->timer);
 
-    if (!reflector_feed(&informer->reflector, bytes, length)) {
+    /* Ending a watch early is what brings a list about, and at a bounded rate. */
+    struct reflector *reflector = &informer->reflector;
+    if (!reflector_feed(reflector, bytes, length) ||
+        (reflector->store.has_room && !reflector->watch.listing &&
+         reflector->watch.audit_at == NEVER)) {
         calls_cancel(&informer->calls);
         finish(informer, &(struct http_reply){.status = 200}, false);
         return;
@@ -331,6 +343,7 @@ informer_create(struct kube *kube, const struct informer_spec *spec)
     reflector->store.changed = on_change;
     reflector->store.keep = keep_object;
     reflector->store.aux = informer;
+    reflector->store.budget = spec->budget ? spec->budget : INFORMER_BUDGET;
     watch_init(&reflector->watch, spec->consistent, clock_rng());
 
     timer_init(&informer->timer, kube_conn_loop(kube), on_timer, informer);

@@ -12,6 +12,8 @@
 /* As a spec's 'name': watches nothing, and so only tells whether the kind is served. */
 #define INFORMER_NO_OBJECT "meshlet-no-such-object"
 
+#define INFORMER_BUDGET ((size_t) 8 << 20)
+
 struct informer_spec {
     const struct kube_kind *kind;
     const char *ns, *name, *field_selector, *label_selector; /* Each may be NULL. */
@@ -20,6 +22,10 @@ struct informer_spec {
     bool consistent; /* List from etcd, as lease holders do, not from the server's cache. */
     bool optional;   /* A CRD: when it is not served, that is no failure, and needs no rights. */
     bool quiet;      /* The owner reports failures; they do not mark Kubernetes as failing. */
+
+    /* The most bytes of views for one namespace; INFORMER_BUDGET if 0.  JSON trees are not counted.
+     */
+    size_t budget;
 
     /* If set, only the objects that it accepts are cached: for what a server cannot select. */
     bool (*keep)(void *aux, json_object *);
@@ -79,6 +85,6 @@ const void *informer_get(const struct informer *, const char *ns, const char *na
 /* The views, by object_key(). */
 const struct dict *informer_objects(const struct informer *);
 
-/* Objects past the size limits, by key; each value is a sentence.  They exist but are unknown: the
- * cache keeps their last readable view, if any.  They are filed as problems here. */
+/* Objects past the size limits or the budget, by key; each value is a sentence.  They exist but are
+ * unknown: the cache keeps their last readable view, if any.  They are filed as problems here. */
 const struct dict *informer_unreadable(const struct informer *);

@@ -163,6 +163,7 @@ local_create(struct ev_loop *loop, struct kube *kube, const char *node)
     local->pods = watch_kind(local, (struct informer_spec){.kind = &kube_pods,
                                                            .field_selector = on_node.data,
                                                            .view = &pod_view,
+                                                           .budget = 2 * INFORMER_BUDGET,
                                                            .changed = on_pod});
     local->slices = watch_kind(local, (struct informer_spec){.kind = &kube_slices,
                                                              .label_selector = SLICES_NOT_DERIVED,
@@ -286,9 +287,11 @@ local_unreadable(const struct local_watches *local, const struct kube_kind *kind
         return false;
     }
     AUTO_FREE char *key = object_key(ns, name);
+    if (name) {
+        return store_is_unknown(informer_unreadable(informer), key);
+    }
     DICT_FOR_EACH (entry, informer_unreadable(informer)) {
-        if (str_eq(entry->key, STORE_UNNAMED) ||
-            (name ? str_eq(entry->key, key) : str_starts(entry->key, key))) {
+        if (str_eq(entry->key, STORE_UNNAMED) || str_starts(entry->key, key)) {
             return true;
         }
     }

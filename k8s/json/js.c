@@ -24,7 +24,7 @@ screen(const char *text, size_t length, bool *malformed)
     if (length > JS_MAX_BYTES) {
         return xasprintf("it is larger than %zu MiB", JS_MAX_BYTES >> 20);
     }
-    long depth = 0, containers = 0;
+    long depth = 0, containers = 0, commas = 0;
     for (size_t i = 0; i < length; i++) {
         if (text[i] == '"') {
             for (i++; i < length && text[i] != '"'; i++) {
@@ -34,6 +34,8 @@ screen(const char *text, size_t length, bool *malformed)
             /* json-c takes these as quotes, which would hide brackets from this count. */
             *malformed = true;
             return xasprintf("invalid JSON at byte %zu: unexpected single quote", i);
+        } else if (text[i] == ',' && ++commas >= JS_MAX_VALUES) {
+            return xasprintf("it has more than %d values", JS_MAX_VALUES);
         } else if (text[i] == '}' || text[i] == ']') {
             depth--;
         } else if (text[i] == '{' || text[i] == '[') {

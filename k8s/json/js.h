@@ -17,6 +17,7 @@
 #define JS_MAX_BYTES ((size_t) 4 << 20)
 #define JS_MAX_DEPTH 128
 #define JS_MAX_CONTAINERS 30000
+#define JS_MAX_VALUES 200000
 
 #define AUTO_JSON __attribute__((cleanup(js_cleanup)))
 

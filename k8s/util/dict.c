@@ -31,6 +31,13 @@ dict_get(const struct dict *dict, const char *key)
     return node ? node->entry.value : NULL;
 }
 
+struct dict_entry *
+dict_find(const struct dict *dict, const char *key)
+{
+    struct dict_node *node = find(dict, key);
+    return node ? &node->entry : NULL;
+}
+
 bool
 dict_has(const struct dict *dict, const char *key)
 {

@@ -14,6 +14,7 @@ struct dict {
 struct dict_entry {
     const char *key;
     void *value;
+    size_t size; /* For the owner to use; 0 at first. */
 };
 
 /* Declares 'entry', a struct dict_entry pointer.  The body may remove that entry, but no other. */
@@ -23,6 +24,7 @@ struct dict_entry {
 
 /* These take a NULL key, and find nothing. */
 void *dict_get(const struct dict *, const char *key);
+struct dict_entry *dict_find(const struct dict *, const char *key);
 bool dict_has(const struct dict *, const char *key);
 
 /* Both return the value that was there, or NULL. */

@@ -12,9 +12,20 @@ mem_exhausted(void)
     abort();
 }
 
-static void *
-checked(void *memory)
+#define MALLOC_OVERHEAD 16
+
+static _Thread_local size_t allocated;
+
+size_t
+mem_allocated(void)
 {
+    return allocated;
+}
+
+static void *
+checked(void *memory, size_t size)
+{
+    allocated += size + MALLOC_OVERHEAD;
     if (!memory) {
         mem_exhausted();
     }
@@ -24,19 +35,19 @@ checked(void *memory)
 void *
 xmalloc(size_t size)
 {
-    return checked(malloc(size ? size : 1));
+    return checked(malloc(size ? size : 1), size);
 }
 
 void *
 xcalloc(size_t count, size_t size)
 {
-    return checked(calloc(count ? count : 1, size ? size : 1));
+    return checked(calloc(count ? count : 1, size ? size : 1), count * size);
 }
 
 void *
 xrealloc(void *old, size_t size)
 {
-    return checked(realloc(old, size ? size : 1));
+    return checked(realloc(old, size ? size : 1), size);
 }
 
 void *
@@ -80,10 +91,8 @@ char *
 xvasprintf(const char *format, va_list args)
 {
     char *s;
-    if (vasprintf(&s, format, args) < 0) {
-        mem_exhausted();
-    }
-    return s;
+    int length = vasprintf(&s, format, args);
+    return checked(length < 0 ? NULL : s, (size_t) length + 1);
 }
 
 char *

@@ -40,6 +40,10 @@ char *xvasprintf(const char *format, va_list) PRINTF_LIKE(1, 0) NEVER_NULL;
 /* Frees '*slot' and stores 'value', which it takes over. */
 void xreplace(char **slot, char *value);
 
+/* How many bytes this thread has asked of the functions above so far, with the allocator's
+ * overhead. It only grows: the difference across a call is at least what that call has kept. */
+size_t mem_allocated(void);
+
 _Noreturn void mem_exhausted(void);
 void mem_cleanup(void *variable);
 

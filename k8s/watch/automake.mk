@@ -7,4 +7,5 @@ libk8s_a_SOURCES += \
 
 tests_unit_k8s_test_SOURCES += \
 	tests/unit/k8s/watch/kube-outcome.c \
-	tests/unit/k8s/watch/reflector.c
+	tests/unit/k8s/watch/reflector.c \
+	tests/unit/k8s/watch/store.c

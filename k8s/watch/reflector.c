@@ -180,6 +180,9 @@ reflector_request(struct reflector *reflector, int64_t now, struct text *query)
 {
     drop_partial_input(reflector);
     xreplace(&reflector->fault, NULL);
+    if (reflector->watch.listing && !reflector->watch.page) {
+        store_begin_list(&reflector->store);
+    }
     if (reflector->watch.listing) {
         reflector->stream = json_stream_create("items", take_item, reflector);
     }

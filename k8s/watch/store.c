@@ -1,6 +1,7 @@
 #include "k8s/watch/store.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
@@ -19,15 +20,93 @@ drop(const struct store *store, void *view)
     }
 }
 
+/* What one namespace takes of the budget. */
+struct namespace_usage {
+    size_t held;
+    size_t staged;      /* What a list under way would add. */
+    size_t turned_away; /* The least that was refused since the last list began, or 0. */
+};
+
+/* NULL if no budget applies. */
+static struct namespace_usage *
+usage_of(struct store *store, const char *key)
+{
+    const char *slash = strchr(key, '/');
+    if (!store->budget || !slash) {
+        return NULL;
+    }
+    AUTO_FREE char *ns = xmemdup0(key, (size_t) (slash - key));
+    struct namespace_usage *usage = dict_get(&store->usage, ns);
+    if (!usage) {
+        usage = xcalloc(1, sizeof *usage);
+        dict_put(&store->usage, ns, usage);
+    }
+    return usage;
+}
+
+/* Returns NULL if the view would go past the budget. */
+static void *
+make_view(struct store *store, const char *key, json_object *object, bool staging, size_t *size)
+{
+    size_t before = mem_allocated();
+    void *view = store->view->parse(object);
+    *size = mem_allocated() - before;
+
+    struct namespace_usage *usage = usage_of(store, key);
+    const struct dict_entry *old = dict_find(&store->objects, key);
+    size_t growth = *size - MIN(*size, old ? old->size : 0);
+    if (!usage || !growth) {
+        return view;
+    }
+    if (usage->held + usage->staged + growth > store->budget + (old ? store->budget / 4 : 0)) {
+        usage->turned_away = usage->turned_away ? MIN(usage->turned_away, growth) : growth;
+        drop(store, view);
+        return NULL;
+    }
+    usage->staged += staging ? growth : 0;
+    return view;
+}
+
+static char *
+describe_budget(const struct store *store)
+{
+    return xasprintf(STORE_OVER_BUDGET
+                     " the %zu KiB that an agent keeps of this kind for one namespace",
+                     store->budget >> 10);
+}
+
 static void
-replace(struct store *store, const char *key, void *now)
+replace(struct store *store, const char *key, void *now, size_t size)
 {
     AUTO_FREE char *stable_key = xstrdup(key); /* 'key' may belong to the entry that goes. */
+    const struct dict_entry *entry = dict_find(&store->objects, key);
+    struct namespace_usage *usage = usage_of(store, key);
+    if (usage) {
+        usage->held = usage->held + size - (entry ? entry->size : 0);
+        store->has_room |= usage->turned_away && usage->held + usage->turned_away <= store->budget;
+    }
+
     void *old = now ? dict_put(&store->objects, key, now) : dict_remove(&store->objects, key);
+    if (now) {
+        dict_find(&store->objects, key)->size = size;
+    }
     if (old || now) {
         store->changed(store->aux, stable_key, old, now);
     }
     drop(store, old);
+}
+
+/* Ends a list's claims, and forgets the namespaces that have nothing. */
+static void
+settle_usage(struct store *store)
+{
+    DICT_FOR_EACH (entry, &store->usage) {
+        struct namespace_usage *usage = entry->value;
+        usage->staged = 0;
+        if (!usage->held && !usage->turned_away) {
+            free(dict_remove(&store->usage, entry->key));
+        }
+    }
 }
 
 static void
@@ -54,30 +133,59 @@ void
 store_put(struct store *store, json_object *object)
 {
     AUTO_FREE char *key = key_of(object);
+    size_t size = 0;
+    bool kept = is_kept(store, object);
+    void *view = kept ? make_view(store, key, object, false, &size) : NULL;
+    if (kept && !view) {
+        AUTO_FREE char *why = describe_budget(store);
+        store_put_unreadable(store, key, why);
+        return;
+    }
     mark_readable(store, key);
-    replace(store, key, is_kept(store, object) ? store->view->parse(object) : NULL);
+    replace(store, key, view, size);
 }
 
 void
 store_remove(struct store *store, const char *key)
 {
     mark_readable(store, key);
-    replace(store, key, NULL);
+    replace(store, key, NULL, 0);
+    const struct namespace_usage *usage = usage_of(store, key);
+    if (usage && !usage->held) {
+        settle_usage(store);
+    }
 }
 
 void
 store_put_unreadable(struct store *store, const char *key, const char *why)
 {
-    free(dict_put(&store->unreadable, key, xstrdup(why)));
-    store->unreadable_changed = true;
+    AUTO_FREE char *old = dict_put(&store->unreadable, key, xstrdup(why));
+    store->unreadable_changed |= !str_eq(old, why);
+}
+
+void
+store_begin_list(struct store *store)
+{
+    store->has_room = false;
+    DICT_FOR_EACH (entry, &store->usage) {
+        ((struct namespace_usage *) entry->value)->turned_away = 0;
+    }
 }
 
 void
 store_stage(struct store *store, json_object *object)
 {
     AUTO_FREE char *key = key_of(object);
-    if (is_kept(store, object)) {
-        drop(store, dict_put(&store->staged, key, store->view->parse(object)));
+    if (!is_kept(store, object)) {
+        return;
+    }
+    size_t size;
+    void *view = make_view(store, key, object, true, &size);
+    if (view) {
+        drop(store, dict_put(&store->staged, key, view));
+        dict_find(&store->staged, key)->size = size;
+    } else {
+        free(dict_put(&store->staged_unreadable, key, describe_budget(store)));
     }
 }
 
@@ -100,14 +208,15 @@ store_commit(struct store *store)
         DICT_FOR_EACH (entry, &store->objects) {
             if (!dict_has(&store->staged, entry->key) &&
                 !dict_has(&store->unreadable, entry->key)) {
-                replace(store, entry->key, NULL);
+                replace(store, entry->key, NULL, 0);
             }
         }
     }
     DICT_FOR_EACH (entry, &store->staged) {
-        replace(store, entry->key, entry->value);
+        replace(store, entry->key, entry->value, entry->size);
         dict_remove(&store->staged, entry->key);
     }
+    settle_usage(store);
 }
 
 void
@@ -115,6 +224,7 @@ store_abandon(struct store *store)
 {
     dict_clear(&store->staged, store->view->destroy);
     dict_clear(&store->staged_unreadable, free);
+    settle_usage(store);
 }
 
 void
@@ -123,4 +233,5 @@ store_clear(struct store *store)
     store_abandon(store);
     dict_clear(&store->objects, store->view->destroy);
     dict_clear(&store->unreadable, free);
+    dict_clear(&store->usage, free);
 }

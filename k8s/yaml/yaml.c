@@ -20,6 +20,7 @@
 #define MAX_DELIVERIES 200000
 
 struct usage {
+    size_t tokens;
     size_t bytes, containers, depth;
     bool aliased;
 };
@@ -137,6 +138,9 @@ charge(struct yaml_reader *reader)
     }
     if (container && ++usage->containers > JS_MAX_CONTAINERS) {
         return fail_limit(reader, "has more than", JS_MAX_CONTAINERS, "objects and arrays");
+    }
+    if (++usage->tokens > 2 * JS_MAX_VALUES) { /* A field's name is a token too. */
+        return fail_limit(reader, "has more than", JS_MAX_VALUES, "values");
     }
     if (container && usage->depth >= JS_MAX_DEPTH) {
         return fail_limit(reader, "is nested more than", JS_MAX_DEPTH, "deep");

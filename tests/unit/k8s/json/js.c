@@ -76,6 +76,8 @@ TEST(limits_are_checked_before_parsing)
     check_refused(deeper, "nested more than 128", true);
     AUTO_FREE char *many = repeat("[", "{},", JS_MAX_CONTAINERS, "1]");
     check_refused(many, "more than 30000", true);
+    AUTO_FREE char *numbers = repeat("[", "0,", JS_MAX_VALUES, "1]");
+    check_refused(numbers, "more than 200000 values", true);
     AUTO_FREE char *large = repeat("\"", "0123456789abcdef", JS_MAX_BYTES / 16, "\"");
     check_refused(large, "larger than 4 MiB", true);
 }
