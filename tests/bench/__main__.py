@@ -17,7 +17,7 @@ from . import report
 from .figures import Figure
 
 PARTS = ("readiness", "full_node", "tenfold", "elsewhere", "rollouts", "fleet", "routes",
-         "gateway", "profiles", "largest")
+         "gateway", "profiles", "largest", "tenants")
 
 # Each part's latest figures, so that the manual can be rewritten after running only some.
 RESULTS = SOURCE / "build-bench"

@@ -1,4 +1,4 @@
-"""What each of 50 idle agents, with every job on, asks of the servers that they share."""
+"""What each of 50 idle agents in the role node asks of the servers that they share."""
 
 import collections
 import re
@@ -39,7 +39,8 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
     lab.crds("argo", "istio", "gateway", "meshlet")
     redis, consul, space = lab.redis(), lab.consul(config=QUIET), lab.namespace()
     progress(f"starting {count} agents, each with a pod that no Service selects")
-    settings = {"redis.url": redis.url, "routes.enabled": True, "profiles.enabled": True}
+    settings = {"redis.url": redis.url, "routes.enabled": True, "profiles.enabled": True,
+                "agent.role": "node"}
     agents = []
     for i in range(count):
         node = lab.node()

@@ -7,14 +7,15 @@ from lab import Lab, manifests
 
 from .figures import Figure, mib
 
-MAX_BYTES, MAX_CONTAINERS = 4 << 20, 30000
+MAX_CONTAINERS, MAX_VALUES = 30_000, 200_000
 
 
 def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
     node = lab.node()
     pod = manifests.pod("large", node, meta={"namespace": "default"})
     objects = MAX_CONTAINERS - 100
-    pod["spec"]["padding"] = [{}] * objects + [0] * ((MAX_BYTES - 3 * objects - 2000) // 2)
+    pod["spec"]["padding"] = [{}] * objects
+    pod["spec"]["fields"] = {f"{i:012}": "text" for i in range(MAX_VALUES - objects - 100)}
     listing = {"kind": "PodList", "metadata": {"resourceVersion": "1"}, "items": [pod]}
 
     api = lab.http_proxy(lab.cluster)
@@ -25,4 +26,5 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
     assert not agent.problems(), "the object was not accepted"
     memory = agent.memory()
     yield Figure("Memory for the costliest object within the limits",
-                 f"{mib(memory['VmHWM'])} peak resident; {mib(memory['RssAnon'])} private after it")
+                 f"{mib(memory['VmHWM'])} peak resident; {mib(memory['RssAnon'])} private after it",
+                 target="128 MiB", used=memory["VmHWM"] / (128 << 10))
