@@ -253,7 +253,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 value: 1000000
 description: Keeps meshlet running on a full node, since that node's pods depend on it.
 ---
@@ -267,7 +267,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: redis
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   podSelector:
     matchLabels:
@@ -295,7 +295,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: meshlet/templates/agent.yaml
 apiVersion: v1
@@ -307,7 +307,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   meshlet.conf: |
     [redis]
@@ -325,7 +325,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # The services job, and problems as Events.
   - apiGroups: [""]
@@ -384,7 +384,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [networking.istio.io]
     resources: [destinationrules, virtualservices]
@@ -399,7 +399,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: meshlet}
 subjects:
   - kind: ServiceAccount
@@ -415,7 +415,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: meshlet-istio}
 subjects:
   - kind: ServiceAccount
@@ -432,7 +432,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: redis
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     consul.hashicorp.com/service-sync: "false"
 spec:
@@ -453,7 +453,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     matchLabels:
@@ -496,7 +496,7 @@ spec:
       containers:
         - name: meshlet
           args: [run]
-          image: "meshlet:0.1.0"
+          image: "meshlet:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -558,7 +558,7 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: redis
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 1
   strategy: {type: Recreate}  # Two servers would grant each lease twice.
