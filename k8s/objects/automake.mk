@@ -9,4 +9,5 @@ libk8s_a_SOURCES += \
 
 tests_unit_k8s_test_SOURCES += \
 	tests/unit/k8s/objects/endpoints.c \
-	tests/unit/k8s/objects/selector.c
+	tests/unit/k8s/objects/selector.c \
+	tests/unit/k8s/objects/view.c

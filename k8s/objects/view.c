@@ -346,6 +346,47 @@ parse_original(struct pod *pod, const char *text)
     containers_parse(&pod->original, js_object(original, "spec"));
 }
 
+static bool
+is_true(json_object *conditions, const char *type)
+{
+    return js_is(js_find(conditions, "type", type), "status", "True");
+}
+
+static int64_t
+transition_time(json_object *condition)
+{
+    int64_t time;
+    return scalar_time(js_string(condition, "lastTransitionTime"), &time) ? time : 0;
+}
+
+static void
+parse_readiness(struct pod *pod, json_object *gates, json_object *conditions)
+{
+    pod->ready = pod->ready_but_for_gate = is_true(conditions, "Ready");
+    if (!js_find(gates, "conditionType", GATE_CONDITION)) {
+        return;
+    }
+    json_object *ours = js_find(conditions, "type", GATE_CONDITION);
+    pod->gate = (struct pod_gate){
+        .listed = true,
+        .open = js_is(ours, "status", "True"),
+        .reason = xstrdup_or_null(js_string(ours, "reason")),
+        .message = xstrdup_or_null(js_string(ours, "message")),
+        .since = transition_time(ours),
+    };
+
+    bool rest = is_true(conditions, "ContainersReady");
+    JS_FOR_EACH (gate, gates) {
+        const char *type = js_string(gate, "conditionType");
+        rest &= str_eq(type, GATE_CONDITION) || is_true(conditions, type);
+    }
+
+    /* When a kubelet is lost, the node controller takes back Ready and nothing else. */
+    bool taken_back = pod->gate.open && pod->gate.since &&
+                      transition_time(js_find(conditions, "type", "Ready")) > pod->gate.since;
+    pod->ready_but_for_gate |= rest && !taken_back;
+}
+
 static void *
 pod_parse(json_object *object)
 {
@@ -359,7 +400,7 @@ pod_parse(json_object *object)
 
     json_object *status = js_object(object, "status");
     pod->ip = xstrdup_or_null(str_or(js_string(status, "podIP"), NULL));
-    pod->ready = js_is(js_find(js_array(status, "conditions"), "type", "Ready"), "status", "True");
+    parse_readiness(pod, js_array(spec, "readinessGates"), js_array(status, "conditions"));
     pod->finished = js_is(status, "phase", "Succeeded") || js_is(status, "phase", "Failed");
 
     JS_FOR_EACH (owner, js_array(object, "metadata.ownerReferences")) {
@@ -385,6 +426,8 @@ pod_destroy(void *view)
         free(pod->node);
         free(pod->ip);
         free(pod->replica_set);
+        free(pod->gate.reason);
+        free(pod->gate.message);
         containers_clear(&pod->containers);
         containers_clear(&pod->original);
         free(pod->original_error);

@@ -91,15 +91,28 @@ struct containers {
 int container_port(const struct container *, const char *name, char protocol);
 int containers_port(const struct containers *, const char *name, char protocol);
 
+#define GATE_CONDITION "meshlet.io/registered"
+
+/* Our readiness gate.  All zeroes for a pod that does not list it. */
+struct pod_gate {
+    bool listed;
+    bool open;
+    char *reason, *message; /* Of the condition; NULL while there is none. */
+    int64_t since;          /* Its lastTransitionTime, or 0. */
+};
+
 struct pod {
     struct meta meta;
     char *node;
-    char *ip;               /* NULL until it has one. */
-    bool ready;             /* The Ready condition alone. */
-    bool finished;          /* Succeeded or Failed. */
-    bool redirects_traffic; /* An init container's command has "redirect-traffic". */
-    char *replica_set;      /* Its controller, if that is a ReplicaSet; else NULL. */
+    char *ip;                /* NULL until it has one. */
+    bool ready;              /* The Ready condition alone. */
+    bool ready_but_for_gate; /* The same, as it would be if our gate were open. */
+    bool finished;           /* Succeeded or Failed. */
+    bool redirects_traffic;  /* An init container's command has "redirect-traffic". */
+    char *replica_set;       /* Its controller, if that is a ReplicaSet; else NULL. */
     struct containers containers;
+
+    struct pod_gate gate;
 
     /* The annotation original-pod is large, so it is kept only in this form. */
     bool has_original;
