@@ -1,0 +1,25 @@
+#include "agent/consul/blocking-pace.h"
+
+#include "k8s/util/mem.h"
+#include "k8s/util/scalar.h"
+
+#define COST_OF_REPLY 20 /* In ms, like the debt. */
+#define BYTES_PER_MS 500
+#define FREE_DEBT SECONDS(1)
+#define LONGEST_REST SECONDS(3)
+#define QUICK_REPEATS 2
+
+int64_t
+blocking_pace_rest(struct blocking_pace *pace, size_t length, bool changed, int64_t now)
+{
+    int64_t debt = MAX(pace->paid_at - now, 0) + COST_OF_REPLY + (int64_t) (length / BYTES_PER_MS);
+    debt = MIN(debt, FREE_DEBT + LONGEST_REST);
+    pace->paid_at = now + debt;
+
+    if (!changed && pace->repeats < QUICK_REPEATS) {
+        pace->repeats++;
+        return 0;
+    }
+    pace->repeats = 0;
+    return MAX(debt - FREE_DEBT, 0);
+}

@@ -1,0 +1,34 @@
+#include "agent/consul/blocking-pace.h"
+
+#include "k8s/util/scalar.h"
+#include "tests/unit/harness.h"
+
+#define FULL_NODE 150000
+
+TEST(a_few_changes_are_seen_at_once)
+{
+    struct blocking_pace pace = {0};
+    for (int64_t now = 0; now < SECONDS(60); now += SECONDS(2)) {
+        CHECK_INT(blocking_pace_rest(&pace, FULL_NODE, true, now), 0);
+        CHECK_INT(blocking_pace_rest(&pace, FULL_NODE, true, now + 5), 0);
+    }
+}
+
+TEST(a_burst_costs_by_its_duration_and_not_by_its_changes)
+{
+    struct blocking_pace pace = {0};
+    int replies = 0;
+    for (int64_t now = 0; now < SECONDS(10); replies++) {
+        now += 1 + blocking_pace_rest(&pace, FULL_NODE, true, now);
+    }
+    CHECK(replies > 30 && replies < 40);
+}
+
+TEST(a_reply_with_nothing_new_is_followed_up_at_once_but_not_for_ever)
+{
+    struct blocking_pace pace = {0};
+    CHECK_INT(blocking_pace_rest(&pace, 100 << 20, true, 0), SECONDS(3));
+    CHECK_INT(blocking_pace_rest(&pace, 100 << 20, false, 3000), 0);
+    CHECK_INT(blocking_pace_rest(&pace, 100 << 20, false, 3001), 0);
+    CHECK_INT(blocking_pace_rest(&pace, 100 << 20, false, 3002), SECONDS(3));
+}
