@@ -26,6 +26,8 @@ enum option_flag {
     OPTION_IDENTITY = 1 << 10,
     OPTION_ENV = 1 << 11,
     OPTION_SERVICE = 1 << 12,
+    OPTION_RECURSIVE = 1 << 13,
+    OPTION_TEMPLATES = 1 << 14,
 
     OPTIONS_SETTINGS = OPTION_CONFIG | OPTION_SET,
     OPTIONS_ASKING = OPTION_SOCKET | OPTION_OUTPUT,
@@ -39,6 +41,7 @@ struct arguments {
     bool json, wide; /* -o */
     int64_t timeout;
     struct strlist files; /* -f; a command that takes it also takes its operands as files. */
+    bool recursive, templates;
     bool mesh, routes, dry_run;
     const char *auth_method;
     const char *identity, *env, *service;

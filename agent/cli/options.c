@@ -14,6 +14,8 @@
 
 const struct cli_option cli_options[] = {
     {OPTION_FILE, 'f', "filename", "FILE", "Manifests in YAML or JSON, or - for standard input"},
+    {OPTION_RECURSIVE, 'R', "recursive", NULL, "Read the sub-folders of a folder too"},
+    {OPTION_TEMPLATES, 0, "templates", NULL, "Also show what pod templates would register"},
     {OPTION_MESH, 0, "mesh", NULL, "Mesh instances too"},
     {OPTION_ROUTES, 0, "routes", NULL, "Config entries made from HTTPRoutes too"},
     {OPTION_AUTH_METHOD, 0, "auth-method", "NAME", "The Consul auth method that pods log in to"},
@@ -78,6 +80,8 @@ take_option(struct arguments *arguments, const struct cli_option *option, const 
         arguments->service = value;
         return strchr(value, '/') ? NULL : bad_value(option, value, "NAMESPACE/NAME");
     default:
+        arguments->recursive |= option->flag == OPTION_RECURSIVE;
+        arguments->templates |= option->flag == OPTION_TEMPLATES;
         arguments->mesh |= option->flag == OPTION_MESH;
         arguments->routes |= option->flag == OPTION_ROUTES;
         arguments->dry_run |= option->flag == OPTION_DRY_RUN;
