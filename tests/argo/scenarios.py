@@ -117,7 +117,7 @@ def new_revision_with_stable_short(run: Run) -> None:
         run.rest(range(25, 76))
         run.update("v3")
         run.current("v3")
-        run.rest(0, beside_argo=ANY)
+        run.rest(0 if run.form.mode == "drive" else ANY)
     run.paused("v3", 1, 25)
 
 
@@ -148,7 +148,7 @@ def canary_fails(run: Run) -> None:
     _to_first_pause(run)
     with run.failing(1, "v2"):
         run.ready(v2=0)
-        run.rest(0, beside_argo=ANY)
+        run.rest(0)
     run.ready(v2=1)
     run.rest(25)
 

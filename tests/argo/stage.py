@@ -12,8 +12,8 @@ from lab.process import Process
 from .history import ARGO, MESHLET, Recorder
 
 CONTROLLER = os.environ.get("MESHLET_TEST_ARGO_ROLLOUTS", "")
-# Short, so that guard acts within a scenario on any difference that it believes in.
-GUARD_DELAY = "2s"
+# Just above the 10 s to which a healthy Argo's retries back off.
+GUARD_DELAY = "12s"
 POLL = 0.25
 SPARE_CPU = {"GOGC": "400"}
 # The controller does not start without these.
@@ -30,12 +30,12 @@ def _other_crd(kind: str) -> Json:
 class Stage:
     """meshlet on some nodes, and a recorder."""
 
-    def __init__(self, lab: Lab, nodes: int) -> None:
+    def __init__(self, lab: Lab, nodes: int, guard_delay: str) -> None:
         self.lab = lab
         lab.crds("argo", "istio")
         self.recorder = Recorder(lab.kube)
         settings = {"redis.url": lab.redis().url, "rollouts.mode": "drive",
-                    "rollouts.guard_delay": GUARD_DELAY}
+                    "rollouts.guard_delay": guard_delay}
         consul = lab.consul()
         self.agents = [lab.agent(settings, consul=consul) for _ in range(nodes)]
         self._rows: tuple[float, dict[str, Json]] = (0, {})
@@ -56,7 +56,7 @@ class ArgoStage(Stage):
 
     def __init__(self, lab: Lab) -> None:
         lab.cluster.install_crd(*map(_other_crd, _OTHER_KINDS))
-        super().__init__(lab, nodes=2)
+        super().__init__(lab, nodes=2, guard_delay=GUARD_DELAY)
         self.kubelet = lab.kubelet([agent.node for agent in self.agents])
         lab.cluster.start_controllers("deployment", "replicaset")
 

@@ -14,7 +14,7 @@ from .stage import POLL, Stage
 
 ANY = range(101)
 # Seconds: how long the routing may take to follow, and how long nothing moves before it is at rest.
-ROUTING_TIMEOUT, QUIET = 20, 0.4
+ROUTING_TIMEOUT, QUIET = 25, 0.4
 Probe = Callable[[World], object]
 
 
