@@ -1,5 +1,7 @@
 libconsul_a_SOURCES += \
 	consul/routes/backends.c consul/routes/backends.h \
+	consul/routes/bindings.c consul/routes/bindings.h \
+	consul/routes/budget.c consul/routes/budget.h \
 	consul/routes/claims.c consul/routes/claims.h \
 	consul/routes/emitter.c consul/routes/emitter.h \
 	consul/routes/explain.c consul/routes/explain.h \
@@ -9,9 +11,11 @@ libconsul_a_SOURCES += \
 	consul/routes/render.c consul/routes/render.h \
 	consul/routes/status.c consul/routes/status.h \
 	consul/routes/tables.c consul/routes/tables.h \
+	consul/routes/verdict.c consul/routes/verdict.h \
 	consul/routes/weights.c consul/routes/weights.h
 
 tests_unit_consul_test_SOURCES += \
+	tests/unit/consul/routes/budget.c \
 	tests/unit/consul/routes/compile.c \
 	tests/unit/consul/routes/render.c \
 	tests/unit/consul/routes/rig.c tests/unit/consul/routes/rig.h \

@@ -2,38 +2,23 @@
 
 #include <stdlib.h>
 
+#include "consul/routes/render.h"
+#include "k8s/gateway/grants.h"
 #include "k8s/util/text.h"
 
 struct backends {
     const struct route_inputs *in;
     struct claims *claims;
-    struct dict grants; /* For each namespace, an array of struct grant pointers and a NULL. */
+    struct grant_index *grants;
 };
-
-static void
-index_grants(struct backends *backends, const struct dict *grants)
-{
-    DICT_FOR_EACH (item, grants) {
-        const struct grant *grant = item->value;
-        const void **list = dict_get(&backends->grants, grant->meta.ns);
-        size_t count = 0;
-        while (list && list[count]) {
-            count++;
-        }
-        list = xrealloc(list, (count + 2) * sizeof *list);
-        list[count] = grant;
-        list[count + 1] = NULL;
-        dict_put(&backends->grants, grant->meta.ns, list);
-    }
-}
 
 struct backends *
 backends_create(const struct route_inputs *inputs, struct claims *claims)
 {
     struct backends *backends = xmalloc(sizeof *backends);
-    *backends = (struct backends){.in = inputs, .claims = claims};
-    index_grants(backends, inputs->grants);
-    index_grants(backends, inputs->policies);
+    *backends = (struct backends){.in = inputs, .claims = claims, .grants = grant_index_create()};
+    grant_index_add(backends->grants, inputs->grants);
+    grant_index_add(backends->grants, inputs->policies);
     return backends;
 }
 
@@ -41,35 +26,9 @@ void
 backends_destroy(struct backends *backends)
 {
     if (backends) {
-        dict_clear(&backends->grants, free);
+        grant_index_destroy(backends->grants);
         free(backends);
     }
-}
-
-char *
-backends_rule_fault(const struct backends *backends, const struct rule *rule)
-{
-    if (!rule->fault && filters_modify_headers(&rule->filters) &&
-        !consul_supports(backends->in->version, CONSUL_HEADER_MODIFIERS)) {
-        AUTO_FREE char *found = consul_version_format(backends->in->version);
-        return xasprintf("header modifiers need Consul %s or later, and this is %s",
-                         consul_feature_since(CONSUL_HEADER_MODIFIERS), found);
-    }
-    return xstrdup_or_null(rule->fault);
-}
-
-static bool
-is_permitted(const struct backends *backends, const char *route_ns,
-             const struct backend_ref *backend)
-{
-    for (const void **list = dict_get(&backends->grants, backend->ns); list && *list; list++) {
-        const struct grant *grant = *list;
-        if (strlist_has(&grant->namespaces, route_ns) &&
-            (grant->all_services || strlist_has(&grant->services, backend->name))) {
-            return true;
-        }
-    }
-    return str_eq(route_ns, backend->ns);
 }
 
 /* Permission comes before existence, so that a status tells nothing of another namespace. */
@@ -82,7 +41,7 @@ find_service(const struct backends *backends, const struct httproute *route,
         AUTO_FREE char *quoted = str_quote(backend->foreign_kind);
         finding_set(finding, REASON_INVALID_KIND, "a backend must be a Service, not %s", quoted);
         return NULL;
-    } else if (!is_permitted(backends, route_ns, backend)) {
+    } else if (!grant_index_permits(backends->grants, route_ns, backend)) {
         finding_set(finding, REASON_REF_NOT_PERMITTED,
                     "no ReferenceGrant in namespace %s lets HTTPRoutes of %s refer to Service %s",
                     backend->ns, route_ns, backend->name);
@@ -113,7 +72,7 @@ backends_claim(struct backends *backends, const struct httproute *route, bool pr
     struct finding told_already = {0};
     for (size_t i = 0; i < route->n_rules; i++) {
         const struct rule *rule = &route->rules[i];
-        AUTO_FREE char *fault = backends_rule_fault(backends, rule);
+        AUTO_FREE char *fault = render_rule_fault(backends->in->version, rule);
         for (size_t j = 0; !fault && j < rule->n_backends; j++) {
             const struct service *service =
                 find_service(backends, route, &rule->backends[j], &told_already);
@@ -199,7 +158,7 @@ backends_resolve(struct backends *backends, struct table_route *route, struct em
     route->destinations = xcalloc(route->route->n_rules, sizeof *route->destinations);
     for (size_t i = 0; i < route->route->n_rules; i++) {
         const struct rule *rule = &route->route->rules[i];
-        AUTO_FREE char *fault = backends_rule_fault(backends, rule);
+        AUTO_FREE char *fault = render_rule_fault(backends->in->version, rule);
         struct shares shares;
         shares.count = 0;
         for (size_t j = 0; !fault && j < rule->n_backends; j++) {

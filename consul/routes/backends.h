@@ -6,9 +6,6 @@
 struct backends *backends_create(const struct route_inputs *, struct claims *);
 void backends_destroy(struct backends *);
 
-/* Why the rule is not served, or NULL.  The caller frees it. */
-char *backends_rule_fault(const struct backends *, const struct rule *);
-
 /* Checks that the route's references are permitted, and exist. */
 void backends_check(const struct backends *, const struct httproute *, struct finding *resolved);
 

@@ -123,8 +123,7 @@ claims_add_service(struct claims *claims, const struct service *service, bool pr
         claim->provisional &= provisional;
         return claim;
     }
-    const char *annotated = strmap_get(&service->meta.annotations, CONSUL_KEY("service-name"));
-    claim = make_claim(claims, &service->meta, str_or(annotated, service->meta.name), false);
+    claim = make_claim(claims, &service->meta, service_consul_name(service), false);
     claim->provisional = provisional;
     return claim;
 }

@@ -17,13 +17,15 @@
 struct emitter {
     struct emitter_spec spec;
     char *sink;
+    bool unfinished;
 };
 
 struct emitter *
 emitter_create(const struct emitter_spec *spec)
 {
     struct emitter *emitter = xmalloc(sizeof *emitter);
-    *emitter = (struct emitter){*spec, xasprintf(ENTRY_PREFIX "no-backend-%s", spec->protocol)};
+    *emitter = (struct emitter){.spec = *spec,
+                                .sink = xasprintf(ENTRY_PREFIX "no-backend-%s", spec->protocol)};
     return emitter;
 }
 
@@ -230,7 +232,13 @@ emit_router(struct emitter *emitter, const struct tables *tables, const struct l
         hash = hash_string(hash, row->destination);
     }
     struct recipe recipe = {&emitter->spec, ENTRY_ROUTER, name, hash_number(hash, open_ended)};
+    size_t limit = emitter->spec.inputs->build_limit;
     if (reuse(&recipe)) {
+        return;
+    } else if (limit && *emitter->spec.built >= limit) {
+        AUTO_FREE char *key = entry_key(ENTRY_ROUTER, name);
+        dict_put(emitter->spec.kept, key, NULL);
+        emitter->unfinished = true;
         return;
     }
 
@@ -246,7 +254,7 @@ emit_router(struct emitter *emitter, const struct tables *tables, const struct l
         struct match everything = {.type = PATH_PREFIX, .path = root};
         render_route(json, &everything, NULL, emitter->sink);
     }
-    finish(&recipe, json);
+    *emitter->spec.built += strlen(finish(&recipe, json)->body);
 }
 
 /* Consul wants each port once, so the listeners of one port become one. */
@@ -268,8 +276,21 @@ append_host(json_object *gateway, const struct landing *table, const char *route
     js_set(service, "Hosts", js_from_strlist(&hosts));
 }
 
+/* A namespace may keep a router that Consul has, unless it shows only others' backends. */
+static bool
+may_keep(const struct emitter *emitter, const char *name, const char *ns)
+{
+    const struct config_entry *router =
+        entry_cache_find(emitter->spec.inputs->entry_cache, ENTRY_ROUTER, name);
+    bool is_its = router && router->ours && !router->uses.count;
+    for (size_t i = 0; router && i < router->uses.count; i++) {
+        is_its |= str_starts(str_after(router->uses.items[i], ns), "/");
+    }
+    return is_its;
+}
+
 static void
-emit_gateway(struct emitter *emitter, const struct tables *tables, const struct landings *places)
+emit_gateway(struct emitter *emitter, const struct tables *tables, struct landings *places)
 {
     AUTO_STRLIST struct strlist routers = {0};
     for (size_t i = 0; i < places->count; i++) {
@@ -277,10 +298,18 @@ emit_gateway(struct emitter *emitter, const struct tables *tables, const struct 
         AUTO_FREE char *port = xasprintf("%d", table->listener->port);
         uint64_t hash =
             hash_string(hash_string(HASH_BASIS, claim_name(emitter->spec.claim)), table->hostname);
-        strlist_take(&routers, make_name(emitter, port, hash));
-        emit_own_defaults(emitter, routers.items[i]);
-        emit_router(emitter, tables, table, routers.items[i]);
+        AUTO_FREE char *name = make_name(emitter, port, hash);
+        const char *keeper = tables_keeper(tables, table);
+        if (!keeper) {
+            emit_own_defaults(emitter, name);
+            emit_router(emitter, tables, table, name);
+        } else if (!may_keep(emitter, name, keeper)) {
+            continue;
+        }
+        places->items[routers.count] = *table;
+        strlist_take(&routers, STEAL(name));
     }
+    places->count = routers.count;
 
     AUTO_STRLIST struct strlist uses = {0};
     claim_add_use(emitter->spec.claim, &uses);
@@ -297,12 +326,12 @@ emit_gateway(struct emitter *emitter, const struct tables *tables, const struct 
     }
 }
 
-void
+bool
 emitter_finish(struct emitter *emitter, struct tables *tables)
 {
     const struct emitter_spec *spec = &emitter->spec;
     if (!spec->batch) {
-        return;
+        return true;
     }
     struct landings places = tables_finish(tables);
     if (places.count || spec->batch->count) {
@@ -319,4 +348,5 @@ emitter_finish(struct emitter *emitter, struct tables *tables)
     }
     entry_batch_sort(spec->batch);
     free(places.items);
+    return !emitter->unfinished;
 }

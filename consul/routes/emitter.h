@@ -12,6 +12,8 @@ struct emitter_spec {
     const struct dict *previous; /* The last plan's entries, or NULL. */
     struct dict *entries;        /* This plan's, which holds what is made... */
     struct entry_batch *batch;   /* ...and the parent's list of it.  If NULL, nothing is made. */
+    struct dict *kept;           /* Gets the keys of the entries that are to stay as they are. */
+    size_t *built;               /* Counts towards the build limit. */
 
     const char *id;
     const struct claim *claim; /* To the parent's name. */
@@ -33,5 +35,6 @@ const char *emitter_add_defaults(struct emitter *, const char *service);
 /* Returns the splitter's name, which lasts as long as the plan. */
 const char *emitter_add_splitter(struct emitter *, const struct shares *);
 
-/* Makes the routers and the ingress-gateway, and puts the batch in order. */
-void emitter_finish(struct emitter *, struct tables *);
+/* Makes the routers and the ingress-gateway, and puts the batch in order.  Returns false if the
+ * build limit has left some of them for another run. */
+bool emitter_finish(struct emitter *, struct tables *);

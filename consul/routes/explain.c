@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "consul/routes/bindings.h"
 #include "consul/routes/status.h"
 #include "k8s/json/js.h"
 #include "k8s/report/explanation.h"
@@ -30,7 +31,7 @@ static const char *
 state_of(struct survey *survey, const struct attachment *attachment)
 {
     if (!attachment->parent) {
-        return "rejected";
+        return attachment->is_kept ? "kept" : "rejected";
     }
     const struct entry_progress *progress = survey_parent(survey, attachment->parent);
     return progress->reason                                          ? "refused"
@@ -117,10 +118,10 @@ explain_attachment(json_object *explanation, struct survey *survey,
 
 static void
 explain_disowned(json_object *explanation, const struct route_inputs *inputs,
-                 const struct route_plan *plan, const struct parent_ref *ref)
+                 const struct parent_ref *ref)
 {
     const struct gateway *gateway = dict_get(inputs->gateways, ref->key);
-    if (route_plan_owns(plan, inputs, ref)) {
+    if (bindings_parent_is_ours(inputs, ref)) {
         return;
     } else if (ref->is_service) {
         explanation_step(explanation, "parent", false,
@@ -176,7 +177,7 @@ route_explain(json_object *explanation, const struct httproute *route, struct ro
         n_fine += str_eq(state_of(&survey, &verdict->attachments[i]), "ok");
     }
     for (size_t i = 0; i < route->n_parents; i++) {
-        explain_disowned(explanation, &inputs, plan, &route->parents[i]);
+        explain_disowned(explanation, &inputs, &route->parents[i]);
     }
     if (!route->n_parents) {
         explanation_step(explanation, "parent", false, "no parentRef is a Gateway or a Service");

@@ -5,6 +5,7 @@
 #include "consul/entries/cache.h"
 #include "consul/names/names.h"
 #include "k8s/gateway/view.h"
+#include "k8s/util/text.h"
 
 struct route_inputs {
     /* Views, by key. */
@@ -19,5 +20,17 @@ struct route_inputs {
     const struct entry_cache *entry_cache; /* NULL counts as empty. */
     const struct dict *catalog; /* struct name_use, by lower-case name; NULL skips the check. */
 
+    /* How many bytes of routers one run may build for one namespace, so that the loop is not held
+     * up; 0 for any number. */
+    size_t build_limit;
+
     const char *traced; /* The key of a route to explain, or NULL. */
 };
+
+/* The Consul name that a Service goes by, unless its pods say otherwise. */
+static inline const char *
+service_consul_name(const struct service *service)
+{
+    return str_or(strmap_get(&service->meta.annotations, CONSUL_KEY("service-name")),
+                  service->meta.name);
+}

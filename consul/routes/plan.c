@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "consul/routes/backends.h"
-#include "k8s/gateway/hostname.h"
+#include "consul/routes/bindings.h"
 #include "k8s/util/text.h"
 
 /* The compiler's side of a struct plan_parent. */
@@ -15,18 +15,17 @@ struct parent {
     const struct claim *claim;
     struct tables *tables; /* These two once the claim is judged. */
     struct emitter *emitter;
+    const char *excess;                    /* Why its entries must stay as they are, or NULL. */
     const struct httproute **last_counted; /* For each listener. */
 };
 
-/* The compiler's side of a struct attachment. */
-struct binding {
-    struct table_route member;
-    const struct parent_ref *ref;
-    struct attachment *attachment;
+/* The compiler's side of a struct binding. */
+struct member {
+    const struct binding *binding;
+    struct table_route route;
     struct parent *parent;     /* A Service's is known only once its name is. */
     const struct claim *claim; /* For a Service parent. */
-    struct landings landings;
-    bool has_claimed; /* Its backends' names. */
+    bool has_claimed;          /* Its backends' names. */
 };
 
 struct compiler {
@@ -38,8 +37,9 @@ struct compiler {
 
     struct dict parents;  /* struct parent, by id. */
     struct dict gateways; /* The same, by their Gateway's key. */
-    struct binding **bindings;
-    size_t n_bindings;
+    struct dict built;    /* size_t: the bytes of routers made in this run, by namespace. */
+    struct bindings bindings;
+    struct member *members; /* One for each, and then one of zeroes. */
 };
 
 static struct parent *
@@ -115,136 +115,69 @@ attach_gateways(struct compiler *c)
 }
 
 static void
-attach_to_service(struct compiler *c, struct binding *binding)
+add_members(struct compiler *c)
 {
-    const struct parent_ref *ref = binding->ref;
-    const struct service *service = dict_get(c->in->services, ref->key);
-    struct finding *accepted = &binding->attachment->accepted;
-    if (!str_eq(ref->ns, binding->member.route->object.meta.ns)) {
-        finding_set(accepted, REASON_UNSUPPORTED_VALUE,
-                    "a router applies to all callers, so the route must be in its Service's "
-                    "namespace, %s",
-                    ref->ns);
-    } else if (!service) {
-        finding_set(accepted, REASON_NO_MATCHING_PARENT, "Service %s does not exist", ref->key);
-    } else if (!accepted->reason) {
-        binding->claim = claims_add_service(c->claims, service, false);
-        binding->landings = (struct landings){xmalloc(sizeof(struct landing)), 1};
-        binding->landings.items[0] = (struct landing){NULL, HOSTNAME_ANY};
-    }
-}
-
-#define MAX_FAULTS_TOLD 16
-
-static void
-check_rules(const struct compiler *c, const struct httproute *route, struct attachment *attachment)
-{
-    AUTO_TEXT struct text faults = {0};
-    size_t n_faults = 0;
-    for (size_t i = 0; i < route->n_rules; i++) {
-        AUTO_FREE char *fault = backends_rule_fault(c->backends, &route->rules[i]);
-        if (fault && n_faults++ < MAX_FAULTS_TOLD) {
-            /* The Gateway API prescribes the first two words. */
-            text_format(&faults, "%sDropped Rule %zu: %s", faults.length ? "; " : "", i + 1, fault);
+    c->members = xcalloc(c->bindings.count + 1, sizeof *c->members);
+    for (size_t i = 0; i < c->bindings.count; i++) {
+        const struct binding *binding = &c->bindings.items[i];
+        struct member *member = &c->members[i];
+        *member =
+            (struct member){binding, .route = {.route = binding->route, .rank = binding->rank}};
+        if (binding->route) {
+            backends_check(c->backends, binding->route, &binding->attachment->resolved);
         }
-    }
-    if (n_faults) {
-        finding_set(n_faults == route->n_rules ? &attachment->accepted : &attachment->rules,
-                    REASON_UNSUPPORTED_VALUE, "%s", text_cstr(&faults));
-    }
-}
-
-bool
-route_plan_owns(const struct route_plan *plan, const struct route_inputs *inputs,
-                const struct parent_ref *ref)
-{
-    if (!ref->is_service) {
-        return dict_has(&plan->gateways, ref->key);
-    }
-    const struct namespace_info *ns = dict_get(inputs->namespaces, ref->ns);
-    return ns && str_eq(strmap_get(&ns->meta.labels, ROUTES_LABEL), "true");
-}
-
-static void
-attach(struct compiler *c, const struct httproute *route, const struct parent_ref *ref,
-       struct attachment *attachment, size_t rank)
-{
-    struct binding *binding = xcalloc(1, sizeof *binding);
-    *binding = (struct binding){
-        .member = {.route = route, .rank = rank}, .ref = ref, .attachment = attachment};
-    c->bindings = xgrow(c->bindings, c->n_bindings, sizeof(struct binding *));
-    c->bindings[c->n_bindings++] = binding;
-
-    const char *section = ref->is_service ? NULL : ref->section;
-    attachment->ref = xstrdup(ref->text);
-    attachment->label = xasprintf("%s/%s%s%s", ref->is_service ? "Service" : "Gateway", ref->key,
-                                  section ? "/" : "", str_or(section, ""));
-    finding_copy(&attachment->accepted, &c->plan->unsupported);
-    if (ref->is_service) {
-        check_rules(c, route, attachment);
-        attach_to_service(c, binding);
-    } else {
-        binding->parent = dict_get(&c->gateways, ref->key);
-        binding->landings = attach_route(route, ref, binding->parent->gateway, c->in->namespaces,
-                                         &attachment->accepted);
-        check_rules(c, route, attachment);
-    }
-    backends_check(c->backends, route, &attachment->resolved);
-}
-
-static int
-compare_age(const void *a, const void *b)
-{
-    return meta_compare_age(*(const struct meta *const *) a, *(const struct meta *const *) b);
-}
-
-static void
-attach_routes(struct compiler *c)
-{
-    size_t count = 0;
-    AUTO_FREE const void **routes = xcalloc(dict_count(c->in->routes) + 1, sizeof *routes);
-    DICT_FOR_EACH (item, c->in->routes) {
-        routes[count++] = item->value;
-    }
-    qsort(routes, count, sizeof *routes, compare_age);
-
-    for (size_t rank = 0; rank < count; rank++) {
-        const struct httproute *route = routes[rank];
-        struct route_verdict *verdict = NULL;
-        for (size_t i = 0; i < route->n_parents; i++) {
-            if (!route_plan_owns(c->plan, c->in, &route->parents[i])) {
-                continue;
-            } else if (!verdict) {
-                verdict = xcalloc(1, sizeof *verdict);
-                verdict->attachments = xcalloc(route->n_parents, sizeof *verdict->attachments);
-                dict_put(&c->plan->routes, route->object.meta.key, verdict);
-            }
-            attach(c, route, &route->parents[i], &verdict->attachments[verdict->count++], rank);
+        if (binding->gateway) {
+            member->parent = dict_get(&c->gateways, binding->gateway->object.meta.key);
+        } else if ((binding->route || binding->keep) && !binding->attachment->accepted.reason) {
+            member->claim = claims_add_service(c->claims, binding->service, false);
         }
     }
 }
 
+/* The one that it has, or will have once we give it defaults. */
+static const char *
+protocol_of(const struct compiler *c, const struct claim *claim)
+{
+    return str_or(entry_cache_protocol(c->in->entry_cache, claim_name(claim)), "http");
+}
+
+static size_t *
+built_for(struct compiler *c, const char *ns)
+{
+    if (!dict_has(&c->built, ns)) {
+        dict_put(&c->built, ns, xcalloc(1, sizeof(size_t)));
+    }
+    return dict_get(&c->built, ns);
+}
+
+/* Once every route that may block it has been seen. */
 static void
-settle_parent(struct compiler *c, struct parent *parent, const struct claim *claim,
-              const char *protocol)
+settle_parent(struct compiler *c, struct parent *parent)
 {
     struct plan_parent *plan = parent->plan;
     enum entry_kind kind = parent->gateway ? ENTRY_GATEWAY : ENTRY_ROUTER;
-    const struct config_entry *own = entry_cache_find(c->in->entry_cache, kind, claim_name(claim));
+    plan->name = xstrdup(claim_name(parent->claim));
+    const struct config_entry *own = entry_cache_find(c->in->entry_cache, kind, plan->name);
     if (own && !own->ours) {
-        finding_set(&plan->clash, REASON_FOREIGN_ENTRY, FOREIGN_MESSAGE, own->key);
+        finding_set(&plan->blocked, REASON_FOREIGN_ENTRY, FOREIGN_MESSAGE, own->key);
+    } else if (parent->excess && !plan->accepted.reason) {
+        finding_set(&plan->blocked, REASON_OVER_BUDGET, "%s; its config entries stay as they are",
+                    parent->excess);
+        if (own) {
+            dict_put(&c->plan->kept, own->key, NULL);
+        }
     }
-    plan->name = xstrdup(claim_name(claim));
-    parent->claim = claim;
     parent->tables = tables_create(parent->gateway);
     parent->emitter = emitter_create(&(struct emitter_spec){
         .inputs = c->in,
         .previous = c->previous ? &c->previous->entries : NULL,
         .entries = &c->plan->entries,
-        .batch = plan->clash.reason ? NULL : &plan->batch,
+        .kept = &c->plan->kept,
+        .built = built_for(c, claim_namespace(parent->claim)),
+        .batch = plan->blocked.reason ? NULL : &plan->batch,
         .id = plan->id,
-        .claim = claim,
-        .protocol = protocol,
+        .claim = parent->claim,
+        .protocol = parent->gateway ? "http" : protocol_of(c, parent->claim),
         .is_gateway = parent->gateway != NULL,
     });
 }
@@ -267,18 +200,10 @@ static void
 judge_gateway(struct compiler *c, struct parent *parent)
 {
     struct plan_parent *plan = parent->plan;
-    settle_parent(c, parent, parent->claim, "http");
     AUTO_FREE char *refusal = claims_judge(c->claims, parent->claim, &plan->batch.waiting);
     if (refusal) {
         finding_set(&plan->accepted, REASON_NAME_CONFLICT, "%s", refusal);
     }
-}
-
-/* The one that it has, or will have once we give it defaults. */
-static const char *
-protocol_of(const struct compiler *c, const struct claim *claim)
-{
-    return str_or(entry_cache_protocol(c->in->entry_cache, claim_name(claim)), "http");
 }
 
 static bool
@@ -288,10 +213,10 @@ is_http(const char *protocol)
 }
 
 static void
-judge_service_parent(struct compiler *c, struct binding *binding)
+judge_service_parent(struct compiler *c, struct member *member)
 {
-    struct attachment *attachment = binding->attachment;
-    const struct claim *claim = binding->claim;
+    struct attachment *attachment = member->binding->attachment;
+    const struct claim *claim = member->claim;
     const char *protocol = protocol_of(c, claim);
     AUTO_FREE char *refusal = claims_judge(c->claims, claim, &attachment->waiting);
     if (refusal) {
@@ -302,25 +227,23 @@ judge_service_parent(struct compiler *c, struct binding *binding)
                     "in its service-defaults",
                     claim_name(claim), protocol);
     } else {
-        binding->parent =
+        member->parent =
             ensure_parent(c, "Service", claim_namespace(claim), claim_lower_name(claim));
-        if (!binding->parent->claim) {
-            settle_parent(c, binding->parent, claim, protocol);
-        }
+        member->parent->claim = member->parent->claim ? member->parent->claim : claim;
     }
 }
 
-/* The claim to the name of the binding's parent, or NULL if the route is turned away there. */
+/* The claim to the name of the route's parent, or NULL if it is turned away there. */
 static const struct claim *
-standing_claim(const struct compiler *c, const struct binding *binding)
+standing_claim(const struct compiler *c, const struct member *member)
 {
-    const struct claim *claim = binding->parent ? binding->parent->claim : binding->claim;
-    if (!claim || binding->attachment->accepted.reason) {
+    const struct claim *claim = member->parent ? member->parent->claim : member->claim;
+    if (!claim || !member->binding->route || member->binding->attachment->accepted.reason) {
         return NULL;
     }
     bool waiting = false;
     AUTO_FREE char *refusal = claims_judge(c->claims, claim, &waiting);
-    bool routable = binding->parent || is_http(protocol_of(c, claim));
+    bool routable = member->parent || is_http(protocol_of(c, claim));
     return routable && !refusal ? claim : NULL;
 }
 
@@ -331,56 +254,85 @@ claim_backends(struct compiler *c)
 {
     for (bool again = true; again;) {
         again = false;
-        for (size_t i = 0; i < c->n_bindings; i++) {
-            struct binding *binding = c->bindings[i];
-            const struct claim *claim = binding->has_claimed ? NULL : standing_claim(c, binding);
+        for (struct member *member = c->members; member->binding; member++) {
+            const struct claim *claim = member->has_claimed ? NULL : standing_claim(c, member);
             if (claim) {
-                backends_claim(c->backends, binding->member.route, claim_is_unknown(claim));
-                binding->has_claimed = true;
-                again = true;
+                backends_claim(c->backends, member->binding->route, claim_is_unknown(claim));
+                member->has_claimed = again = true;
             }
         }
     }
 }
 
 static void
-count_on_listeners(const struct binding *binding)
+judge_member(struct compiler *c, struct member *member)
 {
-    struct parent *parent = binding->parent;
-    for (size_t i = 0; parent->gateway && i < binding->landings.count; i++) {
-        size_t index = (size_t) (binding->landings.items[i].listener - parent->gateway->listeners);
-        parent->plan->listeners[index].n_routes +=
-            parent->last_counted[index] != binding->member.route;
-        parent->last_counted[index] = binding->member.route;
+    const struct binding *binding = member->binding;
+    struct attachment *attachment = binding->attachment;
+    if (member->claim) {
+        judge_service_parent(c, member);
+    } else if (member->parent) {
+        const struct plan_parent *gateway = member->parent->plan;
+        finding_copy(&attachment->accepted, &gateway->accepted);
+        attachment->waiting = gateway->accepted.reason && gateway->batch.waiting;
+    }
+    if (!attachment->accepted.reason && binding->keep == KEEP_PARENT) {
+        member->parent->excess = str_or(member->parent->excess, binding->excess);
     }
 }
 
 static void
-admit(struct compiler *c, struct binding *binding)
+count_on_listeners(struct parent *parent, const struct binding *binding)
 {
+    for (size_t i = 0; parent->gateway && i < binding->landings.count; i++) {
+        size_t index = (size_t) (binding->landings.items[i].listener - parent->gateway->listeners);
+        parent->plan->listeners[index].n_routes += parent->last_counted[index] != binding->route;
+        parent->last_counted[index] = binding->route;
+    }
+}
+
+static void
+serve(struct compiler *c, struct member *member)
+{
+    const struct binding *binding = member->binding;
     struct attachment *attachment = binding->attachment;
-    if (!attachment->accepted.reason && binding->claim) {
-        judge_service_parent(c, binding);
-    } else if (binding->parent) {
-        const struct plan_parent *gateway = binding->parent->plan;
-        finding_copy(&attachment->accepted, &gateway->accepted);
-        attachment->waiting = gateway->accepted.reason && gateway->batch.waiting;
+    struct parent *parent = member->parent;
+    attachment->served = httproute_ref(binding->route);
+    tables_add(parent->tables, &member->route, &binding->landings, &attachment->hosts);
+    count_on_listeners(parent, binding);
+
+    bool traced = str_eq(c->in->traced, binding->route->object.meta.key);
+    struct backends_report report = {&attachment->resolved, &attachment->waiting,
+                                     traced ? &attachment->trace : NULL};
+    backends_resolve(c->backends, &member->route, parent->emitter, &report);
+    parent->plan->batch.waiting |= attachment->waiting;
+}
+
+static void
+admit(struct compiler *c, struct member *member)
+{
+    const struct binding *binding = member->binding;
+    struct attachment *attachment = binding->attachment;
+    if (attachment->accepted.reason) {
+        attachment->is_kept = false;
+        return;
+    } else if (binding->route) {
+        serve(c, member);
+    } else if (binding->keep == KEEP_PARENT && binding->published) {
+        attachment->served = httproute_ref(binding->published);
+    } else if (binding->keep == KEEP_HOSTS) {
+        tables_keep(member->parent->tables, &binding->landings, binding->ns);
     }
-    if (!attachment->accepted.reason && !tables_add(binding->parent->tables, &binding->member,
-                                                    &binding->landings, &attachment->hosts)) {
-        finding_set(&attachment->accepted, REASON_UNSUPPORTED_VALUE,
-                    "with the older routes of %s, this one has more matches or hostnames than "
-                    "one config entry can hold",
-                    attachment->label);
-    }
-    if (!attachment->accepted.reason) {
-        attachment->parent = binding->parent->plan;
-        count_on_listeners(binding);
-        bool traced = str_eq(c->in->traced, binding->member.route->object.meta.key);
-        struct backends_report report = {&attachment->resolved, &attachment->waiting,
-                                         traced ? &attachment->trace : NULL};
-        backends_resolve(c->backends, &binding->member, binding->parent->emitter, &report);
-        binding->parent->plan->batch.waiting |= attachment->waiting;
+
+    /* A route that has not changed is not to blame: its parent tells of the excess. */
+    if (!binding->excess || (binding->keep && !attachment->is_kept)) {
+        attachment->parent = member->parent->plan;
+    } else {
+        finding_set(&attachment->accepted, REASON_OVER_BUDGET, "%s%s%s", binding->excess,
+                    binding->keep == KEEP_HOSTS ? "; on the hostnames that it has to itself, "
+                    : attachment->is_kept       ? "; "
+                                                : "",
+                    attachment->is_kept ? STANDING_KEPT : "");
     }
 }
 
@@ -397,13 +349,13 @@ parent_destroy(void *pointer)
 static void
 compiler_clear(struct compiler *c)
 {
-    for (size_t i = 0; i < c->n_bindings; i++) {
-        free(c->bindings[i]->landings.items);
-        free(c->bindings[i]->member.destinations);
-        strlist_clear(&c->bindings[i]->member.uses);
-        free(c->bindings[i]);
+    for (struct member *member = c->members; member->binding; member++) {
+        free(member->route.destinations);
+        strlist_clear(&member->route.uses);
     }
-    free(c->bindings);
+    free(c->members);
+    bindings_clear(&c->bindings);
+    dict_clear(&c->built, free);
     dict_clear(&c->gateways, NULL);
     dict_clear(&c->parents, parent_destroy);
     backends_destroy(c->backends);
@@ -419,7 +371,10 @@ route_plan_compile(const struct route_inputs *inputs, const struct route_plan *p
     check_support(&c);
 
     attach_gateways(&c);
-    attach_routes(&c);
+    c.bindings = bindings_make(inputs, &c.plan->unsupported, previous ? &previous->routes : NULL,
+                               &c.plan->routes);
+    c.plan->charged_bytes = c.bindings.charged_bytes;
+    add_members(&c);
     claim_backends(&c);
 
     DICT_FOR_EACH (gateway, &c.gateways) {
@@ -427,13 +382,21 @@ route_plan_compile(const struct route_inputs *inputs, const struct route_plan *p
             judge_gateway(&c, gateway->value);
         }
     }
-    for (size_t i = 0; i < c.n_bindings; i++) {
-        admit(&c, c.bindings[i]);
+    for (struct member *member = c.members; member->binding; member++) {
+        judge_member(&c, member);
+    }
+    DICT_FOR_EACH (parent, &c.parents) {
+        if (((struct parent *) parent->value)->claim) {
+            settle_parent(&c, parent->value);
+        }
+    }
+    for (struct member *member = c.members; member->binding; member++) {
+        admit(&c, member);
     }
     DICT_FOR_EACH (item, &c.parents) {
         struct parent *parent = item->value;
-        if (!parent->plan->accepted.reason) {
-            emitter_finish(parent->emitter, parent->tables);
+        if (!parent->plan->accepted.reason && !emitter_finish(parent->emitter, parent->tables)) {
+            parent->plan->batch.waiting = c.plan->unfinished = true;
         }
     }
     compiler_clear(&c);
@@ -452,39 +415,22 @@ plan_parent_destroy(void *pointer)
     }
     free(parent->listeners);
     free(parent->accepted.message);
-    free(parent->clash.message);
+    free(parent->blocked.message);
     free(parent->name);
     free(parent->id);
     free(parent);
-}
-
-static void
-verdict_destroy(void *pointer)
-{
-    struct route_verdict *verdict = pointer;
-    for (size_t i = 0; i < verdict->count; i++) {
-        struct attachment *attachment = &verdict->attachments[i];
-        free(attachment->ref);
-        free(attachment->label);
-        free(attachment->accepted.message);
-        free(attachment->resolved.message);
-        free(attachment->rules.message);
-        strlist_clear(&attachment->hosts);
-        strlist_clear(&attachment->trace);
-    }
-    free(verdict->attachments);
-    free(verdict);
 }
 
 void
 route_plan_destroy(struct route_plan *plan)
 {
     if (plan) {
-        dict_clear(&plan->routes, verdict_destroy);
+        dict_clear(&plan->routes, route_verdict_destroy);
         dict_clear(&plan->gateways, NULL);
         dict_clear(&plan->parents, plan_parent_destroy);
         dict_clear(&plan->entries, entry_unref);
         dict_clear(&plan->names, NULL);
+        dict_clear(&plan->kept, NULL);
         free(plan->unsupported.message);
         free(plan);
     }
@@ -494,5 +440,6 @@ bool
 route_plan_drops(const struct route_plan *plan, const struct config_entry *entry,
                  const struct entry_cache *cache)
 {
-    return !plan->unsupported.reason && entry_is_orphan(entry, &plan->entries, cache);
+    return !plan->unsupported.reason && !dict_has(&plan->kept, entry->key) &&
+           entry_is_orphan(entry, &plan->entries, cache);
 }

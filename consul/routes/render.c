@@ -9,6 +9,11 @@
 
 #define BYTES_PER_CONTAINER (JS_MAX_BYTES / JS_MAX_CONTAINERS)
 
+/* Estimates: a container's share of the field names and the destination; and a backend's defaults
+ * with its share of a splitter. */
+#define CONTAINER_BYTES 32
+#define BACKEND_BYTES 400
+
 /* Consul's prefixes are plain strings, so a prefix of whole path elements takes two routes: part 0
  * for the path itself and part 1 for what lies below it.  All else has one part. */
 static int
@@ -110,65 +115,82 @@ render_route(json_object *router, const struct match *match, const struct filter
     }
 }
 
-static size_t
-length_of(const char *string)
-{
-    return string ? strlen(string) : 0;
-}
+struct text_size {
+    size_t length, escaped;
+};
 
-static size_t
-length_of_edits(const struct header_edits *edits)
+/* Consul writes < as \u003c, and control characters likewise. */
+static void
+add_text(struct text_size *size, const char *string)
 {
-    size_t length = 0;
-    for (size_t i = 0; i < edits->count; i++) {
-        length +=
-            strlen(edits->items[i].name) + length_of(edits->items[i].value) + strlen("'':'',");
+    for (const char *p = str_or(string, ""); *p; p++) {
+        bool escaped = (unsigned char) *p < ' ' || *p == '"' || *p == '\\' || *p == '<' ||
+                       *p == '>' || *p == '&' || *p == '%' || *p == '\xe2';
+        size->length++;
+        size->escaped += escaped ? 6 : 1;
     }
-    return length;
 }
 
-/* Escaping can make text six times as long, as when Consul writes < as \u003c. */
-static size_t
-cost_of_text(size_t length)
+static void
+add_containers(struct render_size *size, size_t count, const struct text_size *text)
 {
-    return 6 * length / BYTES_PER_CONTAINER;
+    size->cost += count + 6 * text->length / BYTES_PER_CONTAINER;
+    size->bytes += count * CONTAINER_BYTES + text->escaped;
 }
 
-static size_t
-cost_of_tests(const struct match_tests *tests)
+static void
+add_tests(struct render_size *size, const struct match_tests *tests)
 {
-    size_t cost = tests->count > 0;
+    add_containers(size, tests->count > 0, &(struct text_size){0});
     for (size_t i = 0; i < tests->count; i++) {
-        cost += 1 + cost_of_text(strlen(tests->items[i].name) + strlen(tests->items[i].value));
+        struct text_size text = {0};
+        add_text(&text, tests->items[i].name);
+        add_text(&text, tests->items[i].value);
+        add_containers(size, 1, &text);
     }
-    return cost;
 }
 
-static size_t
-cost_of_rule(const struct rule *rule)
+static void
+add_edits(struct text_size *text, const struct header_edits *edits)
 {
-    const struct filters *filters = &rule->filters;
-    size_t action = (filters_modify_headers(filters) ? 8 : 0) +
-                    cost_of_text(length_of(filters->rewrite) + length_of_edits(&filters->request) +
-                                 length_of_edits(&filters->response));
-    size_t cost = 0;
+    for (size_t i = 0; i < edits->count; i++) {
+        add_text(text, edits->items[i].name);
+        add_text(text, edits->items[i].value);
+        add_text(text, "'':'',");
+    }
+}
+
+static void
+add_rule(struct render_size *size, const struct rule *rule)
+{
+    struct text_size filters = {0};
+    add_text(&filters, rule->filters.rewrite);
+    add_edits(&filters, &rule->filters.request);
+    add_edits(&filters, &rule->filters.response);
     for (size_t i = 0; i < rule->n_matches; i++) {
         const struct match *match = &rule->matches[i];
-        size_t part = 4 + (match->method != NULL) + cost_of_text(strlen(match->path)) +
-                      cost_of_tests(&match->headers) + cost_of_tests(&match->query) + action;
-        cost += part * (size_t) count_parts(match);
+        struct text_size path = {0};
+        add_text(&path, match->path);
+
+        struct render_size part = {0};
+        add_containers(&part, 4 + (match->method != NULL), &path);
+        add_containers(&part, filters_modify_headers(&rule->filters) ? 8 : 0, &filters);
+        add_tests(&part, &match->headers);
+        add_tests(&part, &match->query);
+        size->cost += part.cost * (size_t) count_parts(match);
+        size->bytes += part.bytes * (size_t) count_parts(match);
     }
-    return cost;
+    size->shared_bytes += rule->n_backends * BACKEND_BYTES;
 }
 
-size_t
-render_cost(const struct httproute *route)
+struct render_size
+render_size(const struct httproute *route)
 {
-    size_t cost = 0;
+    struct render_size size = {0};
     for (size_t i = 0; i < route->n_rules; i++) {
-        cost += cost_of_rule(&route->rules[i]);
+        add_rule(&size, &route->rules[i]);
     }
-    return cost;
+    return size;
 }
 
 void
@@ -183,4 +205,16 @@ render_hosts(const char *hostname, int port, struct strlist *hosts)
         strlen(dot ? dot + 1 : with_port) <= HOSTNAME_MAX_LABEL) {
         strlist_take(hosts, STEAL(with_port));
     }
+}
+
+char *
+render_rule_fault(struct consul_version version, const struct rule *rule)
+{
+    if (!rule->fault && filters_modify_headers(&rule->filters) &&
+        !consul_supports(version, CONSUL_HEADER_MODIFIERS)) {
+        AUTO_FREE char *found = consul_version_format(version);
+        return xasprintf("header modifiers need Consul %s or later, and this is %s",
+                         consul_feature_since(CONSUL_HEADER_MODIFIERS), found);
+    }
+    return xstrdup_or_null(rule->fault);
 }

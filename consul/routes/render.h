@@ -1,6 +1,7 @@
 /* The Gateway API's matches, filters and hostnames, as Consul spells them. */
 #pragma once
 
+#include "consul/api/version.h"
 #include "k8s/gateway/view.h"
 
 /* Appends to a service-router's "Routes" what sends this match's requests to 'service'.  'filters'
@@ -8,9 +9,19 @@
 void render_route(json_object *router, const struct match *, const struct filters *,
                   const char *service);
 
-/* At most how many JSON objects and arrays the route adds to a router, or as many as would cost the
- * same to parse as its text. */
-size_t render_cost(const struct httproute *);
+/* What a route will come to, as Consul sends it back, worked out without building anything. */
+struct render_size {
+    /* In each router that has it.  The cost is at most how many JSON objects and arrays it adds, or
+     * as many as would take the same to parse as its text. */
+    size_t cost, bytes;
+
+    size_t shared_bytes; /* Once for each parent: splitters and defaults. */
+};
+
+struct render_size render_size(const struct httproute *);
 
 /* Appends the Host headers by which clients ask for a hostname on this port. */
 void render_hosts(const char *hostname, int port, struct strlist *);
+
+/* Why this Consul cannot serve the rule, or NULL.  The caller frees it. */
+char *render_rule_fault(struct consul_version, const struct rule *);

@@ -18,10 +18,10 @@ survey_parent(struct survey *survey, const struct plan_parent *parent)
     /* Without a Consul to compare with, all counts as written. */
     if (survey->entry_cache && !survey->known[parent->index]) {
         survey->parents[parent->index] =
-            parent->clash.reason
+            parent->blocked.reason
                 ? (struct entry_progress){.pending = parent->batch.waiting,
-                                          .reason = parent->clash.reason,
-                                          .message = xstrdup(parent->clash.message)}
+                                          .reason = parent->blocked.reason,
+                                          .message = xstrdup(parent->blocked.message)}
                 : entry_batch_progress(&parent->batch, survey->entry_cache);
         survey->known[parent->index] = true;
     }

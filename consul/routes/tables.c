@@ -3,29 +3,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "consul/routes/render.h"
 #include "k8s/gateway/hostname.h"
-#include "k8s/json/js.h"
 #include "k8s/util/text.h"
-
-/* An entry must stay small enough for us to read back.  A hostname takes two JSON containers in an
- * ingress-gateway, and up to 600 bytes. */
-#define MAX_ROUTER_COST (JS_MAX_CONTAINERS - 1000)
-#define MAX_TABLES 5000
 
 struct table {
     const struct listener *listener; /* NULL for a Service. */
     const char *hostname;
     const struct table_route **routes; /* Oldest first. */
     size_t count;
-    size_t cost;
+    const char *keeper;
 };
 
 struct tables {
     const struct gateway *gateway;
-    struct dict by_key;    /* "hostname:port" */
-    size_t wildcard_cost;  /* Of the tables that others may inherit from... */
-    size_t max_exact_cost; /* ...and of the largest of the rest. */
+    struct dict by_key; /* "hostname:port" */
+    bool has_wildcard;
 };
 
 static char *
@@ -80,54 +72,43 @@ tables_destroy(struct tables *tables)
     }
 }
 
-/* No router holds more than one exact hostname's rules and those of every wildcard.  A route counts
- * once among the wildcards, since no router has it twice. */
-static bool
-take_room(struct tables *tables, size_t cost, const struct landings *landings)
-{
-    size_t wildcard = tables->wildcard_cost;
-    size_t exact = tables->max_exact_cost, n_tables = dict_count(&tables->by_key);
-    for (size_t i = 0; i < landings->count; i++) {
-        const struct landing *landing = &landings->items[i];
-        const struct table *table = find_table(tables, landing->listener, landing->hostname);
-        n_tables += !table;
-        if (landing->hostname[0] == '*') {
-            wildcard = tables->wildcard_cost + cost;
-        } else {
-            exact = MAX(exact, (table ? table->cost : 0) + cost);
-        }
-    }
-    if (wildcard + exact > MAX_ROUTER_COST || n_tables > MAX_TABLES) {
-        return false;
-    }
-    tables->wildcard_cost = wildcard;
-    tables->max_exact_cost = exact;
-    return true;
-}
-
-bool
+void
 tables_add(struct tables *tables, const struct table_route *route, const struct landings *landings,
            struct strlist *hosts)
 {
-    size_t cost = render_cost(route->route);
-    if (!take_room(tables, cost, landings)) {
-        return false;
-    }
     for (size_t i = 0; i < landings->count; i++) {
         const struct landing *landing = &landings->items[i];
-        if (landing->listener && attach_is_shadowed(tables->gateway, landing)) {
+        if (landing->shadowed) {
             continue;
         } else if (landing->listener) {
             strlist_take(hosts, table_key(landing->listener, landing->hostname));
         }
+        tables->has_wildcard |= landing->hostname[0] == '*';
         struct table *table = ensure_table(tables, landing->listener, landing->hostname);
+        table->listener = landing->listener;
         if (!table->count || table->routes[table->count - 1]->route != route->route) {
             table->routes = xgrow(table->routes, table->count, sizeof(const struct table_route *));
             table->routes[table->count++] = route;
-            table->cost += cost;
         }
     }
-    return true;
+}
+
+void
+tables_keep(struct tables *tables, const struct landings *landings, const char *ns)
+{
+    for (size_t i = 0; i < landings->count; i++) {
+        const struct landing *landing = &landings->items[i];
+        if (!landing->shadowed) {
+            ensure_table(tables, landing->listener, landing->hostname)->keeper = ns;
+        }
+    }
+}
+
+const char *
+tables_keeper(const struct tables *tables, const struct landing *place)
+{
+    const struct table *table = find_table(tables, place->listener, place->hostname);
+    return table->count ? NULL : table->keeper;
 }
 
 /* Gives a listener without routes a table, where its requests would reach another's. */
@@ -163,7 +144,7 @@ tables_finish(struct tables *tables)
     struct landings all = {xcalloc(dict_count(&tables->by_key) + 1, sizeof *all.items), 0};
     DICT_FOR_EACH (item, &tables->by_key) {
         const struct table *table = item->value;
-        all.items[all.count++] = (struct landing){table->listener, table->hostname};
+        all.items[all.count++] = (struct landing){table->listener, table->hostname, false};
     }
     qsort(all.items, all.count, sizeof *all.items, compare_landings);
     return all;
@@ -222,7 +203,7 @@ tables_rows(const struct tables *tables, const struct landing *place, size_t *co
 {
     const struct table *table = find_table(tables, place->listener, place->hostname);
     struct dict seen = {0};
-    AUTO_FREE char *wider = tables->wildcard_cost ? hostname_widen(table->hostname) : NULL;
+    AUTO_FREE char *wider = tables->has_wildcard ? hostname_widen(table->hostname) : NULL;
     *count = 0;
     struct table_row *rows = append_rows(NULL, count, table, wider ? &seen : NULL);
     for (; wider; xreplace(&wider, hostname_widen(wider))) {

@@ -17,9 +17,14 @@ struct tables *tables_create(const struct gateway *);
 void tables_destroy(struct tables *);
 
 /* Adds a route, which must be no older than those before, and appends to 'hosts' each hostname:port
- * that it gets.  Returns false, and changes nothing, if a router would grow too large. */
-bool tables_add(struct tables *, const struct table_route *, const struct landings *,
+ * that it gets. */
+void tables_add(struct tables *, const struct table_route *, const struct landings *,
                 struct strlist *hosts);
+
+/* Asks that the routers of these landings stay as Consul has them, for the namespace 'ns', unless
+ * other routes land there.  tables_keeper() then gives that namespace, or NULL. */
+void tables_keep(struct tables *, const struct landings *, const char *ns);
+const char *tables_keeper(const struct tables *, const struct landing *);
 
 /* Returns where each table stands, by port and hostname.  Call it once all routes are added. */
 struct landings tables_finish(struct tables *);

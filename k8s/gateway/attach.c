@@ -28,7 +28,7 @@ land(struct landings *landings, const struct listener *listener, const char *hos
         }
     }
     landings->items = xgrow(landings->items, landings->count, sizeof *landings->items);
-    landings->items[landings->count++] = (struct landing){listener, hostname};
+    landings->items[landings->count++] = (struct landing){listener, hostname, false};
 }
 
 static void
@@ -90,8 +90,8 @@ attach_route(const struct httproute *route, const struct parent_ref *ref,
     return landings;
 }
 
-bool
-attach_is_shadowed(const struct gateway *gateway, const struct landing *landing)
+static bool
+is_shadowed(const struct gateway *gateway, const struct landing *landing)
 {
     const struct listener *own = landing->listener;
     for (size_t i = 0; i < gateway->n_listeners; i++) {
@@ -103,4 +103,12 @@ attach_is_shadowed(const struct gateway *gateway, const struct landing *landing)
         }
     }
     return false;
+}
+
+void
+attach_find_shadows(const struct gateway *gateway, struct landings *landings)
+{
+    for (size_t i = 0; i < landings->count; i++) {
+        landings->items[i].shadowed = is_shadowed(gateway, &landings->items[i]);
+    }
 }

@@ -8,6 +8,7 @@
 struct landing {
     const struct listener *listener;
     const char *hostname;
+    bool shadowed; /* Set by attach_find_shadows(). */
 };
 
 struct landings {
@@ -20,6 +21,6 @@ struct landings attach_route(const struct httproute *, const struct parent_ref *
                              const struct gateway *, const struct dict *namespaces,
                              struct finding *accepted);
 
-/* A request belongs to the most specific listener that takes it, and to that one alone.  True if
- * that is another for all the landing's requests. */
-bool attach_is_shadowed(const struct gateway *, const struct landing *);
+/* A request belongs to the most specific listener that takes it, and to that one alone.  Marks the
+ * landings for all of whose requests that is another. */
+void attach_find_shadows(const struct gateway *, struct landings *);

@@ -31,12 +31,18 @@ hostname_intersect(const char *a, const char *b)
     return hostname_covers(a, b) ? b : hostname_covers(b, a) ? a : NULL;
 }
 
+const char *
+hostname_wider_suffix(const char *hostname)
+{
+    if (!*hostname || str_eq(hostname, HOSTNAME_ANY)) {
+        return NULL;
+    }
+    return str_or(strchr(hostname + (hostname[0] == '*' ? 2 : 1), '.'), "");
+}
+
 char *
 hostname_widen(const char *hostname)
 {
-    if (str_eq(hostname, HOSTNAME_ANY)) {
-        return NULL;
-    }
-    const char *dot = strchr(hostname[0] == '*' ? hostname + 2 : hostname, '.');
-    return xasprintf("*%s", str_or(dot, ""));
+    const char *suffix = hostname_wider_suffix(hostname);
+    return suffix ? xasprintf("*%s", suffix) : NULL;
 }

@@ -19,3 +19,6 @@ const char *hostname_intersect(const char *, const char *);
 
 /* The next less specific hostname: a.b.c, *.b.c, *.c, *, then NULL.  The caller frees it. */
 char *hostname_widen(const char *);
+
+/* The same without its star, and borrowed: .b.c, .c, "", then NULL.  It takes its own results. */
+const char *hostname_wider_suffix(const char *);

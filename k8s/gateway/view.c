@@ -221,8 +221,28 @@ string_or(json_object *object, const char *path, const char *if_absent)
     return string ? string : if_absent;
 }
 
+static enum standing
+read_standing(const struct httproute *route, json_object *ref, json_object *statuses)
+{
+    JS_FOR_EACH (status, statuses) {
+        if (!js_is(status, "controllerName", GATEWAY_CONTROLLER) ||
+            !js_equal(js_get(status, "parentRef"), ref)) {
+            continue;
+        }
+        json_object *accepted = js_find(js_array(status, "conditions"), "type", "Accepted");
+        if (js_is(accepted, "status", "True")) {
+            return js_int(accepted, "observedGeneration", -1) == route->object.generation
+                       ? STANDING_CURRENT
+                       : STANDING_EARLIER;
+        } else if (str_ends(js_string(accepted, "message"), STANDING_KEPT)) {
+            return STANDING_EARLIER;
+        }
+    }
+    return STANDING_NONE;
+}
+
 static void
-parse_parent(struct httproute *route, json_object *json)
+parse_parent(struct httproute *route, json_object *json, json_object *statuses)
 {
     const char *group = string_or(json, "group", GATEWAY_GROUP);
     const char *kind = string_or(json, "kind", "Gateway");
@@ -246,6 +266,7 @@ parse_parent(struct httproute *route, json_object *json)
         .key = object_key(ns, js_string(json, "name")),
         .section = xstrdup_or_null(str_or(js_string(json, "sectionName"), NULL)),
         .port = js_int(json, "port", 0),
+        .standing = read_standing(route, json, statuses),
     };
 }
 
@@ -326,17 +347,20 @@ route_parse(json_object *json)
 {
     struct httproute *route = xcalloc(1, sizeof *route);
     api_object_parse(&route->object, json);
+    route->references = 1;
+    route->hash = hash_string(HASH_BASIS, route->object.meta.uid);
 
     json_object *parents = js_array(json, "spec.parentRefs");
     JS_FOR_EACH (parent, parents) {
         if (js_string(parent, "name")) {
-            parse_parent(route, parent);
+            parse_parent(route, parent, js_array(json, "status.parents"));
         }
     }
 
     json_object *hostnames = js_array(json, "spec.hostnames");
     JS_FOR_EACH (item, hostnames) {
         const char *hostname = str_or(js_string(item, ""), "");
+        route->hash = hash_string(route->hash, hostname);
         if (hostname_is_valid(hostname)) {
             strlist_add(&route->hostnames, hostname);
         } else if (!route->bad_hostname) {
@@ -349,6 +373,7 @@ route_parse(json_object *json)
     route->rules = xcalloc(route->n_rules, sizeof *route->rules);
     for (size_t i = 0; i < route->n_rules; i++) {
         parse_rule(&route->rules[i], js_at(rules, i), route->object.meta.ns);
+        route->hash = hash_bytes(route->hash, &route->rules[i].hash, sizeof route->rules[i].hash);
     }
     return route;
 }
@@ -371,7 +396,7 @@ static void
 route_destroy(void *view)
 {
     struct httproute *route = view;
-    if (!route) {
+    if (!route || --route->references) {
         return;
     }
     for (size_t i = 0; i < route->n_parents; i++) {
@@ -389,6 +414,14 @@ route_destroy(void *view)
     free(route->bad_hostname);
     api_object_clear(&route->object);
     free(route);
+}
+
+struct httproute *
+httproute_ref(const struct httproute *route)
+{
+    struct httproute *counted = (struct httproute *) route;
+    counted->references++;
+    return counted;
 }
 
 const struct view_class httproute_view = {route_parse, route_destroy};

@@ -64,6 +64,16 @@ struct grant {
     bool all_services;
 };
 
+/* How a status ends its message while an earlier version of the route is served. */
+#define STANDING_KEPT "what it had published stays in force"
+
+/* What our status on a route says about one of its parents. */
+enum standing {
+    STANDING_NONE,
+    STANDING_EARLIER, /* An earlier version of the route is in force there. */
+    STANDING_CURRENT,
+};
+
 struct parent_ref {
     char *text; /* The reference as JSON, which the status repeats. */
     bool is_service;
@@ -71,6 +81,7 @@ struct parent_ref {
     char *key;     /* namespace/name */
     char *section; /* NULL for any. */
     int64_t port;  /* 0 for any. */
+    enum standing standing;
 };
 
 struct backend_ref {
@@ -93,6 +104,8 @@ struct rule {
 
 struct httproute {
     struct api_object object;
+    unsigned references;
+    uint64_t hash;              /* Of its UID, hostnames and rules. */
     struct parent_ref *parents; /* Only Gateways and Services, and each once. */
     size_t n_parents;
     struct strlist hostnames;
@@ -100,5 +113,8 @@ struct httproute {
     struct rule *rules; /* At least one. */
     size_t n_rules;
 };
+
+/* Keeps a view past its time in a cache.  httproute_view.destroy() lets go of it. */
+struct httproute *httproute_ref(const struct httproute *);
 
 extern const struct view_class gateway_class_view, gateway_view, grant_view, httproute_view;

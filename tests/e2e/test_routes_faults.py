@@ -54,7 +54,7 @@ def test_one_bad_route_disturbs_no_other(site):
     site.add(route("long", EDGE, rule("/long", "bad"), hostnames=["a" * 64 + ".com"]), rejected)
     huge = [match(f"/huge{index}", headers={f"h{n}": "x" * 4000 for n in range(16)})
             for index in range(8)]
-    assert "config entry" in site.add(route("huge", WEB, rule(huge, "bad")), rejected)
+    assert "by itself" in site.add(route("huge", WEB, rule(huge, "bad")), verdict("OverBudget"))
     stranger = site.namespace()
     site.services("thief", ns=stranger)
     site.add(route("thief", on_service("web", namespace=site.ns.name), rule("/all", "thief")),
@@ -469,3 +469,34 @@ def test_a_leader_without_its_rights_makes_way(site, lost):
     site.expect("web", verdict())
     wait_for(lambda: second.get("/v1/routes"))
     assert site.to("web") == "a"
+
+
+def test_a_route_that_outgrows_the_budget_keeps_what_it_had(site):
+    guest = site.namespace()
+    site.services("a")
+    site.services("b", ns=guest)
+    site.ns.create(gateway("edge", site.class_name, *(
+        listener(f"l{i}", 80 + i, allowedRoutes={"namespaces": {"from": "All"}})
+        for i in range(20))))
+    agent = site.agent()
+    edge = on_gateway("edge", namespace=site.ns.name)
+    site.add(route("old", edge, rule("/", "b"), hostnames=["guest.io"]), ns=guest)
+    site.add(route("young", EDGE, rule("/", "a"), hostnames=["host.io"]))
+    site.settle(agent)
+    written = site.writes()
+
+    heavy = [rule([match(f"/{i}/{j}", headers={"x": "v" * 1000}) for j in range(8)], "b")
+             for i in range(16)]
+    assert "4 MiB" in site.add(route("old", edge, *heavy, hostnames=["guest.io"]),
+                               verdict("OverBudget"), ns=guest)
+    assert {row["name"]: row["state"] for row in agent.get("/v1/routes")} == {
+        "old": "kept", "young": "ok"}
+    for _ in range(2):  # The second start has only the first one's status to go by.
+        agent.restart()
+        site.settle(agent)
+    assert site.writes() == written and site.through("edge", "guest.io") == "b"
+
+    site.add(route("young", EDGE, rule("/new", "a"), hostnames=["host.io"]))
+    assert [site.through("edge", host, "/new") for host in ("guest.io", "host.io")] == ["b", "a"]
+    site.add(route("old", edge, rule("/x", "b"), hostnames=["guest.io"]), ns=guest)
+    assert site.through("edge", "guest.io") == SINK

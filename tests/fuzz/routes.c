@@ -1,6 +1,7 @@
 /* From Gateway API objects to config entries and statuses.  The input is
  * {"version": "1.8.7", "parent": false, "objects": [...], "later": [...]}, where the later objects
  * are edits: each replaces the one of its name. */
+#include <string.h>
 #include <strings.h>
 
 #include "consul/routes/preview.h"
@@ -123,6 +124,35 @@ check_entries(const struct route_inputs *inputs, const struct route_plan *plan)
     }
 }
 
+static bool
+is_over_budget(const struct route_plan *plan)
+{
+    DICT_FOR_EACH (each, &plan->routes) {
+        const struct route_verdict *verdict = each->value;
+        for (size_t i = 0; i < verdict->count; i++) {
+            const struct attachment *attachment = &verdict->attachments[i];
+            if (attachment->accepted.reason == REASON_OVER_BUDGET ||
+                (attachment->parent && attachment->parent->blocked.reason)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* Listeners, hostnames and rules multiply, so output may far exceed input.  But it may not exceed
+ * what the budget would charge for it, which is what keeps larger inputs within the limits. */
+static void
+check_amplification(const struct route_plan *plan, size_t input_bytes)
+{
+    size_t output = 0, gateways = dict_count(&plan->gateways);
+    DICT_FOR_EACH (each, &plan->entries) {
+        output += strlen(((const struct config_entry *) each->value)->body);
+    }
+    HOLDS(output <= 2 * plan->charged_bytes + (gateways + 1) * 1000 + 8 * input_bytes);
+    HOLDS(output <= 1000 * input_bytes);
+}
+
 static void
 check_same_entries(const struct route_plan *a, const struct route_plan *b)
 {
@@ -240,7 +270,10 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     load(&fresh, input, "objects", true);
     load(&fresh, input, "later", true);
     struct route_plan *plan = route_plan_compile(&fresh.inputs, NULL);
-    check_same_entries(plan, after);
+    if (!is_over_budget(plan) && !is_over_budget(after)) { /* Else the first keeps what it had. */
+        check_same_entries(plan, after);
+    }
+    check_amplification(plan, size);
     check_entries(&fresh.inputs, plan);
     check_convergence(fresh.inputs, plan);
     check_preview(js_array(input, "objects"));

@@ -17,6 +17,9 @@
 /* While more of the catalog's answers are on their way, compiling for each would be wasted. */
 #define LOOKUP_DELAY 100
 
+/* Building this much JSON takes some 5 ms, for which the node's other jobs wait. */
+#define BUILD_LIMIT ((size_t) 128 << 10)
+
 struct routes_leader {
     const struct job_context *context;
     const struct candidate *candidate;
@@ -64,6 +67,7 @@ gather_inputs(const struct routes_leader *leader)
     inputs.unmatched_to_parent = settings->routes.unmatched == UNMATCHED_PARENT;
     inputs.entry_cache = leader->entry_cache;
     inputs.catalog = name_lookups_answers(leader->lookups);
+    inputs.build_limit = BUILD_LIMIT;
     return inputs;
 }
 
@@ -74,7 +78,7 @@ compile(struct routes_leader *leader)
     struct route_plan *plan = route_plan_compile(&inputs, leader->plan);
     route_plan_destroy(leader->plan);
     leader->plan = plan;
-    leader->outdated = false;
+    leader->outdated = plan->unfinished;
     leader->compiled_at = entry_cache_changes(leader->entry_cache);
     routes_watches_mark_planned(leader->watches);
     entry_cache_prune_refusals(leader->entry_cache, &plan->entries);
@@ -110,6 +114,9 @@ reconcile(void *aux)
         /* In a flood of changes, half the time is left for writing. */
         int64_t end = clock_now();
         leader->rested_at = end + (end - start);
+        if (leader->outdated) {
+            timer_within(&leader->reconcile, MAX(end - start, 1));
+        }
     }
     leader->changed(leader->aux);
 }

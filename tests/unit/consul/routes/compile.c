@@ -150,24 +150,6 @@ TEST(listeners_that_cannot_be_told_apart_both_lose)
     CHECK_INT(dict_count(&site->plan->entries), 0);
 }
 
-TEST(a_full_router_turns_the_youngest_routes_away)
-{
-    AUTO_SITE struct site *site = site_create();
-    for (int i = 0; i < 40; i++) {
-        AUTO_TEXT struct text rule = {0};
-        for (int j = 0; j < 100; j++) {
-            text_format(&rule, "%s{'matches':[{'path':{'value':'/%d/%d'}}]}", j ? "," : "", i, j);
-        }
-        AUTO_FREE char *key = xasprintf("shop/r%d", i);
-        site_route(site, key, WEB, text_cstr(&rule));
-    }
-    site_compile(site);
-    CHECK(site_attachment(site, "shop/r35")->parent != NULL);
-    CHECK_HAS(site_attachment(site, "shop/r36")->accepted.message, "one config entry");
-    AUTO_JSON json_object *readable = site_entry(site, "service-router/web");
-    CHECK_INT(js_length(js_array(readable, "Routes")), 36 * 200 + 1);
-}
-
 TEST(a_parent_waits_for_the_catalog_and_then_stops_asking)
 {
     AUTO_SITE struct site *site = site_create();

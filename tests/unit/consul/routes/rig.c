@@ -106,6 +106,14 @@ site_put(struct site *site, enum entry_kind kind, const char *text)
 }
 
 void
+site_advance(struct site *site)
+{
+    struct route_plan *plan = route_plan_compile(&site->inputs, site->plan);
+    route_plan_destroy(site->plan);
+    site->plan = plan;
+}
+
+void
 site_compile(struct site *site)
 {
     struct route_plan *plan = route_plan_compile(&site->inputs, site->plan);

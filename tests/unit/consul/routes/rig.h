@@ -40,6 +40,9 @@ void site_put(struct site *, enum entry_kind, const char *text);
 /* Compiles, and checks that starting from the last plan changes nothing. */
 void site_compile(struct site *);
 
+/* Compiles without that check. */
+void site_advance(struct site *);
+
 /* Gives the cache every entry that can be written, and returns their kinds in order. */
 const char *site_write_all(struct site *);
 

@@ -23,7 +23,7 @@ TEST(an_entry_too_large_to_read_is_someone_elses)
               ENTRY_CACHE_LISTED);
     site_route(site, "shop/r", WEB, SPLIT);
     site_compile(site);
-    CHECK_INT(site_attachment(site, "shop/r")->parent->clash.reason, REASON_FOREIGN_ENTRY);
+    CHECK_INT(site_attachment(site, "shop/r")->parent->blocked.reason, REASON_FOREIGN_ENTRY);
     CHECK_INT(dict_count(&site->plan->entries), 0);
 }
 
