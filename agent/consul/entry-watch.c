@@ -1,33 +1,22 @@
 /* Consul wakes every query on config entries when any entry changes, and each answer is the whole
- * list.  So the longer a list is, the longer we rest before asking again; our own writes do not
- * wait for it, and read the one entry that they are about if they must. */
+ * list.  So the queries are paced; our own writes do not wait for them, and read the one entry that
+ * they are about if they must. */
 #include "agent/consul/entry-watch.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "agent/runtime/clock.h"
+#include "agent/consul/blocking.h"
 #include "agent/runtime/timer.h"
-#include "k8s/util/backoff.h"
 #include "k8s/util/text.h"
 
-#define WAIT_SECONDS 120
-#define WAIT_TIMEOUT SECONDS(WAIT_SECONDS + WAIT_SECONDS / 16 + 10) /* Consul adds up to 1/16. */
-#define LIST_TIMEOUT SECONDS(30)
 #define MAX_LIST_BYTES ((size_t) 128 << 20)
-
-#define BYTES_PER_MS_OF_REST 500
-#define SHORTEST_REST 10
-#define LONGEST_REST SECONDS(3)
 
 struct entry_query {
     struct entry_watch *watch;
     enum entry_kind kind;
-    struct calls calls;
-    struct timer timer;
-    struct backoff backoff;
-    uint64_t index, stamp;
-    bool listed;
+    struct blocking_query *query; /* NULL while Consul is not ready, or too old. */
+    uint64_t stamp;
+    bool listed, is_news;
     char *error;
 };
 
@@ -37,7 +26,6 @@ struct entry_watch {
     struct entry_query queries[N_ENTRY_KINDS];
     struct timer confirm;
     struct hook on_consul;
-    struct rng rng;
 };
 
 static bool
@@ -46,95 +34,90 @@ is_needed(const struct entry_watch *watch)
     return consul_supports(consul_client_version(watch->spec.consul), CONSUL_ROUTES);
 }
 
+/* The one proxy-defaults entry is in Consul's default namespace, and holds for them all. */
+static const char *
+namespace_of(const struct entry_watch *watch, bool is_global)
+{
+    const struct sync_options *sync = &watch->spec.settings->sync;
+    return !sync->namespaces ? NULL : is_global ? "default" : sync->destination_namespace;
+}
+
 void
 entry_watch_send(const struct entry_watch *watch, struct calls *calls,
                  struct consul_request request, consul_done_fn *done, void *aux)
 {
-    const struct sync_options *sync = &watch->spec.settings->sync;
-    request.ns = sync->namespaces ? str_or(request.ns, sync->destination_namespace) : NULL;
+    request.ns = namespace_of(watch, false);
     consul_send(watch->spec.consul, calls, &request, done, aux);
 }
 
 static void
-fail(struct entry_query *query, const char *cause, int64_t retry_after)
-{
-    struct entry_watch *watch = query->watch;
-    xreplace(&query->error, xasprintf("cannot list %s: %s", entry_kind_name(query->kind), cause));
-    query->index = 0;
-    int64_t delay = backoff_next(&query->backoff, &watch->rng, 200, SECONDS(5));
-    timer_set(&query->timer, MAX(delay, retry_after));
-    watch->spec.changed(watch->spec.aux);
-}
-
-static void
-on_list(void *aux, const struct http_reply *reply, const char *error)
+on_asking(void *aux)
 {
     struct entry_query *query = aux;
-    struct entry_watch *watch = query->watch;
-    struct entry_cache_changes before = entry_cache_changes(watch->cache);
-    enum entry_cache_listing listing =
-        error ? ENTRY_CACHE_MALFORMED
-              : entry_cache_take_list(watch->cache, query->kind, query->stamp, reply->body,
-                                      reply->length);
-    if (listing == ENTRY_CACHE_MALFORMED) {
-        fail(query, str_or(error, "the reply is not a list of such entries"), reply->retry_after);
-        return;
-    }
-
-    struct entry_cache_changes after = entry_cache_changes(watch->cache);
-    bool is_news = !query->listed || query->error || after.ours != before.ours ||
-                   after.foreign != before.foreign;
-    query->listed = true;
-    xreplace(&query->error, NULL);
-    backoff_reset(&query->backoff);
-
-    query->index = listing == ENTRY_CACHE_OVERTAKEN ? 0 : MAX(reply->index, 1);
-    int64_t rest = SHORTEST_REST + (int64_t) (reply->length / BYTES_PER_MS_OF_REST);
-    timer_set(&query->timer, reply->index ? MIN(rest, LONGEST_REST) : LONGEST_REST);
-    if (is_news) {
-        watch->spec.changed(watch->spec.aux);
-    }
-}
-
-static void
-ask(void *aux)
-{
-    struct entry_query *query = aux;
-    AUTO_TEXT struct text path = {0};
-    text_format(&path, "/v1/config/%s", entry_kind_name(query->kind));
-    if (query->index) {
-        text_format(&path, "?index=%" PRIu64 "&wait=%ds", query->index, WAIT_SECONDS);
-    }
     query->stamp = entry_cache_stamp(query->watch->cache);
+}
 
-    /* The one proxy-defaults entry is in Consul's default namespace, and holds for them all. */
-    struct consul_request request = {.path = path.data,
-                                     .ns = query->kind == ENTRY_PROXY_DEFAULTS ? "default" : NULL,
-                                     .timeout = query->index ? WAIT_TIMEOUT : LIST_TIMEOUT,
-                                     .max_body = MAX_LIST_BYTES,
-                                     .blocking = true};
-    entry_watch_send(query->watch, &query->calls, request, on_list, query);
+static const char *
+take_list(void *aux, const char *body, size_t length, bool changed)
+{
+    struct entry_query *query = aux;
+    struct entry_cache *cache = query->watch->cache;
+    if (!changed && entry_cache_is_confirmed(cache, query->kind)) {
+        return NULL;
+    }
+    struct entry_cache_changes before = entry_cache_changes(cache);
+    enum entry_cache_listing listing =
+        entry_cache_take_list(cache, query->kind, query->stamp, body, length);
+    if (listing == ENTRY_CACHE_MALFORMED) {
+        return "the reply is not a list of such entries";
+    } else if (listing == ENTRY_CACHE_OVERTAKEN) {
+        blocking_query_refresh(query->query);
+    }
+    struct entry_cache_changes after = entry_cache_changes(cache);
+    query->is_news = !query->listed || after.ours != before.ours || after.foreign != before.foreign;
+    query->listed = true;
+    return NULL;
+}
+
+static void
+on_state(void *aux)
+{
+    struct entry_query *query = aux;
+    const char *cause = blocking_query_error(query->query);
+    bool is_news = query->is_news || cause || query->error;
+    query->is_news = false;
+    xreplace(&query->error,
+             cause ? xasprintf("cannot list %s: %s", entry_kind_name(query->kind), cause) : NULL);
+    if (is_news) {
+        query->watch->spec.changed(query->watch->spec.aux);
+    }
 }
 
 static void
 stop(struct entry_query *query)
 {
-    calls_cancel(&query->calls);
-    timer_stop(&query->timer);
-    query->index = 0;
+    blocking_query_destroy(STEAL(query->query));
+    xreplace(&query->error, NULL);
+    query->listed = false;
 }
 
 /* Trusts nothing that Consul has said so far. */
 static void
 restart(struct entry_watch *watch)
 {
-    for (struct entry_query *query = watch->queries; query < watch->queries + N_ENTRY_KINDS;
-         query++) {
+    for (enum entry_kind kind = 0; kind < N_ENTRY_KINDS; kind++) {
+        struct entry_query *query = &watch->queries[kind];
         stop(query);
-        xreplace(&query->error, NULL);
-        query->listed = false;
+        AUTO_FREE char *path = xasprintf("/v1/config/%s", entry_kind_name(kind));
+        struct blocking_spec spec = {.path = path,
+                                     .ns = namespace_of(watch, kind == ENTRY_PROXY_DEFAULTS),
+                                     .max_body = MAX_LIST_BYTES,
+                                     .asking = on_asking,
+                                     .take = take_list,
+                                     .state_changed = on_state,
+                                     .aux = query};
         if (consul_client_ready(watch->spec.consul) && is_needed(watch)) {
-            timer_set(&query->timer, 0);
+            query->query = blocking_query_create(watch->spec.loop, watch->spec.consul, &spec);
         }
     }
 }
@@ -156,9 +139,8 @@ confirm(void *aux)
     timer_set(&watch->confirm, watch->spec.settings->consul.resync);
     for (struct entry_query *query = watch->queries; query < watch->queries + N_ENTRY_KINDS;
          query++) {
-        if (query->index && !entry_cache_is_confirmed(watch->cache, query->kind)) {
-            stop(query);
-            timer_set(&query->timer, 0);
+        if (query->query && !entry_cache_is_confirmed(watch->cache, query->kind)) {
+            blocking_query_refresh(query->query);
         }
     }
 }
@@ -167,11 +149,9 @@ struct entry_watch *
 entry_watch_create(const struct entry_watch_spec *spec)
 {
     struct entry_watch *watch = xmalloc(sizeof *watch);
-    *watch = (struct entry_watch){
-        .spec = *spec, .cache = entry_cache_create(&spec->owner), .rng = clock_rng()};
+    *watch = (struct entry_watch){.spec = *spec, .cache = entry_cache_create(&spec->owner)};
     for (enum entry_kind kind = 0; kind < N_ENTRY_KINDS; kind++) {
         watch->queries[kind] = (struct entry_query){.watch = watch, .kind = kind};
-        timer_init(&watch->queries[kind].timer, spec->loop, ask, &watch->queries[kind]);
     }
     timer_init(&watch->confirm, spec->loop, confirm, watch);
     timer_set(&watch->confirm, spec->settings->consul.resync);
@@ -188,7 +168,6 @@ entry_watch_destroy(struct entry_watch *watch)
     }
     for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
         stop(&watch->queries[kind]);
-        free(watch->queries[kind].error);
     }
     hook_remove(&watch->on_consul);
     timer_stop(&watch->confirm);
