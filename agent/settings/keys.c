@@ -293,6 +293,23 @@ key_store(const struct key *key, const char *normal, struct settings *settings)
     }
 }
 
+static void
+describe_type(json_object *item, const struct key *key)
+{
+    static const char *const names[] = {
+        [KEY_STRING] = "string",          [KEY_BOOL] = "bool",       [KEY_INT] = "int",
+        [KEY_DURATION] = "duration",      [KEY_CHOICE] = "choice",   [KEY_LIST] = "list",
+        [KEY_DURATION_TEXT] = "duration", [KEY_VERSION] = "version",
+    };
+    js_set_string(item, "type", names[key->type]);
+    if (key->type == KEY_INT || key->type == KEY_DURATION || key->type == KEY_DURATION_TEXT) {
+        js_set_int(item, "min", key->min);
+    }
+    if (key->type == KEY_INT) {
+        js_set_int(item, "max", key->max);
+    }
+}
+
 json_object *
 keys_to_json(void)
 {
@@ -307,6 +324,7 @@ keys_to_json(void)
         js_set_string(item, "variable", key->variable);
         js_set_bool(item, "live", key->live);
         js_set(item, "choices", js_from_strlist(&choices));
+        describe_type(item, key);
         js_set_string(item, "description", key->help);
     }
     return array;
