@@ -282,6 +282,11 @@ spec:
               app.kubernetes.io/name: meshlet
               app.kubernetes.io/instance: "meshlet"
               app.kubernetes.io/component: agent
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: meshlet
+              app.kubernetes.io/instance: "meshlet"
+              app.kubernetes.io/component: cluster
       ports:
         - port: 6379
 ---
@@ -295,6 +300,18 @@ metadata:
     app.kubernetes.io/name: meshlet
     app.kubernetes.io/instance: "meshlet"
     app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.2.0"
+---
+# Source: meshlet/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: meshlet-cluster
+  namespace: "meshlet"
+  labels:
+    app.kubernetes.io/name: meshlet
+    app.kubernetes.io/instance: "meshlet"
+    app.kubernetes.io/component: cluster
     app.kubernetes.io/version: "0.2.0"
 ---
 # Source: meshlet/templates/agent.yaml
@@ -351,17 +368,49 @@ rules:
   - apiGroups: [networking.istio.io]
     resources: [destinationrules, virtualservices]
     verbs: [get, list, watch]
+  # Applying profiles.
+  - apiGroups: [meshlet.io]
+    resources: [nodesummaries]
+    verbs: [list, watch]
+  - apiGroups: [meshlet.io]
+    resources: [nodesummaries/status]
+    verbs: [patch]
+  - apiGroups: [meshlet.io]
+    resources: [nodeconfigurations]
+    verbs: [list, watch, create, patch, delete]
+---
+# Source: meshlet/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: meshlet-cluster
+  labels:
+    app.kubernetes.io/name: meshlet
+    app.kubernetes.io/instance: "meshlet"
+    app.kubernetes.io/component: cluster
+    app.kubernetes.io/version: "0.2.0"
+rules:
+  # What every cluster-wide job reads, and problems as Events.
+  - apiGroups: [""]
+    resources: [namespaces, services]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create]
   # The routes job.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [httproutes]
+    resources: [gateways, httproutes]
     verbs: [get, list, watch]
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [gatewayclasses, gateways, referencegrants, referencepolicies]
+    resources: [gatewayclasses, referencegrants, referencepolicies]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses/status, gateways/status, httproutes/status]
     verbs: [patch]
-  # The profiles job.
+  # Planning profiles.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
@@ -369,11 +418,14 @@ rules:
     resources: [nodeprofiles]
     verbs: [list, watch, patch]
   - apiGroups: [meshlet.io]
-    resources: [nodeconfigurations, nodesummaries]
+    resources: [nodeprofiles/status]
+    verbs: [patch]
+  - apiGroups: [meshlet.io]
+    resources: [nodesummaries]
     verbs: [list, watch, create, patch, delete]
   - apiGroups: [meshlet.io]
-    resources: [nodeprofiles/status, nodesummaries/status]
-    verbs: [patch]
+    resources: [nodeconfigurations]
+    verbs: [list, watch, delete]
 ---
 # Source: meshlet/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -404,6 +456,22 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: meshlet}
 subjects:
   - kind: ServiceAccount
     name: meshlet
+    namespace: "meshlet"
+---
+# Source: meshlet/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: meshlet-cluster
+  labels:
+    app.kubernetes.io/name: meshlet
+    app.kubernetes.io/instance: "meshlet"
+    app.kubernetes.io/component: cluster
+    app.kubernetes.io/version: "0.2.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: meshlet-cluster}
+subjects:
+  - kind: ServiceAccount
+    name: meshlet-cluster
     namespace: "meshlet"
 ---
 # Source: meshlet/templates/rbac.yaml
@@ -480,6 +548,8 @@ spec:
       serviceAccountName: meshlet
       automountServiceAccountToken: true
       enableServiceLinks: false
+      hostNetwork: false
+      dnsPolicy: ClusterFirst
       priorityClassName: meshlet
       terminationGracePeriodSeconds: 10
       securityContext:
@@ -489,13 +559,9 @@ spec:
         runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
-      nodeSelector:
-        kubernetes.io/os: linux
-      tolerations:
-        - operator: Exists
       containers:
         - name: meshlet
-          args: [run]
+          args: ["run"]
           image: "meshlet:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
@@ -519,6 +585,8 @@ spec:
                 fieldRef: {fieldPath: status.hostIP}
             - name: CONSUL_HTTP_ADDR
               value: "http://$(HOST_IP):8500"
+            - name: MESHLET_AGENT_ROLE
+              value: node
           volumeMounts:
             - {name: settings, mountPath: /etc/meshlet, readOnly: true}
             - {name: socket, mountPath: /run/meshlet}
@@ -546,6 +614,126 @@ spec:
                   name: "meshlet-redis"
                   optional: true
                   items: [{key: "password", path: password}]
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+---
+# Source: meshlet/templates/cluster.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: meshlet-cluster
+  namespace: "meshlet"
+  labels:
+    app.kubernetes.io/name: meshlet
+    app.kubernetes.io/instance: "meshlet"
+    app.kubernetes.io/component: cluster
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: meshlet
+      app.kubernetes.io/instance: "meshlet"
+      app.kubernetes.io/component: cluster
+  minReadySeconds: 10
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}  # With hostNetwork, a surge may find no node.
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: meshlet
+        app.kubernetes.io/instance: "meshlet"
+        app.kubernetes.io/component: cluster
+        sidecar.istio.io/inject: "false"
+      annotations:
+        meshlet.io/settings-checksum: "ca1060b4f259e3230772e80980e6a8f561c224ab16b1ad37b727938a5d37c96f"
+        consul.hashicorp.com/connect-inject: "false"
+    spec:
+      serviceAccountName: meshlet-cluster
+      automountServiceAccountToken: true
+      enableServiceLinks: false
+      hostNetwork: false
+      dnsPolicy: ClusterFirst
+      priorityClassName: meshlet
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: meshlet
+          args: ["run","--set","agent.role=cluster","--set","node.name=$(POD_NAME)"]
+          image: "meshlet:0.2.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+            - name: HOST_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.hostIP}
+            - name: CONSUL_HTTP_ADDR
+              value: "http://$(HOST_IP):8500"
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+          volumeMounts:
+            - {name: settings, mountPath: /etc/meshlet, readOnly: true}
+            - {name: socket, mountPath: /run/meshlet}
+            - {name: redis, mountPath: /run/secrets/redis, readOnly: true}
+          ports:
+            - {name: status, containerPort: 9464}
+          livenessProbe:
+            httpGet: {path: /healthz, port: status}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: status}
+            periodSeconds: 5
+            timeoutSeconds: 5
+      volumes:
+        - name: settings
+          configMap: {name: meshlet}
+        - name: socket
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        - name: redis
+          projected:
+            defaultMode: 288  # 0440
+            sources:
+              - secret:
+                  name: "meshlet-redis"
+                  optional: true
+                  items: [{key: "password", path: password}]
+      nodeSelector:
+        kubernetes.io/os: linux
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: meshlet
+              app.kubernetes.io/instance: "meshlet"
+              app.kubernetes.io/component: cluster
 ---
 # Source: meshlet/templates/redis.yaml
 # It stores nothing: leases are simply taken again after a restart.

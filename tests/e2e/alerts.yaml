@@ -16,7 +16,7 @@ tests:
           - exp_labels: {severity: critical, job: j, instance: a}
             exp_annotations:
               summary: meshlet at a is not answering.
-              description: Consul no longer follows that node's pods, and may send traffic to dead ones.
+              description: If it is a node's agent, Consul no longer follows that node's pods, and may send traffic to dead ones.
 
   - name: Consul failing is critical, Redis failing is not, and a short outage is neither
     interval: 1m
@@ -68,3 +68,21 @@ tests:
           - {labels: '{alertname="MeshletWatchesFlapping", instance="a"}', value: 1}
           - {labels: '{alertname="MeshletSettingsRefused", instance="a"}', value: 1}
           - {labels: '{alertname="MeshletProblems", instance="a"}', value: 1}
+
+  - name: nodes with no cluster agent, and long yielding, once for a fleet
+    interval: 1m
+    input_series:
+      - {series: 'meshlet_role{job="a", instance="1", role="node"}', values: 1x70}
+      - {series: 'meshlet_role{job="a", instance="2", role="cluster"}', values: 1x30 stale}
+      - {series: 'meshlet_role{job="b", instance="1", role="node"}', values: 1x70}
+      - {series: 'meshlet_role{job="b", instance="2", role="cluster"}', values: 1x65 stale}
+      - {series: 'meshlet_role{job="c", instance="1", role="all"}', values: 1x70}
+      - {series: 'meshlet_component_state{job="a", instance="1", state="yielding"}', values: 1x70}
+      - {series: 'meshlet_component_state{job="a", instance="3", state="yielding"}', values: 1x70}
+      - {series: 'meshlet_component_state{job="b", instance="1", state="yielding"}', values: _x20 1x50}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="MeshletNoClusterAgent", job="a"}', value: 1}
+          - {labels: '{alertname="MeshletYielding", job="a"}', value: 1}

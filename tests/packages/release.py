@@ -5,7 +5,7 @@ import subprocess
 
 import yaml
 
-from lab import SOURCE, Json, Lab, program
+from lab import SOURCE, Account, Json, Lab, program
 
 CHART = SOURCE / "packaging" / "helm" / "meshlet"
 RESTRICTED = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
@@ -25,18 +25,19 @@ def run_helm(*arguments: object, values: Json | None = None) -> str:
     return done.stdout
 
 
-def render(values: Json | None = None) -> list[Json]:
-    text = run_helm("template", "meshlet", CHART, "--namespace=mesh", values=values)
+def render(values: Json | None = None, *options: str) -> list[Json]:
+    text = run_helm("template", "meshlet", CHART, "--namespace=mesh", *options, values=values)
     return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
 
 
-def rights(values: Json | None = None) -> dict[str, set[str]]:
-    """The verbs that the chart grants, by resource."""
+def rights(values: Json | None = None, component: str = "", *options: str) -> dict[str, set[str]]:
+    """The verbs that the chart grants, by resource: to all, or to "agent" or "cluster"."""
     found: dict[str, set[str]] = {}
-    for role in render(values):
-        for rule in role.get("rules", []):
-            for resource in rule["resources"]:
-                found.setdefault(resource, set()).update(rule["verbs"])
+    for role in render(values, *options):
+        if component in ("", role["metadata"]["labels"]["app.kubernetes.io/component"]):
+            for rule in role.get("rules", []):
+                for resource in rule["resources"]:
+                    found.setdefault(resource, set()).update(rule["verbs"])
     return found
 
 
@@ -65,3 +66,11 @@ class Release:
         return self.ns.create({
             "kind": "Pod", "metadata": {**template["metadata"], "name": self.lab.unique(name)},
             "spec": {**template["spec"], "nodeName": node}})
+
+    def account(self, kind: str, name: str, node: str) -> Account:
+        """That of a new Pod of this workload, with the token that a kubelet would mount."""
+        pod = self.pod(kind, name, node)
+        account = pod["spec"]["serviceAccountName"]
+        return Account(self.ns.name, account, self.lab.cluster.token(
+            self.ns.name, account,
+            boundObjectRef={"apiVersion": "v1", "kind": "Pod", "name": pod["metadata"]["name"]}))

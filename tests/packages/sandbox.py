@@ -75,16 +75,26 @@ def open_folder(parent: Path) -> Path:
     return folder
 
 
-class Kubelet:
-    """Gives a Pod's containers their command, environment, mounts and user, by its spec alone."""
+def _expand(text: str, env: Mapping[str, str]) -> str:
+    return re.sub(r"\$\((\w+)\)", lambda match: env[match[1]], text)
 
-    def __init__(self, lab: Lab, packages: Path, pod: Json, host_ip: str = "127.0.0.1") -> None:
+
+class Kubelet:
+    """Gives a Pod's containers their command, environment, mounts and user, by its spec alone.
+
+    All pods share the lab's network. For several agents at once, `ip` makes each listen on its own.
+    """
+
+    def __init__(self, lab: Lab, packages: Path, pod: Json, host_ip: str = "127.0.0.1",
+                 ip: str = "") -> None:
         self.lab = lab
         self.packages = packages
         self.pod = pod
+        self.ip = ip
         self.spec = pod["spec"]
         self.ns = Namespace(lab.kube, pod["metadata"]["namespace"])
-        self.fields = {"spec.nodeName": self.spec["nodeName"], "status.hostIP": host_ip}
+        self.fields = {"spec.nodeName": self.spec["nodeName"], "status.hostIP": host_ip,
+                       "metadata.name": pod["metadata"]["name"]}
         self.image = json.loads((packages / "image.json").read_text())["OCIv1"]["config"]
         self.folder = open_folder(packages)
 
@@ -143,7 +153,9 @@ class Kubelet:
             if "valueFrom" in each:
                 env[each["name"]] = self.fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
             else:
-                env[each["name"]] = re.sub(r"\$\((\w+)\)", lambda m: env[m[1]], each["value"])
+                env[each["name"]] = _expand(each["value"], env)
+        if self.ip:
+            env["MESHLET_STATUS_LISTEN"] = f"{self.ip}:{container['ports'][0]['containerPort']}"
         return env
 
     def container(self, name: str) -> Json:
@@ -168,7 +180,9 @@ class Kubelet:
 
     def command(self, name: str) -> list[str]:
         container = self.container(name)
-        return [*(container.get("command") or self.image["Entrypoint"]), *container.get("args", [])]
+        env = self.environment(container)
+        arguments = (_expand(each, env) for each in container.get("args", []))
+        return [*(container.get("command") or self.image["Entrypoint"]), *arguments]
 
     def start(self, name: str, stand_in: str | None = None) -> Confined:
         return self.sandbox(name, stand_in).start(self.lab, f"{name} in a pod", self.command(name))

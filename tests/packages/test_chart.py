@@ -1,15 +1,18 @@
 """The chart by itself, rendered and on a real API server."""
 
 import json
+import re
+import subprocess
 
 import pytest
 import yaml
 
-from lab import HttpError, crds, run_meshlet, wait_for
+from lab import SOURCE, HttpError, crds, program, run_meshlet, wait_for
 from release import CHART, RESTRICTED, HelmError, render, rights, run_helm
 
 JOBS_OFF = {"settings": {"rollouts": {"mode": False}, "routes": {"enabled": False},
                          "profiles": {"enabled": False}, "sync": {"yield_to_lease": ""}}}
+GATE = set()
 REAP = {"enabled": True, "authMethod": "pods", "token": {"secretName": "reaper"}}
 EVERYTHING = {
     "image": {"repository": "example/meshlet", "digest": "sha256:" + "0" * 64},
@@ -26,7 +29,13 @@ EVERYTHING = {
     "extraVolumes": [{"name": "extra", "emptyDir": {}}],
     "extraVolumeMounts": [{"name": "extra", "mountPath": "/extra"}],
     "podMonitor": {"enabled": True}, "prometheusRule": {"enabled": True}, "reapTokens": REAP,
-    "purge": {"enabled": True, "mesh": True},
+    "purge": {"enabled": True, "mesh": True, "routes": True},
+    "commonLabels": {"owner": "platform"}, "updateStrategy": {"type": "OnDelete"},
+    "initContainers": [{"name": "first", "image": "first", "securityContext": {
+        "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}}],
+    "cluster": {"replicas": 3, "consul": {"token": {"secretName": "cluster"}},
+                "serviceAccount": {"annotations": {"a": "b"}}, "nodeSelector": {"pool": "system"}},
+    "dashboard": {"enabled": True}, "flowSchema": {"enabled": True},
 }
 
 
@@ -34,8 +43,17 @@ def of_kind(objects, kind):
     return [each for each in objects if each["kind"] == kind]
 
 
-def written(values):
-    return {name for name, verbs in rights(values).items() if verbs - {"get", "list", "watch"}}
+def pods(values=None):
+    """The pod specs, by the name of their workload."""
+    specs = {each["metadata"]["name"]: each["spec"] for each in render(values)
+             if each["kind"] in ("DaemonSet", "Deployment", "CronJob")}
+    return {name: spec.get("jobTemplate", {"spec": spec})["spec"]["template"]["spec"]
+            for name, spec in specs.items()}
+
+
+def written(values, component=""):
+    return {name for name, verbs in rights(values, component).items()
+            if verbs - {"get", "list", "watch"}}
 
 
 def test_lint():
@@ -44,8 +62,9 @@ def test_lint():
 
 
 def test_rights_follow_the_jobs():
-    assert set(rights(JOBS_OFF)) == {"namespaces", "pods", "services", "endpointslices", "events"}
-    assert written(JOBS_OFF) == {"events"}
+    always = {"events"} | GATE
+    assert set(rights(JOBS_OFF)) == {"namespaces", "pods", "services", "endpointslices"} | always
+    assert written(JOBS_OFF) == always
     assert rights({"settings": None}) == rights()
     assert not of_kind(render(JOBS_OFF), "Deployment")
     observing = {"settings": {**JOBS_OFF["settings"], "rollouts": {"mode": "observe"}}}
@@ -53,10 +72,117 @@ def test_rights_follow_the_jobs():
 
     istio = {"virtualservices", "destinationrules"}
     assert written(None) - written({"settings": {"rollouts": {"mode": "observe"}}}) == istio
-    assert {name for name in written(None) - istio
-            if not name.startswith(("nodeprofiles", "nodesummaries", "nodeconfigurations"))} == {
-        "events", "gatewayclasses/status", "gateways/status", "httproutes/status"}
+    assert written(None, "agent") - always == {"nodesummaries/status", "nodeconfigurations"} | istio
+    assert written(None, "cluster") - always == {
+        "gatewayclasses/status", "gateways/status", "httproutes/status", "nodeprofiles",
+        "nodeprofiles/status", "nodesummaries", "nodeconfigurations"}
+    assert not {"nodes", "nodeprofiles", "gateways", "httproutes"} & set(rights(None, "agent"))
     assert not {"secrets", "configmaps", "*"} & set(rights(EVERYTHING))
+
+
+def test_without_the_deployment_every_node_has_every_job():
+    together = {"cluster": {"enabled": False}}
+    assert set(pods(together)) == {"meshlet", "meshlet-redis"}
+    assert "MESHLET_AGENT_ROLE" not in str(pods(together))
+    assert rights(together, "agent") == rights()
+    purging = {"purge": {"enabled": True, "routes": True}}
+    for values, where in (purging, "meshlet-cluster"), ({**purging, **together}, "meshlet"):
+        assert [name for name, spec in pods(values).items() if "--routes" in str(spec)] == [where]
+
+
+@pytest.mark.parametrize("values, account", [
+    ({}, "meshlet-cluster"),
+    ({"rbac": {"create": False}}, "meshlet"),
+    ({"serviceAccount": {"create": False, "name": "mine"}}, "mine"),
+    ({"settings": {"consul": {"auth_method": "k8s"}}}, "meshlet"),
+    ({"settings": {"consul": {"auth_method": "k8s"}},
+      "cluster": {"serviceAccount": {"name": "bound"}}}, "bound"),
+    ({"settings": {"consul": {"auth_method": "k8s"}},
+      "cluster": {"consul": {"token": {"secretName": "own"}}}}, "meshlet-cluster"),
+])
+def test_the_cluster_agents_get_an_account_that_works(values, account):
+    assert pods(values)["meshlet-cluster"]["serviceAccountName"] == account
+    objects = render(values)
+    assert [each["subjects"][0]["name"] for each in of_kind(objects, "ClusterRoleBinding")
+            if each["roleRef"]["name"] == "meshlet-cluster"] == [account] * ("rbac" not in values)
+    made = [each["metadata"]["name"] for each in of_kind(objects, "ServiceAccount")]
+    assert made.count(account) == ("serviceAccount" not in values)
+
+
+def test_nodes_get_only_the_secrets_that_they_need():
+    def secrets(values):
+        return {name: set(re.findall(r'"secret": \{"name": "([\w-]+)"', json.dumps(spec)))
+                for name, spec in pods(values).items() if name != "meshlet-redis"}
+
+    values = {"consul": {"token": {"secretName": "nodes"}}}
+    assert secrets(values) == dict.fromkeys(("meshlet", "meshlet-cluster"),
+                                            {"nodes", "meshlet-redis"})
+    assert secrets({**values, "cluster": {"consul": {"token": {"secretName": "own"}}},
+                    "settings": {"rollouts": {"mode": "observe"}}}) == {
+        "meshlet": {"nodes"}, "meshlet-cluster": {"own", "meshlet-redis"}}
+
+
+def test_placement():
+    named = {"key": "consul", "operator": "Exists"}
+    found = pods({"nodeSelector": {"consul": "yes"}, "tolerations": [{"operator": "Exists"}, named],
+                  "reapTokens": {**REAP, "nodeSelector": {"pool": "admin"},
+                                 "tolerations": [{"key": "admin"}]}})
+    assert found["meshlet-cluster"]["nodeSelector"] == found["meshlet"]["nodeSelector"]
+    assert found["meshlet-cluster"]["tolerations"] == [named]
+    assert found["meshlet-reap-tokens"]["nodeSelector"] == {"pool": "admin"}
+    assert found["meshlet-reap-tokens"]["tolerations"] == [{"key": "admin"}]
+
+    found = pods({"hostNetwork": True, "redis": {"builtin": {"nodeCIDRs": ["10.0.0.0/16"]}}})
+    assert {name: (spec["dnsPolicy"], spec["containers"][0]["ports"][0]["containerPort"])
+            for name, spec in found.items() if spec.get("hostNetwork")} == {
+        "meshlet": ("ClusterFirstWithHostNet", 9464),
+        "meshlet-cluster": ("ClusterFirstWithHostNet", 9465)}
+
+
+def test_names_labels_and_registry_reach_every_object():
+    values = {**EVERYTHING, "fullnameOverride": "sync", "global": {"imageRegistry": "mirror:5000/"},
+              "redis": {}, "podMonitor": {}, "serviceMonitor": {"enabled": True},
+              "image": {"repository": "registry.example/team/meshlet", "tag": "1"}}
+    for each in render(values):
+        assert each["metadata"]["name"].startswith("sync"), each
+        assert each["metadata"]["labels"]["owner"] == "platform", each
+    assert {each["image"] for spec in pods(values).values() for each in spec["containers"]} == {
+        "mirror:5000/team/meshlet:1", "mirror:5000/redis:7.2-alpine"}
+
+
+def test_the_monitors_find_both_roles():
+    def selects(selector, labels):
+        return selector["matchLabels"].items() <= labels.items() and all(
+            labels[each["key"]] in each["values"] for each in selector["matchExpressions"])
+
+    drop = [{"action": "labeldrop", "regex": "pod"}]
+    for value, kind, field, kinds in [
+        ("podMonitor", "PodMonitor", "podMetricsEndpoints", ("DaemonSet", "Deployment")),
+        ("serviceMonitor", "ServiceMonitor", "endpoints", ("Service",)),
+    ]:
+        objects = render({value: {"enabled": True, "relabelings": drop, "metricRelabelings": drop}})
+        spec = of_kind(objects, kind)[0]["spec"]
+        targets = [each["spec"].get("template", each)["metadata"]["labels"] for each in objects
+                   if each["kind"] in kinds]
+        assert sorted(each["app.kubernetes.io/component"] for each in targets
+                      if selects(spec["selector"], each)) == ["agent", "cluster"]
+        assert spec[field][0]["relabelings"][1:] == spec[field][0]["metricRelabelings"] == drop
+
+
+def test_the_dashboard_shows_what_the_alerts_use(tmp_path):
+    def metrics(text):
+        return set(re.findall(r"(meshlet_\w+?)(?:_bucket)?\b", text))
+
+    text, = (each["data"]["meshlet.json"] for each in render({"dashboard": {"enabled": True}})
+             if "grafana_dashboard" in each["metadata"]["labels"])
+    queries = [each["expr"] for panel in json.loads(text)["panels"] for each in panel["targets"]]
+    assert (metrics((CHART / "files" / "alerts.yaml").read_text()) <= metrics(str(queries))
+            <= metrics((SOURCE / "docs" / "metrics.md").read_text()))
+    rules = tmp_path / "rules.yaml"
+    rules.write_text(json.dumps({"groups": [{"name": "panels", "rules": [
+        {"record": f"panel{index}", "expr": each.replace("$__rate_interval", "5m")}
+        for index, each in enumerate(queries)]}]}))
+    subprocess.run([program("promtool"), "check", "rules", rules], check=True)
 
 
 @pytest.mark.parametrize("values, words", [
@@ -73,6 +199,15 @@ def test_rights_follow_the_jobs():
     ({"consul": {"tls": {"enabled": True}, "address": "consul:8501"}}, "https://"),
     ({"reapTokens": {"enabled": True}}, "reapTokens.authMethod"),
     ({"reapTokens": REAP, "consul": {"token": REAP["token"]}}, "must not be consul.token"),
+    ({"reapTokens": REAP, "cluster": {"consul": {"token": REAP["token"]}}}, "be cluster.consul"),
+    ({"settings": {"consul": {"check_ttl": "30"}}}, "check_ttl"),
+    ({"settings": {"agent": {"role": "node"}}}, "agent"),
+    ({"settings": {"sync": {"plain_tag": "a'b\"c #"}}}, "both kinds of quote"),
+    ({"settings": {"kubernetes": {"kubeconfig": "/etc/kubeconfig"}}}, "extraVolumeMounts"),
+    ({"updateStrategy": {"rollingUpdate": {"maxSurge": 1}}}, "maxSurge"),
+    ({"commonLabels": {"app.kubernetes.io/name": "x"}}, "app.kubernetes.io/name"),
+    ({"hostNetwork": True}, "nodeCIDRs"),
+    ({"podMonitor": {"enabled": True}, "serviceMonitor": {"enabled": True}}, "enable one"),
 ])
 def test_bad_values(values, words):
     with pytest.raises(HelmError, match=words):
@@ -101,6 +236,7 @@ def test_install_and_upgrade_under_restricted_pod_security(lab, release, node):
     assert "No meshlet image is published" in printed
     assert "PodSecurity" not in printed
     release.pod("DaemonSet", "meshlet", node)
+    release.pod("Deployment", "meshlet-cluster", node)
     release.pod("Deployment", "meshlet-redis", node)
     password = release.ns.get("Secret", "meshlet-redis")["data"]
     template = release.ns.get("DaemonSet", "meshlet")["spec"]["template"]
@@ -132,10 +268,27 @@ def test_every_option_is_accepted_by_the_api_server(lab, release, node):
         wait_for(lambda: lab.kube.client.call("GET", f"/apis/monitoring.coreos.com/v1/{name}"))
     assert "Warning" not in release.install(EVERYTHING)
     release.pod("DaemonSet", "meshlet", node)
+    release.pod("Deployment", "meshlet-cluster", node)
     release.pod("CronJob", "meshlet-reap-tokens", node)
     rule = lab.kube.client.call(
         "GET", f"/apis/monitoring.coreos.com/v1/namespaces/{release.ns}/prometheusrules/meshlet")
     assert rule["spec"] == yaml.safe_load((CHART / "files" / "alerts.yaml").read_text())
+
+
+def test_an_abort_takes_another_queue_than_the_lists(lab, release, node):
+    lab.crds("argo", "istio")
+    release.install({"flowSchema": {"enabled": True}})
+    client = lab.cluster.client(release.account("DaemonSet", "meshlet", node).token).client
+    levels = {each["metadata"]["uid"]: each["metadata"]["name"] for each in lab.kube.client.call(
+        "GET", "/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations")["items"]}
+
+    def level(method, *target):
+        reply = client.request(method, lab.kube.path(*target), {} if method == "PUT" else None)
+        return levels[reply.headers["X-Kubernetes-PF-PriorityLevel-UID"]]
+
+    wait_for(lambda: level("GET", "Rollout", "cart", "shop") == "workload-high", "the FlowSchema")
+    assert level("PUT", "VirtualService", "cart", "shop") == "workload-high"
+    assert level("GET", "Pod") == level("GET", "Service", "", "shop") == "workload-low"
 
 
 def test_the_rendered_manifest_applies(lab):

@@ -2,12 +2,14 @@
 
 import os
 
+import pytest
+
 from gateway_api import (gateway, gateway_class, on_gateway, our_parents, route, rule, summarise,
                          verdict)
 from lab import HttpError, program, wait_equal, wait_for
 from lab.argo import Canary
 from lab.cluster import WRITE_VERBS
-from lab.network import free_port
+from lab.network import free_port, pod_address
 from lab.web import Client
 from release import rights
 from sandbox import Kubelet
@@ -27,7 +29,8 @@ def probe(kubelet, kind):
     container = kubelet.container("meshlet")
     request = container[kind]["httpGet"]
     port = {each["name"]: each["containerPort"] for each in container["ports"]}[request["port"]]
-    return Client(f"http://10.244.0.1:{port}").call("GET", request["path"]) or True
+    address = kubelet.ip or "10.244.0.1"
+    return Client(f"http://{address}:{port}").call("GET", request["path"]) or True
 
 
 def start_agent(kubelet):
@@ -103,19 +106,55 @@ def test_secured_consul_a_rotated_token_and_purge(lab, packages, release, ns, no
     release.install({"purge": {"enabled": True, "routes": True}})
     kubelet = kubelet_of("DaemonSet", "meshlet")
     kubelet.run("purge")
+    kubelet_of("Deployment", "meshlet-cluster").run("purge")
     start_agent(kubelet)
     assert kubelet.ask("wait")["synced"]
     assert sorted(consul.services()) == ["web-0-web", "web-0-web-sidecar-proxy"]
 
 
-def test_every_job_works_under_the_charts_rights(lab, packages, release, node, consul):
+def test_it_speaks_tls_to_redis(lab, packages, release, node, consul):
+    ca, port = lab.authority(), free_port()
+    server, client = ca.issue("redis", ["localhost"]), ca.issue("meshlet")
+    redis = lab.redis(config=[f"tls-port {port}", f"tls-cert-file {server.cert}",
+                              f"tls-key-file {server.key}", f"tls-ca-cert-file {ca.cert}"])
+    secret(release, "tls", {"ca.crt": ca.cert.read_text(), "tls.crt": client.cert.read_text(),
+                            "tls.key": client.key.read_text()})
+    release.install({"consul": {"port": consul.port}, "redis": {
+        "url": f"rediss://localhost:{port}",
+        "tls": {"ca": {"secretName": "tls"}, "clientSecretName": "tls"}}})
+    pod = release.pod("Deployment", "meshlet-cluster", node)
+    start_agent(Kubelet(lab, packages, pod))
+    wait_equal(lambda: (redis.command("GET", "meshlet:lease:profiles") or "").partition("/")[0],
+               pod["metadata"]["name"])
+
+
+def test_a_node_without_rollouts_does_without_redis(lab, packages, release, node, consul):
+    release.install({"consul": {"port": consul.port}, "settings": {"rollouts": {"mode": "off"}}})
+    kubelet = Kubelet(lab, packages, release.pod("DaemonSet", "meshlet", node))
+    start_agent(kubelet)
+    assert not (kubelet.folder / "redis").exists()
+    assert kubelet.ask("wait")["healthy"]
+
+
+@pytest.mark.parametrize("split", [True, False], ids=["two roles", "one role"])
+def test_every_job_works_under_the_charts_rights(lab, packages, release, node, split):
     lab.crds("argo", "istio", "gateway")
     ns = lab.namespace(labels={"meshlet.io/routes": "true"})
-    release.install({"consul": {"port": consul.port}, "rbac": {"istioNamespaces": [ns.name]},
-                     "settings": {"rollouts": {"mode": "drive"}}})
+    consul = acl_consul(lab)
+    add_policy(consul, "routes", manual_policy("meshlet-routes"))
+    secret(release, "narrow", {"token": new_token(consul, "meshlet")["SecretID"]})
+    secret(release, "wide", {"token": new_token(consul, "meshlet", "routes")["SecretID"]})
+    token = {"secretName": "narrow" if split else "wide"}
+    values = {"consul": {"port": consul.port, "token": token},
+              "cluster": {"enabled": split, "consul": {"token": {"secretName": "wide"}}},
+              "rbac": {"istioNamespaces": [ns.name]}, "settings": {"rollouts": {"mode": "drive"}}}
+    release.install(values)
     start_redis(lab, packages, release)
-    kubelet = Kubelet(lab, packages, release.pod("DaemonSet", "meshlet", node))
-    agent = start_agent(kubelet)
+    workloads = {"agent": ("DaemonSet", "meshlet"), "cluster": ("Deployment", "meshlet-cluster")}
+    roles = {role: Kubelet(lab, packages, release.pod(*workload, node), ip=pod_address())
+             for role, workload in workloads.items() if split or role == "agent"}
+    agents = [start_agent(each) for each in roles.values()]
+    kubelet, leader = roles["agent"], roles.get("cluster", roles["agent"])
 
     ns.service("web")
     ns.pod("web-0", node, mesh=True)
@@ -136,6 +175,9 @@ def test_every_job_works_under_the_charts_rights(lab, packages, release, node, c
         wait_equal(lambda: summarise(ns.get(kind, name)["status"], 1)["Accepted"], "True")
     wait_equal(lambda: summarise(our_parents(ns.get("HTTPRoute", "web"))[0], 1), verdict())
 
+    ns.create(route("lost", on_gateway("edge"), rule("/", "absent"), hostnames=["lost.example"]))
+    wait_for(lambda: ns.events("lost"), "a Warning")
+
     lab.kube.create({"kind": "NodeProfile", "metadata": {"name": "tags"}, "spec": {
         "nodeSelector": "*", "settings": {"sync.extra_tags": "one"}}})
     for tag in ("one", "two"):
@@ -143,19 +185,26 @@ def test_every_job_works_under_the_charts_rights(lab, packages, release, node, c
         wait_equal(lambda: consul.services()["web-0-web"]["Tags"], [tag])
         wait_for(lambda: f"'{tag}'" in str(lab.kube.get("NodeConfiguration", node)["spec"]))
     wait_equal(lambda: lab.kube.get("NodeProfile", "tags")["status"]["applied"], 1)
+    lab.kube.create({"kind": "NodeConfiguration", "metadata": {"name": "gone"}, "spec": {}})
     lab.kube.delete("NodeProfile", "tags")
     wait_equal(lambda: lab.kube.list("NodeProfile") + lab.kube.list("NodeConfiguration"), [])
 
-    assert {each["name"] for each in kubelet.ask("leases") if each["held"]} == {
-        "profiles", "routes", f"rollout/{ns}/cart"}
-    for kind, name in (("pod", "web-0"), ("rollout", "cart"), ("httproute", "web")):
-        assert kubelet.ask("explain", kind, f"{ns}/{name}")["synced"]
-    assert kubelet.ask("wait")["healthy"]
-    assert agent.terminate() == 0
+    def held(by):
+        return {each["name"] for each in by.ask("leases") if each["held"]}
+
+    assert held(leader) >= {"profiles", "routes"} and f"rollout/{ns}/cart" in held(kubelet)
+    assert not split or not held(leader) & held(kubelet)
+    for by, kind, name in [(kubelet, "pod", "web-0"), (kubelet, "rollout", "cart"),
+                           (leader, "httproute", "web")]:
+        assert by.ask("explain", kind, f"{ns}/{name}")["synced"]
+    assert all(each.ask("wait")["healthy"] for each in roles.values())
+    assert all(each.terminate() == 0 for each in agents)
 
     # Nothing was refused, and no right to write is spare.
-    requests = lab.cluster.requests(f"system:serviceaccount:{release.ns}:meshlet")
-    assert [each for each in requests if each.status == 403] == []
-    assert {(each.resource, each.verb) for each in requests if each.verb in WRITE_VERBS} == {
-        (resource, verb) for resource, verbs in rights().items() for verb in verbs
-        if verb in WRITE_VERBS}
+    for role, each in roles.items():
+        requests = lab.cluster.requests(
+            f"system:serviceaccount:{release.ns}:{each.spec['serviceAccountName']}")
+        assert [each for each in requests if each.status == 403] == []
+        assert {(each.resource, each.verb) for each in requests if each.verb in WRITE_VERBS} == {
+            (resource, verb) for resource, verbs in rights(values, role).items() for verb in verbs
+            if verb in WRITE_VERBS}

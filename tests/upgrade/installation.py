@@ -21,17 +21,28 @@ ACLS = {"primary_datacenter": "dc1", "acl": {"enabled": True, "default_policy": 
 GRANTS = ("CustomResourceDefinition", "ServiceAccount", "ClusterRole", "ClusterRoleBinding")
 WRITTEN = ("VirtualService", "DestinationRule", "GatewayClass", "Gateway", "HTTPRoute", "Pod",
            "Service", "NodeProfile", "NodeSummary", "NodeConfiguration")
+# Writes that replace nothing of a release's: Events, questions, and kinds that it did not have.
+FREE = r"events|selfsubject\w+|(consulnames|nodereports)(/status)?"
 # An agent may say what it lacks of a later chart.
 LACKING = r"\bCRDs?\b|[Ff]orbidden|\brights?\b"
 
 
 class Installation:
-    """With `secured`, Consul has ACLs, and the checks have a TTL that needs refreshing."""
+    """With `secured`, Consul has ACLs, and the checks have a TTL that needs refreshing.
 
-    def __init__(self, lab: Lab, release: Version, secured: bool) -> None:
+    `account` is for a release that is installed already. `others` are agents of no node.
+    """
+
+    def __init__(self, lab: Lab, release: Version, secured: bool,
+                 account: Account | None = None) -> None:
         self.lab, self.secured = lab, secured
         lab.crds("argo", "istio", "gateway")
-        self.account = self._grant(release)
+        self.account = account or self._grant(release)
+        for kind in WRITTEN:
+            wait_for(lambda: lab.kube.list(kind) is not None, f"{kind} to be served")
+        wait_for(lambda: lab.cluster.allowed(self.account.user, "update", "virtualservices",
+                                             "networking.istio.io"), "RBAC to follow")
+        self.others: list[Agent] = []
         self.redis = lab.redis()
         self.server = lab.consul(config=ACLS if secured else {})
         client = lab.consul(join=self.server, config=ACLS if secured else {})
@@ -50,12 +61,7 @@ class Installation:
         for item in render(release.chart, f"--namespace={home}"):
             if item["kind"] in GRANTS:
                 self.lab.kube.apply(item)
-        account = Account(home, "meshlet", self.lab.cluster.token(home, "meshlet"))
-        for kind in WRITTEN:
-            wait_for(lambda: self.lab.kube.list(kind) is not None, f"{kind} to be served")
-        wait_for(lambda: self.lab.cluster.allowed(account.user, "update", "virtualservices",
-                                                  "networking.istio.io"), "RBAC to follow")
-        return account
+        return Account(home, "meshlet", self.lab.cluster.token(home, "meshlet"))
 
     def _token(self, release: Version) -> str:
         names = ("meshlet", "meshlet-routes")
@@ -74,14 +80,28 @@ class Installation:
             agent.start()
         agent.wait_synced()
 
+    def cluster_agent(self, name: str, account: Account) -> Agent:
+        """One that is not yet started, with the first node's settings and Consul."""
+        settings = {key: value for key, value in self.agents[0].settings.items()
+                    if not key.startswith(("node.", "kubernetes.", "status."))}
+        self.others.append(self.lab.agent({**settings, "agent.role": "cluster"}, node=name,
+                                          consul=self.server, account=account, start=False))
+        return self.others[-1]
+
     def leases(self) -> dict[str, str]:
         """The node that holds each key in Redis."""
         return {key: (self.redis.command("GET", key) or "").partition("/")[0]
                 for key in self.redis.command("KEYS", "*lease*")}
 
+    def start_all(self, version: Version) -> None:
+        """The first node's agent starts first, and so holds every lease."""
+        self.run(self.agents[0], version)
+        wait_for(lambda: len(self.leases()) >= 6, "leases for four Rollouts, routes and profiles")
+        self.run(self.agents[1], version)
+
     def settle(self) -> None:
         """Returns once each agent has compared everything anew, and the catalog has followed."""
-        running = [agent for agent in self.agents if agent.running]
+        running = [agent for agent in self.agents + self.others if agent.running]
         before = [_resyncs(agent.consul) for agent in running]
         for agent, count in zip(running, before):
             wait_for(lambda: _resyncs(agent.consul) >= count + 2, "a whole resync")
@@ -119,12 +139,13 @@ class Installation:
                         for kind in WRITTEN for each in self.lab.kube.list(kind)}
 
     def _writes(self) -> list[list[str]]:
-        """The requests that write, from each server's own log. Events and refreshes are free."""
-        kube = [f"{each.verb} {each.uri}" for each in self.agents[0].writes()
-                if not re.fullmatch(r"events|selfsubject\w+", each.resource)]
-        return [kube, *([each for each in agent.consul.writes()
-                         if not (self.secured and "/v1/agent/check/update/" in each)]
-                        for agent in self.agents)]
+        """The requests that write, from each server's own log. A TTL's refresh is free."""
+        by_user = {agent.account.user: agent for agent in self.agents + self.others}
+        kube = [[f"{each.verb} {each.uri}" for each in agent.writes()
+                 if not re.fullmatch(FREE, each.resource)] for agent in by_user.values()]
+        return kube + [[each for each in agent.consul.writes()
+                        if not (self.secured and "/v1/agent/check/update/" in each)]
+                       for agent in self.agents]
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[str]]:

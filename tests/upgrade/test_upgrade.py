@@ -10,22 +10,25 @@ from upgrade.workload import Workload
 
 
 def filled(lab, release, secured):
-    """The first node's agent starts first, and so holds every lease."""
     site = Installation(lab, release, secured)
     work = Workload(site)
-    site.run(site.agents[0], release)
-    wait_equal(lambda: list(site.leases().values()), [site.agents[0].node] * 6)
-    site.run(site.agents[1], release)
+    site.start_all(release)
     work.advance()
     return site, work
 
 
-def replace_all(site, version):
+def holders(site, keys):
+    """Of these leases; a later version may have more."""
     leases = site.leases()
+    return {leases.get(key) for key in keys}
+
+
+def replace_all(site, version):
+    keys = site.leases()
     for agent in reversed(site.agents):
         agent.stop()
     site.run(site.agents[0], version)
-    wait_equal(site.leases, leases)
+    wait_equal(lambda: holders(site, keys), {site.agents[0].node})
     site.run(site.agents[1], version)
 
 
@@ -68,9 +71,10 @@ def test_a_rolling_upgrade(lab, old, new):
         with site.recording() as rewritten:
             giver.stop()
             # The leases outlast this wait, so they must have been released, and that heard.
-            wait_equal(site.leases, dict.fromkeys(keys, taker.node), timeout=10)
+            wait_equal(lambda: holders(site, keys), {taker.node}, timeout=10)
             site.run(giver, version)
-            wait_equal(lambda: {each["holder"] for each in giver.get("/v1/leases")}, {taker.node})
+            wait_equal(lambda: {each["holder"] for each in giver.get("/v1/leases")
+                                if f"meshlet:lease:{each['name']}" in keys}, {taker.node})
         assert rewritten == []
 
     hand_over(first, new, second)
@@ -90,8 +94,10 @@ def test_the_chart_takes_the_old_values(old, new, tmp_path):
     shutil.copy(old.chart / "values.yaml", chart)
 
     def objects(chart):
-        return {(each["kind"], each["metadata"]["name"]) for each in render(chart)}
-    assert objects(old.chart) <= objects(chart)
+        return {(each["kind"], each["metadata"]["name"]): each
+                for each in render(chart, "--set=redis.existingSecret=redis")}
+    assert objects(chart) == objects(new.chart)
+    assert objects(old.chart).keys() <= objects(chart).keys()
 
 
 def test_a_break_is_noticed(lab, old, tmp_path):

@@ -10,7 +10,7 @@ groups:
           severity: critical
         annotations:
           summary: meshlet at {{ $labels.instance }} is not answering.
-          description: Consul no longer follows that node's pods, and may send traffic to dead ones.
+          description: If it is a node's agent, Consul no longer follows that node's pods, and may send traffic to dead ones.
 
       - alert: MeshletServicesFailing
         expr: meshlet_component_state{state="failing", component=~"kubernetes|consul|services"} == 1
@@ -19,7 +19,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.component }} is failing for meshlet at {{ $labels.instance }}."
-          description: That node's instances may be stale. "meshlet status" there gives the cause.
+          description: Its node's instances, or a cluster agent's routes, may be stale. "meshlet status" there gives the cause.
 
       - alert: MeshletComponentFailing
         expr: meshlet_component_state{state="failing", component!~"kubernetes|consul|services"} == 1
@@ -29,6 +29,24 @@ groups:
         annotations:
           summary: "{{ $labels.component }} is failing for meshlet at {{ $labels.instance }}."
           description: Pods are still synced. "meshlet status" there gives the cause.
+
+      - alert: MeshletNoClusterAgent
+        expr: count by (job) (meshlet_role{role="node"}) unless count by (job) (meshlet_role{role!="node"})
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: No meshlet of {{ $labels.job }} runs the cluster-wide jobs.
+          description: Pods are still synced, but routes and profiles stand still. Look at the cluster Deployment.
+
+      - alert: MeshletYielding
+        expr: count by (job) (meshlet_component_state{state="yielding"} == 1)
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Mesh sync has long been left to consul-k8s by {{ $labels.job }}.
+          description: No new mesh pod is registered by meshlet. "meshlet status" names the Lease that is being renewed.
 
       - alert: MeshletNotSynced
         expr: meshlet_synced == 0 and meshlet_healthy == 1

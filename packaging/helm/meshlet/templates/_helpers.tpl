@@ -1,7 +1,12 @@
+{{/*
+"helm upgrade --reuse-values" keeps the earlier chart's defaults, so a value that is newer than 0.1.0
+may be absent. Each is therefore empty by default, or read with its default repeated.
+*/}}
+
 {{/* Short enough for the longest suffix, within a CronJob's 52 characters. */}}
 {{- define "meshlet.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-meshlet" .Release.Name) (contains "meshlet" .Release.Name) -}}
-{{- $name | trunc 40 | trimSuffix "-" -}}
+{{- .Values.fullnameOverride | default $name | trunc 40 | trimSuffix "-" -}}
 {{- end }}
 
 {{/* These two take (list $ COMPONENT). */}}
@@ -14,12 +19,42 @@ app.kubernetes.io/component: {{ last . }}
 {{- define "meshlet.labels" -}}
 {{ include "meshlet.selector" . }}
 app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+{{- with (first .).Values.commonLabels }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{/* A pod's metadata. None of ours may get a sidecar: the mesh depends on them. */}}
 {{- define "meshlet.podLabels" -}}
+{{- $values := (first .).Values -}}
+{{- $own := ternary $values.podLabels nil (has (last .) (list "agent" "cluster")) -}}
 {{ include "meshlet.selector" . }}
-sidecar.istio.io/inject: "false"
+{{ toYaml (merge (dict) ($own | default dict) ($values.commonLabels | default dict) (dict "sidecar.istio.io/inject" "false")) }}
+{{- end }}
+
+{{/* Selects the agents of both roles. */}}
+{{- define "meshlet.agentsSelector" -}}
+matchLabels:
+  app.kubernetes.io/name: meshlet
+  app.kubernetes.io/instance: {{ .Release.Name | quote }}
+matchExpressions:
+  - {key: app.kubernetes.io/component, operator: In, values: [agent, cluster]}
+{{- end }}
+
+{{/* Where a pod may run; takes (list $ OWN). What OWN leaves empty is as for the DaemonSet. */}}
+{{- define "meshlet.placement" -}}
+{{- $values := (first .).Values -}}
+{{- $own := last . | default dict -}}
+{{- /* Tolerating everything would keep such a pod on a node that is drained or dead. */ -}}
+{{- $named := list -}}
+{{- range $values.tolerations }}{{ if .key }}{{ $named = append $named . }}{{ end }}{{ end -}}
+{{- $inherited := dict "nodeSelector" $values.nodeSelector "affinity" $values.affinity "tolerations" $named -}}
+{{- range $field, $value := $inherited }}
+{{- with get $own $field | default $value }}
+{{ $field }}:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- define "meshlet.podAnnotations" -}}
@@ -34,6 +69,17 @@ consul.hashicorp.com/connect-inject: "false"
 {{- end -}}
 {{- end }}
 
+{{/*
+The cluster agents' account. Unless it is named, they share the nodes' wherever a new one would lack
+what only the user can give it: its existence, its RBAC, or a binding rule in Consul.
+*/}}
+{{- define "meshlet.clusterAccount" -}}
+{{- $cluster := .Values.cluster | default dict -}}
+{{- $logsIn := and (dig "consul" "auth_method" "" (.Values.settings | default dict)) (not (dig "consul" "token" "secretName" "" $cluster)) -}}
+{{- $new := and .Values.serviceAccount.create .Values.rbac.create (not $logsIn) -}}
+{{- dig "serviceAccount" "name" "" $cluster | default (ternary (print (include "meshlet.name" .) "-cluster") (include "meshlet.serviceAccount" .) $new) -}}
+{{- end }}
+
 {{- define "meshlet.priorityClass" -}}
 {{- .Values.priorityClassName | default (include "meshlet.name" .) -}}
 {{- end }}
@@ -45,6 +91,8 @@ consul.hashicorp.com/connect-inject: "false"
 {{- join "," $value -}}
 {{- else if and (has (first .) (list "rollouts.mode" "sync.plain")) (eq (toString $value) "false") -}}
 off
+{{- else if kindIs "float64" $value -}}
+{{- int64 $value -}}
 {{- else -}}
 {{- $value -}}
 {{- end -}}
@@ -63,8 +111,35 @@ off
 {{- include "meshlet.spell" (list "rollouts.mode" (dig "rollouts" "mode" "guard" (.Values.settings | default dict))) -}}
 {{- end }}
 
+{{- define "meshlet.writesIstio" -}}
+{{- if has (include "meshlet.rolloutsMode" .) (list "guard" "drive") }}true{{ end -}}
+{{- end }}
+
+{{- define "meshlet.imports" -}}
+{{- if dig "import" "enabled" false (.Values.settings | default dict) }}true{{ end -}}
+{{- end }}
+
+{{/* Wherever there are leases, one agent at least looks after the ConsulNames. */}}
+{{- define "meshlet.clusterJobs" -}}
+{{- if or .Values.redis.url (include "meshlet.builtinRedis" .) }}true{{ end -}}
+{{- end }}
+
+{{/* Whether the cluster-wide jobs run in a Deployment, and not on the nodes. */}}
+{{- define "meshlet.split" -}}
+{{- if dig "enabled" true (.Values.cluster | default dict) }}{{ include "meshlet.clusterJobs" . }}{{ end -}}
+{{- end }}
+
+{{/* Whether the nodes' account has none of the cluster agents' rights. */}}
+{{- define "meshlet.accountsApart" -}}
+{{- if and (include "meshlet.split" .) (ne (include "meshlet.clusterAccount" .) (include "meshlet.serviceAccount" .)) }}true{{ end -}}
+{{- end }}
+
+{{- define "meshlet.nodesNeedRedis" -}}
+{{- if or (include "meshlet.writesIstio" .) (not (include "meshlet.split" .)) }}true{{ end -}}
+{{- end }}
+
 {{- define "meshlet.builtinRedis" -}}
-{{- $leased := or (include "meshlet.routes" .) (include "meshlet.profiles" .) (has (include "meshlet.rolloutsMode" .) (list "guard" "drive")) -}}
+{{- $leased := or (include "meshlet.routes" .) (include "meshlet.profiles" .) (include "meshlet.imports" .) (include "meshlet.writesIstio" .) -}}
 {{- if and $leased (not .Values.redis.url) }}true{{ end -}}
 {{- end }}
 
@@ -87,6 +162,7 @@ off
 {{- end -}}
 {{- with .Values.redis.sentinels -}}
 {{- $_ := required "redis.sentinels needs redis.url, as redis://MASTER-NAME" $.Values.redis.url -}}
+{{- if hasPrefix "unix:" $.Values.redis.url }}{{ fail "redis.sentinels needs redis.url, as redis://MASTER-NAME" }}{{ end -}}
 {{- $_ := set $redis "sentinels" . -}}
 {{- end -}}
 {{- if include "meshlet.redisSecret" . -}}
@@ -99,6 +175,11 @@ off
 {{- $_ := set $redis "cert_file" "/run/secrets/redis/tls.crt" -}}
 {{- $_ := set $redis "key_file" "/run/secrets/redis/tls.key" -}}
 {{- end -}}
+{{- range $key, $path := get $settings "kubernetes" | default dict -}}
+{{- if and $path (not (contains "/run/secrets/kubernetes.io/" (toString $path))) (not (or $.Values.extraVolumeMounts $.Values.confHostPath)) -}}
+{{- fail (printf "settings.kubernetes.%s names a path that the pods lack; mount it with extraVolumeMounts" $key) -}}
+{{- end -}}
+{{- end -}}
 {{- $_ := set $settings "redis" $redis -}}
 {{- $_ := set $settings "status" (dict "listen" (printf ":%d" (int .Values.statusPort))) -}}
 {{- range $section, $keys := $settings }}
@@ -106,10 +187,19 @@ off
 [{{ $section }}]
 {{- range $key, $value := $keys }}
 {{- $text := include "meshlet.spell" (list (printf "%s.%s" $section $key) $value) }}
-{{ $key }} = {{ if regexMatch "[#;]" $text }}"{{ $text }}"{{ else }}{{ $text }}{{ end }}
+{{- $quote := ternary (ternary "'" "\"" (contains "\"" $text)) "" (regexMatch "[#;]" $text) }}
+{{- if and $quote (contains $quote $text) }}
+{{- fail (printf "settings.%s.%s has # or ; and both kinds of quote, which a settings file cannot hold" $section $key) }}
+{{- end }}
+{{ $key }} = {{ $quote }}{{ $text }}{{ $quote }}
 {{- end }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{- define "meshlet.network" -}}
+hostNetwork: {{ .Values.hostNetwork | default false }}
+dnsPolicy: ClusterFirst{{ if .Values.hostNetwork }}WithHostNet{{ end }}
 {{- end }}
 
 {{- define "meshlet.lockedDown" -}}
@@ -120,16 +210,27 @@ securityContext:
     drop: [ALL]
 {{- end }}
 
-{{/* What every container of our image has. */}}
+{{/* An image in the registry that is set for all, which replaces its own; takes (list $ IMAGE). */}}
+{{- define "meshlet.image" -}}
+{{- $values := (first .).Values -}}
+{{- $image := last . -}}
+{{- with $values.image.registry | default (get ($values.global | default dict) "imageRegistry") -}}
+{{- $image = printf "%s/%s" (trimSuffix "/" .) (regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $image "") -}}
+{{- end -}}
+{{- quote $image -}}
+{{- end }}
+
+{{/* What every container of our image has; takes (list $ RESOURCES), where none means the DaemonSet's. */}}
 {{- define "meshlet.container" -}}
-{{- $image := .Values.image -}}
-{{- $version := ternary (printf "@%s" $image.digest) (printf ":%s" ($image.tag | default .Chart.AppVersion)) (ne $image.digest "") -}}
-image: {{ print $image.repository $version | quote }}
+{{- $root := first . -}}
+{{- $image := $root.Values.image -}}
+{{- $version := ternary (printf "@%s" $image.digest) (printf ":%s" ($image.tag | default $root.Chart.AppVersion)) (ne $image.digest "") -}}
+image: {{ include "meshlet.image" (list $root (print $image.repository $version)) }}
 imagePullPolicy: {{ $image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{ include "meshlet.lockedDown" . }}
 resources:
-  {{- toYaml .Values.resources | nindent 2 }}
+  {{- toYaml (last . | default $root.Values.resources) | nindent 2 }}
 {{- end }}
 
 {{/*
@@ -199,6 +300,12 @@ The sources of a projected volume with one server's credentials, or nothing. It 
     optional: {{ .optional }}
     items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
 {{- end }}
+{{- end }}
+
+{{/* The cluster agents' token, as YAML: their own, or else the nodes'. */}}
+{{- define "meshlet.clusterToken" -}}
+{{- $own := dig "consul" "token" dict (.Values.cluster | default dict) -}}
+{{- toYaml (ternary (dict "secretName" $own.secretName "key" ($own.key | default "token")) .Values.consul.token (not (empty $own.secretName))) -}}
 {{- end }}
 
 {{/* Takes (list $ TOKEN). */}}

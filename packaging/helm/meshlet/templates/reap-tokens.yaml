@@ -6,6 +6,9 @@
 {{- if deepEqual $reap.token .Values.consul.token }}
 {{- fail "reapTokens.token must not be consul.token: no node should hold acl:write" }}
 {{- end }}
+{{- if deepEqual $reap.token (include "meshlet.clusterToken" . | fromYaml) }}
+{{- fail "reapTokens.token must not be cluster.consul.token: no agent should hold acl:write" }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -64,16 +67,16 @@ spec:
           enableServiceLinks: false
           securityContext:
             {{- toYaml .Values.podSecurityContext | nindent 12 }}
-          {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" }}
-          {{- with index $.Values $field }}
-          {{ $field }}:
+          {{- with .Values.imagePullSecrets }}
+          imagePullSecrets:
             {{- toYaml . | nindent 12 }}
           {{- end }}
-          {{- end }}
+          {{- include "meshlet.network" . | nindent 10 }}
+          {{- include "meshlet.placement" (list . $reap) | trim | nindent 10 }}
           containers:
             - name: reap-tokens
               args: [reap-tokens, --auth-method, {{ quote $method }}{{ if $reap.dryRun }}, --dry-run{{ end }}]
-              {{- include "meshlet.container" . | nindent 14 }}
+              {{- include "meshlet.container" (list . dict) | nindent 14 }}
               env:
                 {{- include "meshlet.consulEnv" (list . $reap.consulAddress $reap.token) | nindent 16 }}
                 {{- range $key, $value := pick (get (.Values.settings | default dict) "consul" | default dict) "namespaces" "partition" }}

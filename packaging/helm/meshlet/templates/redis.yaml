@@ -68,7 +68,7 @@ spec:
       {{- end }}
       containers:
         - name: redis
-          image: {{ quote $builtin.image }}
+          image: {{ include "meshlet.image" (list . $builtin.image) }}
           # The command line shows only the password's hash, and the password allows only leases.
           command:
             - sh
@@ -110,9 +110,22 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - from:
+        {{- if include "meshlet.nodesNeedRedis" . }}
         - podSelector:
             matchLabels:
               {{- include "meshlet.selector" (list . "agent") | nindent 14 }}
+        {{- end }}
+        {{- if include "meshlet.split" . }}
+        - podSelector:
+            matchLabels:
+              {{- include "meshlet.selector" (list . "cluster") | nindent 14 }}
+        {{- end }}
+        {{- if and .Values.hostNetwork (not $builtin.nodeCIDRs) }}
+        {{- fail "with hostNetwork, Redis's NetworkPolicy knows the agents only by address: set redis.builtin.nodeCIDRs, or redis.builtin.networkPolicy=false" }}
+        {{- end }}
+        {{- range $builtin.nodeCIDRs }}
+        - ipBlock: {cidr: {{ quote . }}}
+        {{- end }}
       ports:
         - port: 6379
 {{- end }}

@@ -1,0 +1,1 @@
+"""What packaging/generate needs for the chart."""
