@@ -93,6 +93,21 @@ entry_cache_protocol(const struct entry_cache *cache, const char *service)
     return global ? str_or(global->protocol, NULL) : NULL;
 }
 
+bool
+entry_cache_is_terminated(const struct entry_cache *cache, const char *service)
+{
+    AUTO_FREE char *lower = str_lower(xstrdup(service));
+    for (const struct dict_entry *item =
+             cache ? dict_first(&cache->shelves[ENTRY_TERMINATING].entries) : NULL;
+         item; item = dict_next(item)) {
+        const struct config_entry *gateway = item->value;
+        if (strlist_has(&gateway->terminates, lower) || strlist_has(&gateway->terminates, "*")) {
+            return true;
+        }
+    }
+    return false;
+}
+
 const struct dict *
 entry_cache_entries(const struct entry_cache *cache, enum entry_kind kind)
 {
@@ -166,6 +181,10 @@ replace(struct entry_cache *cache, struct shelf *shelf, const char *key, struct 
     if (old) {
         count_down(&cache->needed, &old->needs);
         count_down(&cache->used, &old->uses);
+        for (size_t i = 0; i < old->needs.count; i++) {
+            const char *need = old->needs.items[i];
+            cache->changes.subsets += strchr(need, '#') && !dict_has(&cache->needed, need);
+        }
         entry_unref(old);
     }
 }

@@ -18,6 +18,9 @@ const struct config_entry *entry_cache_find(const struct entry_cache *, enum ent
 /* The protocol that someone else's entry gives a service, or NULL if that is left to us. */
 const char *entry_cache_protocol(const struct entry_cache *, const char *service);
 
+/* True if a terminating gateway stands for the service in the mesh. */
+bool entry_cache_is_terminated(const struct entry_cache *, const char *service);
+
 /* The entries of one kind, by key. */
 const struct dict *entry_cache_entries(const struct entry_cache *, enum entry_kind);
 
@@ -57,6 +60,7 @@ bool entry_cache_is_confirmed(const struct entry_cache *, enum entry_kind);
 /* Counters of changes.  Those to our own entries cannot alter a plan; the others can. */
 struct entry_cache_changes {
     uint64_t ours, foreign, refusals;
+    uint64_t subsets; /* The last entry that named some subset has let go of it. */
 };
 
 struct entry_cache_changes entry_cache_changes(const struct entry_cache *);

@@ -35,6 +35,13 @@ entry_key(enum entry_kind kind, const char *name)
 }
 
 char *
+entry_subset_key(const char *service, const char *subset)
+{
+    AUTO_FREE char *resolver = entry_key(ENTRY_RESOLVER, service);
+    return xasprintf("%s#%s", resolver, subset);
+}
+
+char *
 entry_use(const char *ns, const char *name)
 {
     return join_lower(ns, name);
@@ -55,7 +62,8 @@ digest_scalar(const char *field, json_object *value)
 {
     const char *string = js_string(value, "");
     int64_t ms = 0;
-    if (str_eq(field, "RequestTimeout") && (!string || scalar_duration(string, &ms))) {
+    if ((str_eq(field, "RequestTimeout") || str_eq(field, "ConnectTimeout")) &&
+        (!string || scalar_duration(string, &ms))) {
         return digest_number(string ? ms : js_int(value, "", 0) / 1000000);
     } else if (string) {
         return *string ? hash_string(HASH_BASIS, string) : 0;
@@ -135,6 +143,20 @@ add_needs(struct config_entry *entry, json_object *array, const char *path, enum
     }
 }
 
+/* Consul refuses to take a subset away while an entry names it. */
+static void
+add_subset_needs(struct config_entry *entry, json_object *array, const char *path)
+{
+    JS_FOR_EACH (item, array) {
+        const char *subset = js_string(js_get(item, path), "ServiceSubset");
+        if (!str_empty(subset)) {
+            const char *service = str_or(js_string(js_get(item, path), "Service"), entry->name);
+            strlist_take(&entry->needs, entry_key(ENTRY_RESOLVER, service));
+            strlist_take(&entry->needs, entry_subset_key(service, subset));
+        }
+    }
+}
+
 static void
 read_needs(struct config_entry *entry, json_object *json)
 {
@@ -144,6 +166,8 @@ read_needs(struct config_entry *entry, json_object *json)
     }
     add_needs(entry, js_array(json, "Splits"), "Service", ENTRY_DEFAULTS);
     add_needs(entry, js_array(json, "Routes"), "Destination.Service", ENTRY_SPLITTER);
+    add_subset_needs(entry, js_array(json, "Splits"), "");
+    add_subset_needs(entry, js_array(json, "Routes"), "Destination");
     JS_FOR_EACH (listener, listeners) {
         add_needs(entry, js_array(listener, "Services"), "Name", ENTRY_ROUTER);
     }
@@ -160,6 +184,9 @@ read_ours(struct config_entry *entry, json_object *json)
         if (str_starts(field.name, META_USES)) {
             strlist_split(&entry->uses, js_string(field.value, ""), ',');
         }
+    }
+    JS_FOR_EACH_FIELD (subset, js_object(json, "Subsets")) {
+        strmap_set(&entry->subsets, subset.name, str_or(js_string(subset.value, "Filter"), ""));
     }
 }
 
@@ -188,6 +215,11 @@ entry_from_json(enum entry_kind kind, json_object *json, const struct entry_owne
         str_lower(entry->protocol); /* Consul stores it as written, and lowers it on use. */
     } else if (kind == ENTRY_DEFAULTS) {
         entry->protocol = xstrdup(str_or(js_string(json, "Protocol"), "tcp"));
+    } else if (kind == ENTRY_TERMINATING) {
+        JS_FOR_EACH (service, js_array(json, "Services")) {
+            strlist_take(&entry->terminates,
+                         str_lower(xstrdup(str_or(js_string(service, "Name"), ""))));
+        }
     }
     entry->ours = kind >= ENTRY_FIRST_WRITTEN && entry_is_ours(json, owner);
     read_needs(entry, json);
@@ -217,6 +249,8 @@ entry_unref(void *pointer)
         free(entry->ns);
         strlist_clear(&entry->needs);
         strlist_clear(&entry->uses);
+        strlist_clear(&entry->terminates);
+        strmap_clear(&entry->subsets);
         free(entry->body);
         free(entry);
     }

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "consul/entries/owner.h"
+#include "k8s/objects/strmap.h"
 #include "k8s/util/strlist.h"
 
 /* How every name that we make up starts. */
@@ -24,12 +25,16 @@ struct config_entry {
     uint64_t digest;
 
     /* The keys of entries that it relies on, where they exist.  For someone else's, only the
-     * splitters and routers whose names we made up. */
+     * resolvers whose subsets it names, and the splitters and routers whose names we made up.  Each
+     * subset is here too, as entry_subset_key(). */
     struct strlist needs;
 
+    struct strlist terminates; /* A terminating gateway's services, in lower case. */
+
     /* The rest only if it is ours. */
-    char *ns;            /* Of the parent that it serves; NULL if it is shared. */
-    struct strlist uses; /* As entry_use(): the names that it shows to be in use. */
+    char *ns;              /* Of the parent that it serves; NULL if it is shared. */
+    struct strlist uses;   /* As entry_use(): the names that it shows to be in use. */
+    struct strmap subsets; /* A resolver's filters, by subset. */
 
     /* What it was made from, as a hash, to notice that it need not be made again. */
     uint64_t source;
@@ -38,6 +43,9 @@ struct config_entry {
 
 /* "service-router/web", in lower case since Consul ignores case.  The caller frees it. */
 char *entry_key(enum entry_kind, const char *name);
+
+/* "service-resolver/web#v2".  The caller frees it. */
+char *entry_subset_key(const char *service, const char *subset);
 
 /* Returns NULL unless the JSON is an entry of this kind. */
 struct config_entry *entry_from_json(enum entry_kind, json_object *, const struct entry_owner *);

@@ -9,7 +9,8 @@ entry_kind_name(enum entry_kind kind)
     static const char *const names[N_ENTRY_KINDS] = {
         [ENTRY_PROXY_DEFAULTS] = "proxy-defaults", [ENTRY_DEFAULTS] = "service-defaults",
         [ENTRY_SPLITTER] = "service-splitter",     [ENTRY_ROUTER] = "service-router",
-        [ENTRY_GATEWAY] = "ingress-gateway",
+        [ENTRY_GATEWAY] = "ingress-gateway",       [ENTRY_TERMINATING] = "terminating-gateway",
+        [ENTRY_RESOLVER] = "service-resolver",
     };
     return names[kind];
 }

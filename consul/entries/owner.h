@@ -9,8 +9,10 @@
 
 /* Each kind may need those before it: write in this order, and delete in reverse. */
 enum entry_kind {
-    ENTRY_PROXY_DEFAULTS, /* Only ever read. */
+    ENTRY_PROXY_DEFAULTS, /* These two are only ever read. */
+    ENTRY_TERMINATING,
     ENTRY_DEFAULTS,
+    ENTRY_RESOLVER,
     ENTRY_SPLITTER,
     ENTRY_ROUTER,
     ENTRY_GATEWAY,

@@ -21,7 +21,7 @@ struct trial {
 struct applicant {
     struct binding binding;
     const struct parent_ref *ref;
-    enum standing standing;
+    enum route_standing standing;
     struct trial present, earlier; /* The second has a route only if we still know it. */
 };
 

@@ -221,7 +221,7 @@ string_or(json_object *object, const char *path, const char *if_absent)
     return string ? string : if_absent;
 }
 
-static enum standing
+static enum route_standing
 read_standing(const struct httproute *route, json_object *ref, json_object *statuses)
 {
     JS_FOR_EACH (status, statuses) {

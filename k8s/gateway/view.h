@@ -68,7 +68,7 @@ struct grant {
 #define STANDING_KEPT "what it had published stays in force"
 
 /* What our status on a route says about one of its parents. */
-enum standing {
+enum route_standing {
     STANDING_NONE,
     STANDING_EARLIER, /* An earlier version of the route is in force there. */
     STANDING_CURRENT,
@@ -81,7 +81,7 @@ struct parent_ref {
     char *key;     /* namespace/name */
     char *section; /* NULL for any. */
     int64_t port;  /* 0 for any. */
-    enum standing standing;
+    enum route_standing standing;
 };
 
 struct backend_ref {

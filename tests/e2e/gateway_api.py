@@ -10,7 +10,8 @@ from lab import Agent, Consul, Json, Lab, Namespace, wait_equal, wait_for
 GROUP = "gateway.networking.k8s.io"
 CONTROLLER = "meshlet.io/consul"
 SINK = "meshlet-no-backend-http"
-KINDS = ("service-defaults", "service-splitter", "service-router", "ingress-gateway")
+KINDS = ("service-defaults", "service-resolver", "service-splitter", "service-router",
+         "ingress-gateway")
 
 # All that the job needs of Kubernetes, beside what the services job does, where ReferencePolicy is
 # not served.

@@ -64,3 +64,19 @@ TEST(a_malformed_list_is_not_an_empty_one)
     }
     entry_cache_destroy(cache);
 }
+
+TEST(a_subset_is_needed_while_anyones_entry_names_it)
+{
+    struct entry_cache *cache = entry_cache_create(&owner);
+    list(cache, 0,
+         "[{'Kind':'service-router','Name':'Web','Routes':[{'Destination':{'ServiceSubset':'v2'}}]}"
+         "]");
+    CHECK(entry_cache_is_needed(cache, "service-resolver/web"));
+    CHECK(entry_cache_is_needed(cache, "service-resolver/web#v2"));
+    CHECK_INT(entry_cache_changes(cache).subsets, 0);
+
+    list(cache, 0, "[]");
+    CHECK(!entry_cache_is_needed(cache, "service-resolver/web"));
+    CHECK_INT(entry_cache_changes(cache).subsets, 1);
+    entry_cache_destroy(cache);
+}

@@ -139,7 +139,7 @@ site_write_all(struct site *site)
                                        site->entry_cache, NULL));) {
             entry_cache_set(site->entry_cache, entry->kind, entry->key,
                             (struct config_entry *) entry);
-            text_putc(&site->answer, "PDSRG"[entry->kind]);
+            text_putc(&site->answer, "PTDVSRG"[entry->kind]);
         }
     }
     return text_cstr(&site->answer);

@@ -37,7 +37,7 @@ sweep(struct site *site)
         DICT_FOR_EACH (item, entry_cache_entries(site->entry_cache, kind)) {
             if (route_plan_drops(site->plan, item->value, site->entry_cache)) {
                 strlist_add(&doomed, item->key);
-                text_putc(&site->answer, "PDSRG"[kind]);
+                text_putc(&site->answer, "PTDVSRG"[kind]);
             }
         }
     }
