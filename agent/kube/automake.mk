@@ -1,6 +1,7 @@
 libagent_a_SOURCES += \
 	agent/kube/client.c agent/kube/client.h \
 	agent/kube/conn.c agent/kube/conn.h \
+	agent/kube/credential-helper.c agent/kube/credential-helper.h \
 	agent/kube/credentials.c agent/kube/credentials.h \
 	agent/kube/events.c agent/kube/events.h \
 	agent/kube/informer.c agent/kube/informer.h \

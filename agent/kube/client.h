@@ -24,6 +24,10 @@ struct kube *kube_create(struct ev_loop *, const struct kubernetes_settings *, s
                          struct metrics *, char **error);
 void kube_destroy(struct kube *); /* After its informers. */
 
+/* A client for a command, whose credentials are given and never read again. */
+struct kube_access;
+struct kube *kube_create_with(struct ev_loop *, const struct kube_access *);
+
 /* Where informers file the objects that they cannot read. */
 struct problem_set;
 void kube_set_problem_set(struct kube *, struct problem_set *);

@@ -41,7 +41,7 @@ struct kube {
     struct component *component;
     char *server;
 
-    char *kubeconfig, *service_account_dir;
+    char *kubeconfig, *service_account_dir; /* NULL if the token is never read again. */
     char *token;
     int64_t token_read_at;
 
@@ -97,7 +97,8 @@ lane_with_room(struct kube *kube)
 static void
 send_on(struct kube *kube, struct http *lane, struct calls *calls, struct http_request request)
 {
-    if (!kube->token_read_at || clock_now() - kube->token_read_at >= TOKEN_LIFETIME) {
+    if (kube->kubeconfig &&
+        (!kube->token_read_at || clock_now() - kube->token_read_at >= TOKEN_LIFETIME)) {
         refresh_token(kube);
     }
     AUTO_STRLIST struct strlist headers = {0};
@@ -357,6 +358,31 @@ is_loopback(const char *url)
 }
 
 struct kube *
+kube_create_with(struct ev_loop *loop, const struct kube_access *access)
+{
+    struct kube *kube = xcalloc(1, sizeof *kube);
+    kube->loop = loop;
+    struct http *first = http_create(loop, &(struct http_server){
+                                               .url = access->server,
+                                               .ca = {access->ca_file, access->ca_data},
+                                               .cert = {access->cert_file, access->cert_data},
+                                               .key = {access->key_file, access->key_data},
+                                               .tls_server_name = access->tls_server_name,
+                                               .insecure = access->insecure,
+                                               .multiplex = true,
+                                               .use_proxy = !is_loopback(access->server),
+                                           });
+    add_lane(kube, first);
+    kube->server = xstrdup(access->server);
+    kube->token = xstrdup_or_null(access->token);
+    kube->token_read_at = clock_now();
+    timer_init(&kube->probe_timer, loop, on_probe_timer, kube);
+    timer_set(&kube->probe_timer, PROBE_AFTER);
+    timer_init(&kube->announcement, loop, announce, kube);
+    return kube;
+}
+
+struct kube *
 kube_create(struct ev_loop *loop, const struct kubernetes_settings *settings, struct health *health,
             struct metrics *metrics, char **error)
 {
@@ -367,29 +393,11 @@ kube_create(struct ev_loop *loop, const struct kubernetes_settings *settings, st
         return NULL;
     }
 
-    struct kube *kube = xcalloc(1, sizeof *kube);
-    kube->loop = loop;
-    struct http *first = http_create(loop, &(struct http_server){
-                                               .url = access.server,
-                                               .ca = {access.ca_file, access.ca_data},
-                                               .cert = {access.cert_file, access.cert_data},
-                                               .key = {access.key_file, access.key_data},
-                                               .tls_server_name = access.tls_server_name,
-                                               .insecure = access.insecure,
-                                               .multiplex = true,
-                                               .use_proxy = !is_loopback(access.server),
-                                           });
-    add_lane(kube, first);
+    struct kube *kube = kube_create_with(loop, &access);
     kube->metrics = metrics;
     kube->component = health_add(health, "kubernetes");
-    kube->server = STEAL(access.server);
     kube->kubeconfig = xstrdup(settings->kubeconfig);
     kube->service_account_dir = xstrdup(settings->service_account_dir);
-    kube->token = STEAL(access.token);
-    kube->token_read_at = clock_now();
-    timer_init(&kube->probe_timer, loop, on_probe_timer, kube);
-    timer_set(&kube->probe_timer, PROBE_AFTER);
-    timer_init(&kube->announcement, loop, announce, kube);
     kube_access_clear(&access);
     return kube;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/kube/credential-helper.h"
 #include "agent/net/file.h"
 #include "k8s/json/js.h"
 #include "k8s/util/scalar.h"
@@ -25,7 +26,7 @@ merge_file(json_object *merged, const char *path, bool may_be_absent)
 
 /* Like $KUBECONFIG, 'paths' may list several files, of which some may be absent. */
 static char *
-from_kubeconfig(const char *paths, struct kube_access *access)
+from_kubeconfig(const char *paths, const char *context, struct kube_access *access)
 {
     AUTO_STRLIST struct strlist files = {0};
     strlist_split(&files, paths, ':');
@@ -37,7 +38,7 @@ from_kubeconfig(const char *paths, struct kube_access *access)
             return error;
         }
     }
-    AUTO_FREE char *error = kubeconfig_resolve(merged, access);
+    AUTO_FREE char *error = kubeconfig_resolve(merged, context, access);
     return error ? xasprintf("kubeconfig %s: %s", paths, error) : NULL;
 }
 
@@ -72,11 +73,12 @@ check_readable(const char *what, const char *path)
     return error ? xasprintf("Kubernetes %s %s", what, error) : NULL;
 }
 
-char *
-credentials_load(const struct kubernetes_settings *settings, struct kube_access *access)
+static char *
+load(const struct kubernetes_settings *settings, const char *context, struct kube_access *access)
 {
-    char *error = str_empty(settings->kubeconfig) ? from_pod(settings->service_account_dir, access)
-                                                  : from_kubeconfig(settings->kubeconfig, access);
+    char *error = str_empty(settings->kubeconfig)
+                      ? from_pod(settings->service_account_dir, access)
+                      : from_kubeconfig(settings->kubeconfig, context, access);
     if (!error && access->token_file) {
         AUTO_FREE char *why = file_read_secret(access->token_file, &access->token);
         error = why ? xasprintf("Kubernetes token %s", why) : NULL;
@@ -84,6 +86,32 @@ credentials_load(const struct kubernetes_settings *settings, struct kube_access 
     error = error ? error : check_readable("CA", access->ca_file);
     error = error ? error : check_readable("client certificate", access->cert_file);
     return error ? error : check_readable("client key", access->key_file);
+}
+
+char *
+credentials_load(const struct kubernetes_settings *settings, struct kube_access *access)
+{
+    char *error = load(settings, NULL, access);
+    if (!error && access->helper.argv.count) {
+        error = xasprintf("kubeconfig %s: \"exec\" is only for the commands that ask the cluster; "
+                          "use a token, a tokenFile or a client certificate",
+                          settings->kubeconfig);
+    }
+    return error;
+}
+
+char *
+credentials_load_user(const struct kubernetes_settings *settings, const char *context,
+                      int64_t timeout, struct kube_access *found)
+{
+    struct kubernetes_settings chosen = *settings;
+    AUTO_FREE char *usual = xasprintf("%s/.kube/config", str_or(getenv("HOME"), ""));
+    if (str_empty(chosen.kubeconfig) &&
+        (context || str_empty(getenv("KUBERNETES_SERVICE_HOST")) || access(usual, F_OK) == 0)) {
+        chosen.kubeconfig = usual;
+    }
+    char *error = load(&chosen, context, found);
+    return error || !found->helper.argv.count ? error : credential_helper_run(found, timeout);
 }
 
 char *

@@ -9,26 +9,31 @@
 #include "k8s/yaml/yaml.h"
 
 #define INSECURE "insecure-skip-tls-verify"
+#define WANTS_CLUSTER "provideClusterInfo"
+#define HELPER_GROUP "client.authentication.k8s.io"
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 void
 kube_access_clear(struct kube_access *access)
 {
-    char *strings[] = {access->server,    access->tls_server_name, access->ca_file,
-                       access->ca_data,   access->cert_file,       access->cert_data,
-                       access->key_file,  access->key_data,        access->token,
-                       access->token_file};
+    char *strings[] = {access->server,     access->tls_server_name,    access->ca_file,
+                       access->ca_data,    access->cert_file,          access->cert_data,
+                       access->key_file,   access->key_data,           access->token,
+                       access->token_file, access->helper.install_hint};
     for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
         free(strings[i]);
     }
+    strlist_clear(&access->helper.argv);
+    strlist_clear(&access->helper.env);
+    json_object_put(access->helper.cluster_config);
     *access = (struct kube_access){0};
 }
 
 /* Or else YAML would make a number of the token 007, and a boolean of the name "no". */
 static bool
-is_text(const char *parent UNUSED, const char *key)
+is_text(const char *parent, const char *key)
 {
-    return !str_eq(key, INSECURE);
+    return !str_eq(key, INSECURE) && !str_eq(key, WANTS_CLUSTER) && !str_eq(parent, "extension");
 }
 
 static const char *
@@ -47,6 +52,11 @@ anchor_paths(json_object *entry, const char *folder)
         if (path && *path != '/') {
             js_set_format(entry, fields[i], "%s/%s", folder, path);
         }
+    }
+    /* A bare name is looked for in $PATH. */
+    const char *command = text_field(js_field(entry, "exec"), "command");
+    if (command && *command != '/' && strchr(command, '/')) {
+        js_set_format(js_field(entry, "exec"), "command", "%s/%s", folder, command);
     }
 }
 
@@ -88,7 +98,7 @@ kubeconfig_merge(json_object *merged, const char *text, size_t length, const cha
 static char *
 decode_base64(const char *encoded)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    static const char digits[] = BASE64_DIGITS;
     AUTO_TEXT struct text decoded = {0};
     unsigned bits = 0, n_bits = 0;
     for (const char *p = encoded; *p; p++) {
@@ -154,13 +164,94 @@ read_cluster(json_object *cluster, struct kube_access *access)
     }
     access->insecure = js_bool(insecure, "", false);
     access->tls_server_name = xstrdup_or_null(text_field(cluster, "tls-server-name"));
+    json_object *extension = js_find(js_array(cluster, "extensions"), "name", HELPER_GROUP "/exec");
+    access->helper.cluster_config = json_object_get(js_field(extension, "extension"));
     return read_pem(cluster, "certificate-authority", &access->ca_file, &access->ca_data);
+}
+
+/* True if the two differ at most in case and in what is not a letter. */
+static bool
+is_alike(const char *a, const char *b)
+{
+    for (;; a++, b++) {
+        a += strcspn(a, LETTERS);
+        b += strcspn(b, LETTERS);
+        if (!*a || tolower((unsigned char) *a) != tolower((unsigned char) *b)) {
+            return *a == *b;
+        }
+    }
+}
+
+/* Without one of its arguments or variables, a helper might log in as someone else. */
+static char *
+check_helper_fields(json_object *exec)
+{
+    static const char *const known[] = {
+        "command", "args", "env", "apiVersion", "installHint", WANTS_CLUSTER, "interactiveMode"};
+    JS_FOR_EACH_FIELD (field, exec) {
+        for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+            if (is_alike(field.name, known[i]) && !str_eq(field.name, known[i])) {
+                AUTO_FREE char *quoted = str_quote(field.name);
+                return xasprintf("exec's %s should be spelled %s", quoted, known[i]);
+            }
+        }
+    }
+    if (js_field(exec, "args") != js_array(exec, "args") ||
+        js_field(exec, "env") != js_array(exec, "env")) {
+        return xstrdup("exec's args and env should be lists, with a dash before each item");
+    }
+    json_object *wants_cluster = js_field(exec, WANTS_CLUSTER);
+    if (wants_cluster && !json_object_is_type(wants_cluster, json_type_boolean)) {
+        return xstrdup(WANTS_CLUSTER " must be true or false, without quotes");
+    }
+    return text_field(exec, "command") ? NULL : xstrdup("its exec has no command");
+}
+
+static char *
+read_helper(json_object *exec, struct kube_helper *helper)
+{
+    char *error = check_helper_fields(exec);
+    if (error) {
+        return error;
+    }
+    strlist_add(&helper->argv, text_field(exec, "command"));
+    JS_FOR_EACH (argument, js_array(exec, "args")) {
+        if (!js_string(argument, "")) {
+            return xasprintf("item %zu of exec's args should be text", argument_index + 1);
+        }
+        strlist_add(&helper->argv, js_string(argument, ""));
+    }
+    JS_FOR_EACH (variable, js_array(exec, "env")) {
+        const char *name = text_field(variable, "name"), *value = js_string(variable, "value");
+        if (!name || strchr(name, '=') || !value) {
+            return xasprintf("item %zu of exec's env needs a name and a value", variable_index + 1);
+        }
+        strlist_take(&helper->env, xasprintf("%s=%s", name, value));
+    }
+
+    if (js_is(exec, "apiVersion", HELPER_GROUP "/v1")) {
+        helper->api_version = HELPER_GROUP "/v1";
+    } else if (js_is(exec, "apiVersion", HELPER_GROUP "/v1beta1")) {
+        helper->api_version = HELPER_GROUP "/v1beta1";
+    } else {
+        return xstrdup("exec's apiVersion must be " HELPER_GROUP "/v1, or v1beta1");
+    }
+    if (js_is(exec, "interactiveMode", "Never")) {
+        helper->interaction = INTERACTION_NEVER;
+    } else if (js_is(exec, "interactiveMode", "Always")) {
+        helper->interaction = INTERACTION_ALWAYS;
+    } else if (!str_eq(str_or(text_field(exec, "interactiveMode"), "IfAvailable"), "IfAvailable")) {
+        return xstrdup("exec's interactiveMode must be Never, IfAvailable or Always");
+    }
+    helper->wants_cluster = js_bool(exec, WANTS_CLUSTER, false);
+    helper->install_hint = xstrdup_or_null(text_field(exec, "installHint"));
+    return NULL;
 }
 
 static char *
 read_user(json_object *user, struct kube_access *access)
 {
-    static const char *const unsupported[] = {"exec", "auth-provider", "username", "as"};
+    static const char *const unsupported[] = {"auth-provider", "username", "as"};
     for (size_t i = 0; i < ARRAY_SIZE(unsupported); i++) {
         if (js_field(user, unsupported[i]) && !js_is(user, unsupported[i], "")) {
             return xasprintf("\"%s\" is not supported; use a token, a tokenFile or a client "
@@ -182,20 +273,13 @@ read_user(json_object *user, struct kube_access *access)
         !(access->cert_file || access->cert_data) != !(access->key_file || access->key_data)) {
         error = xstrdup("client-certificate and client-key must be given together");
     }
-    return error;
-}
 
-/* True if the two differ at most in case and in what is not a letter. */
-static bool
-is_alike(const char *a, const char *b)
-{
-    for (;; a++, b++) {
-        a += strcspn(a, LETTERS);
-        b += strcspn(b, LETTERS);
-        if (!*a || tolower((unsigned char) *a) != tolower((unsigned char) *b)) {
-            return *a == *b;
-        }
+    /* As in kubectl, credentials that are given outright leave the helper out. */
+    bool given = access->token || access->token_file || access->cert_file || access->cert_data;
+    if (!error && !given && js_field(user, "exec") && !js_is(user, "exec", "")) {
+        error = read_helper(js_field(user, "exec"), &access->helper);
     }
+    return error;
 }
 
 /* To pass over one of these would be to go on without a credential, or to trust other CAs. */
@@ -216,6 +300,10 @@ check_fields(json_object *entry)
         return xstrdup("wanted lines of \"key: value\", with a plain space after the colon");
     }
     JS_FOR_EACH_FIELD (field, entry) {
+        if (is_alike(field.name, "exec") && !str_eq(field.name, "exec")) {
+            AUTO_FREE char *quoted = str_quote(field.name);
+            return xasprintf("%s should be spelled exec", quoted);
+        }
         for (size_t i = 0; field.value && i < ARRAY_SIZE(texts); i++) {
             if (!is_alike(field.name, texts[i])) {
                 continue;
@@ -249,9 +337,9 @@ follow(json_object *merged, json_object *context, const char *kind,
 }
 
 char *
-kubeconfig_resolve(json_object *merged, struct kube_access *access)
+kubeconfig_resolve(json_object *merged, const char *wanted, struct kube_access *access)
 {
-    const char *name = text_field(merged, "current-context");
+    const char *name = str_or(wanted, text_field(merged, "current-context"));
     if (!name) {
         return xstrdup(js_field(merged, "context") ? "current-context is not set"
                                                    : "it is empty, or does not exist");
@@ -259,7 +347,7 @@ kubeconfig_resolve(json_object *merged, struct kube_access *access)
     json_object *context = js_field(js_field(merged, "context"), name);
     if (!context) {
         AUTO_FREE char *quoted = str_quote(name);
-        return xasprintf("current-context %s is not defined", quoted);
+        return xasprintf("%scontext %s is not defined", wanted ? "" : "current-", quoted);
     }
 
     char *error = follow(merged, context, "cluster", read_cluster, access);

@@ -1,8 +1,10 @@
-/* Kubeconfigs.  The input is one file, or several with a form feed between them. */
+/* Kubeconfigs.  The input is one file, or several with a form feed between them.  Where
+ * it names a credential helper, its last file is also what that helper prints. */
 #include "k8s/files/kubeconfig.h"
 
 #include <ctype.h>
 
+#include "k8s/files/exec-credential.h"
 #include "tests/fuzz/fuzz.h"
 
 static void
@@ -37,17 +39,36 @@ check_access(const struct kube_access *access)
     kubeconfig_is_account_token(access->token);
 }
 
+static void
+check_helper(struct kube_access *access, const char *output, size_t length)
+{
+    const char *command = access->helper.argv.items[0];
+    HOLDS(*command == '/' || (*command && !strchr(command, '/')));
+    HOLDS(!access->token && !access->token_file && !access->cert_file && !access->cert_data);
+
+    AUTO_FREE char *request = exec_credential_request(access, access->ca_data, false);
+    HOLDS(strstr(request, access->helper.api_version));
+    AUTO_FREE char *error = exec_credential_take(access, output, length);
+    HOLDS(error ? fuzz_is_printable(error) : access->token || access->cert_data);
+    check_access(access);
+}
+
 /* Everything that came of it, as text. */
 static char *
-resolve(json_object *merged)
+resolve(json_object *merged, const char *text, size_t size)
 {
     struct kube_access access = {0};
     struct text outcome = {0};
-    AUTO_FREE char *error = kubeconfig_resolve(merged, &access);
+    AUTO_FREE char *error = kubeconfig_resolve(merged, NULL, &access);
     if (error) {
         HOLDS(fuzz_is_printable(error));
     } else {
         check_access(&access);
+    }
+    if (!error && access.helper.argv.count) {
+        const char *feed = memrchr(text, '\f', size), *last = feed ? feed + 1 : text;
+        check_helper(&access, last, size - (size_t) (last - text));
+        text_format(&outcome, "%s|", access.helper.argv.items[0]);
     }
     const char *parts[] = {error,           access.server,     access.tls_server_name,
                            access.ca_file,  access.ca_data,    access.cert_file,
@@ -83,11 +104,11 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!merge_all(merged, (const char *) data, size, "/first")) {
         return 0;
     }
-    AUTO_FREE char *once = resolve(merged);
+    AUTO_FREE char *once = resolve(merged, (const char *) data, size);
 
     /* The first file to define a name wins, so the same files again add nothing. */
     HOLDS(merge_all(merged, (const char *) data, size, "/second"));
-    AUTO_FREE char *twice = resolve(merged);
+    AUTO_FREE char *twice = resolve(merged, (const char *) data, size);
     SAME_TEXT(once, twice);
     return 0;
 }

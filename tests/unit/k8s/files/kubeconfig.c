@@ -27,7 +27,7 @@ resolve(const char *cluster, const char *user, struct kube_access *access)
                                      cluster, user);
     AUTO_JSON json_object *merged = json_object_new_object();
     char *error = merge(merged, text, "/etc/k");
-    return error ? error : kubeconfig_resolve(merged, access);
+    return error ? error : kubeconfig_resolve(merged, NULL, access);
 }
 
 TEST(paths_are_relative_to_the_file_and_data_is_decoded)
@@ -50,7 +50,13 @@ TEST(paths_are_relative_to_the_file_and_data_is_decoded)
 TEST(what_cannot_work_is_refused_by_name)
 {
     const char *cases[][3] = {
-        {"server: h", "exec: {command: aws}", "user \"u\": \"exec\" is not supported"},
+        {"server: h", "exec: {command: aws}", "user \"u\": exec's apiVersion must be"},
+        {"server: h", "exec: aws", "its exec has no command"},
+        {"server: h", "Exec: {command: aws}", "should be spelled exec"},
+        {"server: h", "exec: {command: aws, Args: [a]}", "should be spelled args"},
+        {"server: h", "exec: {command: aws, args: a secret}", "should be lists"},
+        {"server: h", "exec: {command: aws, args: [a, {b: secret}]}", "item 2 of exec's args"},
+        {"server: h", "exec: {command: aws, env: [{A: secret}]}", "item 1 of exec's env"},
         {"server: h", "auth-provider: {name: gcp}", "\"auth-provider\" is not supported"},
         {"server: h", "token: t, as: admin", "\"as\" is not supported"},
         {"server: h", "token: 'sec ret'", "its token has spaces"},
@@ -103,7 +109,7 @@ TEST(a_file_of_the_wrong_shape_is_refused_for_that)
         AUTO_JSON json_object *merged = json_object_new_object();
         struct kube_access access = {0};
         AUTO_FREE char *error = merge(merged, cases[i][0], "/");
-        error = error ? error : kubeconfig_resolve(merged, &access);
+        error = error ? error : kubeconfig_resolve(merged, NULL, &access);
         CHECK_HAS(error, cases[i][1]);
         kube_access_clear(&access);
     }
@@ -115,7 +121,7 @@ TEST(of_several_files_the_first_to_define_a_name_wins)
     struct kube_access access = {0};
     CHECK(!merge(merged, "", "/empty"));
     CHECK(!merge(merged, "clusters: [{name: c, cluster: {server: first}}]", "/a"));
-    AUTO_FREE char *error = kubeconfig_resolve(merged, &access);
+    AUTO_FREE char *error = kubeconfig_resolve(merged, NULL, &access);
     CHECK_STR(error, "current-context is not set");
 
     CHECK(!merge(merged,
@@ -124,8 +130,28 @@ TEST(of_several_files_the_first_to_define_a_name_wins)
                  "clusters: [{name: c, cluster: {server: second}}]\n"
                  "users: [{name: u, user: {tokenFile: t}}]\n",
                  "/b"));
-    CHECK(!kubeconfig_resolve(merged, &access));
+    CHECK(!kubeconfig_resolve(merged, NULL, &access));
     CHECK_STR(access.server, "https://first");
     CHECK_STR(access.token_file, "/b/t");
+    kube_access_clear(&access);
+}
+
+TEST(a_helper_is_read_unless_credentials_are_given)
+{
+    const char *exec = "exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: bin/get, "
+                       "args: [--id, 007, no], env: [{name: A, value: 1}], interactiveMode: Never, "
+                       "provideClusterInfo: true}";
+    struct kube_access access = {0};
+    AUTO_FREE char *error = resolve("server: h", exec, &access);
+    CHECK(error == NULL);
+    AUTO_FREE char *argv = strlist_join(&access.helper.argv, " ");
+    CHECK_STR(argv, "/etc/k/bin/get --id 007 no");
+    CHECK(strlist_has(&access.helper.env, "A=1"));
+    CHECK(access.helper.wants_cluster && access.helper.interaction == INTERACTION_NEVER);
+    kube_access_clear(&access);
+
+    AUTO_FREE char *both = xasprintf("token: t, %s", exec);
+    CHECK(resolve("server: h", both, &access) == NULL);
+    CHECK_INT(access.helper.argv.count, 0);
     kube_access_clear(&access);
 }
