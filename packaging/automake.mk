@@ -5,3 +5,11 @@ EXTRA_DIST += .dockerignore packaging/debian packaging/generate packaging/helm p
 dist_man_MANS = packaging/man/meshlet.8 packaging/man/meshlet.conf.5
 bashcompletiondir = $(datadir)/bash-completion/completions
 dist_bashcompletion_DATA = packaging/meshlet.bash
+zshcompletiondir = $(datadir)/zsh/site-functions
+dist_zshcompletion_DATA = packaging/_meshlet
+
+# Under this name it is a kubectl plugin.
+install-exec-hook:
+	cd "$(DESTDIR)$(bindir)" && ln -sf meshlet kubectl-meshlet
+uninstall-hook:
+	rm -f "$(DESTDIR)$(bindir)/kubectl-meshlet"

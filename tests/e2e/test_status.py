@@ -6,10 +6,13 @@ import os
 import pty
 import re
 import select
+import shutil
 import socket
 import stat
 import subprocess
+from pathlib import Path
 
+import pytest
 import yaml
 
 from lab import SOURCE, meshlet_binary, program, run_meshlet, wait_equal, wait_for
@@ -83,6 +86,23 @@ def test_bash_completes():
     assert complete("meshlet wait --t") == ["--timeout"]
     assert complete("meshlet status -o j") == ["json"]
     assert complete("meshlet run --set log.") == ["log.level=", "log.format="]
+
+
+@pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")
+@pytest.mark.parametrize("setup", ["compinit -uD; source <(meshlet completion zsh)",
+                                   f"fpath+={SOURCE}/packaging; compinit -uD"],
+                         ids=["sourced", "installed"])
+def test_zsh_completes(setup):
+    """Types into a real zsh, in which meshlet then only echoes the completed line."""
+    driver = """
+        zmodload zsh/zpty; zpty shell zsh -f
+        zpty -w shell "autoload compinit; $1"
+        zpty -w shell 'meshlet() { [[ $1 == completion ]] && command meshlet $@ || echo "<$*>" }'
+        zpty -w shell $'meshlet expl\\th\\t--sock\\t--set log.f\\tjson'
+        zpty -r shell line '*<expl*>*'; print -r -- $line"""
+    path = f"{Path(meshlet_binary()).parent}:{os.environ['PATH']}"
+    assert "<explain httproute --socket --set log.format=json>" in subprocess.check_output(
+        ["zsh", "-fc", driver, "-", setup], text=True, env={**os.environ, "PATH": path}, timeout=30)
 
 
 def test_terminals_get_colour_and_fit(lab, ns, consul):
