@@ -1,5 +1,6 @@
 include k8s/argo/automake.mk
 include k8s/files/automake.mk
+include k8s/fleet/automake.mk
 include k8s/gateway/automake.mk
 include k8s/json/automake.mk
 include k8s/objects/automake.mk

@@ -6,6 +6,7 @@
 
 #include "agent/cli/command.h"
 #include "agent/daemon/api.h"
+#include "agent/daemon/node-reporter.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/metrics.h"
 #include "agent/runtime/timer.h"
@@ -117,7 +118,9 @@ run_agent(struct ev_loop *loop, struct config *config)
         api = api_create(process.agent, process.reloader, &error);
     }
     if (api) {
+        struct node_reporter *reporter = node_reporter_create(process.agent);
         run_loop(&process);
+        node_reporter_destroy(reporter);
     } else {
         log_error("%s", error);
     }

@@ -10,6 +10,8 @@ const struct kube_kind kube_pods = {"v1", "Pod", "pods"};
 const struct kube_kind kube_services = {"v1", "Service", "services"};
 const struct kube_kind kube_namespaces = {"v1", "Namespace", "namespaces"};
 const struct kube_kind kube_slices = {"discovery.k8s.io/v1", "EndpointSlice", "endpointslices"};
+const struct kube_kind kube_nodes = {"v1", "Node", "nodes"};
+const struct kube_kind kube_node_reports = {"meshlet.io/v1alpha1", "NodeReport", "nodereports"};
 
 struct kube_exchange {
     struct kube *kube;
@@ -75,7 +77,7 @@ kube_send(struct kube *kube, struct calls *calls, const struct kube_request *req
     struct kube_exchange *exchange = xmalloc(sizeof *exchange);
     *exchange = (struct kube_exchange){
         .kube = kube,
-        .is_write = !str_eq(str_or(request->method, "GET"), "GET"),
+        .is_write = !request->uncounted && !str_eq(str_or(request->method, "GET"), "GET"),
         .name = xstrdup_or_null(request->name),
         .done = done,
         .aux = aux,

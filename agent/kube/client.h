@@ -17,6 +17,7 @@ struct kube_kind {
 };
 
 extern const struct kube_kind kube_pods, kube_services, kube_namespaces, kube_slices;
+extern const struct kube_kind kube_nodes, kube_node_reports;
 
 /* Returns NULL, and a message that the caller frees, if the credentials cannot be used.  A server
  * that is down is no error.  'health' and 'metrics' may be NULL. */
@@ -42,6 +43,7 @@ struct kube_request {
     json_object *body;                   /* Borrowed. */
     const char *content_type;
     int64_t timeout;
+    bool uncounted; /* No job's write, so not one for the metrics. */
 };
 
 /* Valid during the callback; json_object_get() keeps 'body'. */

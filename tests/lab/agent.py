@@ -152,8 +152,14 @@ class Agent(Process):
         return run_meshlet(*arguments, "--socket", self.socket, **options)
 
     def requests(self) -> list[Request]:
-        """Its requests to the API server."""
-        return self.cluster.requests(self.account.user)
+        """Its jobs' requests to the API server: not those that keep its NodeReport."""
+        return [each for each in self.cluster.requests(self.account.user)
+                if each.resource not in ("nodereports", "selfsubjectreviews")
+                and (each.verb, each.resource, each.name) != ("get", "nodes", self.node)]
+
+    def report_writes(self) -> list[Request]:
+        return [each for each in self.cluster.requests(self.account.user)
+                if each.resource == "nodereports" and each.verb in WRITE_VERBS]
 
     def writes(self) -> list[Request]:
         return [each for each in self.requests() if each.verb in WRITE_VERBS]

@@ -130,10 +130,9 @@ on_state(void *aux)
 static void
 start_watches(struct profiles_leader *leader)
 {
-    static const struct kube_kind nodes = {"v1", "Node", "nodes"};
     struct informer_spec specs[N_WATCHES] = {
         [PROFILES] = {&profile_kinds[KIND_PROFILE], .view = &profile_view, .changed = on_profile},
-        [NODES] = {&nodes, .view = &node_view, .changed = on_node},
+        [NODES] = {&kube_nodes, .view = &node_view, .changed = on_node},
         [SUMMARIES] = {&profile_kinds[KIND_SUMMARY], .view = &summary_view, .changed = on_summary},
         [CONFIGURATIONS] = {&profile_kinds[KIND_CONFIGURATION], .view = &configuration_view,
                             .changed = on_configuration},
