@@ -3,6 +3,7 @@ meshlet_SOURCES = agent/main.c
 meshlet_LDADD = $(AGENT_LIBS)
 
 include agent/cli/automake.mk
+include agent/cluster/names/automake.mk
 include agent/cluster/profiles/automake.mk
 include agent/cluster/routes/automake.mk
 include agent/consul/automake.mk
@@ -10,6 +11,7 @@ include agent/daemon/automake.mk
 include agent/job/automake.mk
 include agent/kube/automake.mk
 include agent/lease/automake.mk
+include agent/names/automake.mk
 include agent/net/automake.mk
 include agent/node/profiles/automake.mk
 include agent/node/rollouts/automake.mk

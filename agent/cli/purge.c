@@ -1,4 +1,6 @@
 /* meshlet purge: since a clean exit leaves everything in place, uninstalling needs this. */
+#include <string.h>
+
 #include "agent/cli/oneshot.h"
 #include "agent/net/listener.h"
 #include "consul/api/outcome.h"
@@ -37,10 +39,10 @@ is_purged(const void *mesh_too, json_object *service)
 static struct oneshot_reply
 deregister(struct oneshot *oneshot, const struct instance *instance)
 {
-    const char *ns = instance->definition->consul_ns;
+    const char *ns = instance->consul_ns;
     if (!str_eq(instance->token_hash, consul_client_token_hash(oneshot->consul))) {
-        AUTO_JSON json_object *body = definition_to_body(instance->definition, instance->id,
-                                                         instance->destination, NULL, NULL);
+        const char *definition = instance->definition;
+        AUTO_JSON json_object *body = js_parse(definition, strlen(definition), NULL);
         struct oneshot_reply reply =
             oneshot_call(oneshot, "PUT", "/v1/agent/service/register", NULL, ns, body);
         if (reply.error) {
@@ -62,7 +64,7 @@ purge_instance(struct oneshot *oneshot, const struct instance *instance, struct 
     }
 
     AUTO_ONESHOT_REPLY struct oneshot_reply reply = deregister(oneshot, instance);
-    bool failed = reply.error && consul_outcome(reply.status, reply.error) != OUTCOME_ABSENT;
+    bool failed = reply.error && reply.status != 404;
     oneshot_record(oneshot, kind, instance->id, failed ? ONESHOT_FAILED : ONESHOT_REMOVED,
                    failed ? reply.error : NULL);
     if (failed && instance->destination) {
@@ -76,7 +78,7 @@ is_forbidden(struct oneshot *oneshot, const char *path)
 {
     AUTO_ONESHOT_REPLY struct oneshot_reply reply =
         oneshot_call(oneshot, "GET", path, NULL, NULL, NULL);
-    return consul_outcome(reply.status, reply.error) == OUTCOME_FORBIDDEN;
+    return reply.status == 403;
 }
 
 /* Consul leaves what a token may not read out of a list, without a word.  These two calls do say

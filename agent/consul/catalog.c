@@ -42,9 +42,9 @@ on_instances(void *aux, const struct http_reply *http, const char *error)
     name_use_clear(&reply.use);
 }
 
-void
-catalog_read_name(struct consul_client *client, struct calls *calls, const char *consul_ns,
-                  const char *name, catalog_done_fn *done, void *aux)
+static void
+start_read(struct consul_client *client, struct calls *calls, const char *consul_ns,
+           const char *name, const char *query, catalog_done_fn *done, void *aux)
 {
     struct catalog_read *read = xmalloc(sizeof *read);
     *read = (struct catalog_read){.done = done, .aux = aux};
@@ -53,7 +53,28 @@ catalog_read_name(struct consul_client *client, struct calls *calls, const char 
     AUTO_TEXT struct text path = {0};
     text_puts(&path, "/v1/catalog/service/");
     text_put_url(&path, name);
+    text_puts(&path, query);
     consul_send(client, &read->request,
                 &(struct consul_request){.path = path.data, .ns = consul_ns, .max_body = MAX_REPLY},
                 on_instances, read);
+}
+
+void
+catalog_read_name(struct consul_client *client, struct calls *calls, const char *consul_ns,
+                  const char *name, catalog_done_fn *done, void *aux)
+{
+    start_read(client, calls, consul_ns, name, "", done, aux);
+}
+
+void
+catalog_read_strangers(struct consul_client *client, struct calls *calls, const char *consul_ns,
+                       const char *name, const char *except_ns, catalog_done_fn *done, void *aux)
+{
+    AUTO_FREE char *filter = xasprintf("ServiceMeta[\"k8s-namespace\"] != \"%s\" and "
+                                       "ServiceMeta[\"external-k8s-ns\"] != \"%s\"",
+                                       except_ns, except_ns);
+    AUTO_TEXT struct text query = {0};
+    text_puts(&query, "?stale&filter=");
+    text_put_url(&query, filter);
+    start_read(client, calls, consul_ns, name, query.data, done, aux);
 }

@@ -19,3 +19,7 @@ typedef void catalog_done_fn(void *aux, struct catalog_reply *);
 /* Asks who has instances of 'name'.  'consul_ns' may be NULL. */
 void catalog_read_name(struct consul_client *, struct calls *, const char *consul_ns,
                        const char *name, catalog_done_fn *, void *aux);
+
+/* The same, from any server, and less the instances of the Kubernetes namespace 'except_ns'. */
+void catalog_read_strangers(struct consul_client *, struct calls *, const char *consul_ns,
+                            const char *name, const char *except_ns, catalog_done_fn *, void *aux);

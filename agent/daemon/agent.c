@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "agent/cluster/names/job.h"
 #include "agent/cluster/routes/job.h"
 #include "agent/consul/client.h"
 #include "agent/daemon/absent-job.h"
@@ -10,6 +11,7 @@
 #include "agent/kube/informer.h"
 #include "agent/kube/local-watches.h"
 #include "agent/lease/leases.h"
+#include "agent/names/names.h"
 #include "agent/node/rollouts/job.h"
 #include "agent/node/services/job.h"
 #include "agent/runtime/health.h"
@@ -29,6 +31,7 @@ static const struct job_row {
     {&services_job, AGENT_ROLE_NODE, "instances,instances_critical"},
     {&rollouts_job, AGENT_ROLE_NODE, "rollouts,rollouts_led,rollouts_drifting"},
     {&routes_job, AGENT_ROLE_CLUSTER, "routes,routes_config_entries"},
+    {&name_audit_job, AGENT_ROLE_CLUSTER, "names,names_shared"},
 };
 
 static bool
@@ -51,6 +54,7 @@ create_clients(struct job_context *context, char **error)
     if (!context->consul) {
         return false;
     }
+    context->names = names_create(context);
     context->leases = leases_create(context->loop, settings, context->health, error);
     return context->leases != NULL;
 }
@@ -59,6 +63,7 @@ static void
 destroy_clients(struct job_context *context)
 {
     leases_destroy(context->leases);
+    names_destroy(context->names);
     consul_client_destroy(context->consul);
     local_destroy(context->local);
     events_destroy(context->events);
@@ -73,6 +78,7 @@ reconfigure(void *aux, const void *event UNUSED)
     log_configure(settings->log.level, settings->log.format);
     work_queue_set_dry_run(agent->context.queue, settings->dry_run);
     events_resume(agent->context.events);
+    names_reconfigure(agent->context.names);
     for (const struct job *job = agent->jobs; job < agent->jobs + agent->n_jobs; job++) {
         if (job->type->reconfigure) {
             job->type->reconfigure(job->state);

@@ -23,6 +23,7 @@ struct job_context {
     struct events *events;
     struct consul_client *consul;
     struct leases *leases;
+    struct names *names;
 };
 
 /* Takes over an explanation; see k8s/report/explanation.h. */

@@ -27,6 +27,7 @@ struct event {
     struct event *prev, *next;
     struct problems about; /* Holds one: the object, reason and message. */
     bool warning;
+    bool standing; /* A problem in the set, which needs no Event once it has cleared. */
     int64_t time;
     char *name;
 };
@@ -223,7 +224,7 @@ advance(void *events_)
     }
     if (!event->warning) {
         create_current(events);
-    } else if (problem_set_has(events->problem_set, event->about.items)) {
+    } else if (!event->standing || problem_set_has(events->problem_set, event->about.items)) {
         kube_get(events->kube, &events->calls, &kube_events, namespace_of(event), event->name,
                  on_looked_up, events);
     } else {
@@ -239,12 +240,13 @@ events_resume(struct events *events)
     }
 }
 
-static void
+/* Returns the Event, or NULL if the object has no name. */
+static struct event *
 enqueue(struct events *events, bool warning, struct object_ref ref, const char *reason,
         const char *message)
 {
     if (str_empty(ref.name)) {
-        return;
+        return NULL;
     }
     if (events->n_backlog >= MAX_BACKLOG) {
         event_destroy(take_oldest(events));
@@ -258,13 +260,26 @@ enqueue(struct events *events, bool warning, struct object_ref ref, const char *
     DL_APPEND(events->backlog, event);
     events->n_backlog++;
     events_resume(events);
+    return event;
 }
 
 static void
 on_problem(void *events, const void *problem_)
 {
     const struct problem *problem = problem_;
-    enqueue(events, true, problem->ref, problem->reason, problem->message);
+    struct event *event = enqueue(events, true, problem->ref, problem->reason, problem->message);
+    if (event) {
+        event->standing = true;
+    }
+}
+
+void
+events_warning(struct events *events, struct object_ref ref, enum reason reason,
+               const char *message)
+{
+    if (!events->settings->dry_run) {
+        enqueue(events, true, ref, reason_name(reason), message);
+    }
 }
 
 void

@@ -14,5 +14,9 @@ void events_destroy(struct events *);
 /* Call when a dry run may have ended: the problems that still stand then get their Events. */
 void events_resume(struct events *);
 
+/* A Warning that is no standing problem of this agent's.  Like those, it is written once, however
+ * many nodes ask for it. */
+void events_warning(struct events *, struct object_ref, enum reason, const char *message);
+
 void events_normal(struct events *, struct object_ref, const char *reason, const char *format, ...)
     PRINTF_LIKE(4, 5);

@@ -77,7 +77,7 @@ backends_claim(struct backends *backends, const struct httproute *route, bool pr
             const struct service *service =
                 find_service(backends, route, &rule->backends[j], &told_already);
             if (service) {
-                claims_add_service(backends->claims, service, provisional);
+                claims_add_backend(backends->claims, service, NULL, provisional);
             }
         }
     }
@@ -93,7 +93,7 @@ resolve_backend(struct backends *backends, struct table_route *route, struct emi
     if (!service) {
         return NULL;
     }
-    const struct claim *claim = claims_of_service(backends->claims, service);
+    const struct claim *claim = claims_of_backend(backends->claims, service, NULL);
     AUTO_FREE char *refusal = claims_judge(backends->claims, claim, report->waiting);
     if (refusal) {
         finding_set(report->resolved, REASON_NAME_CONFLICT, "Service %s: %s", backend->key,

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "consul/names/names.h"
+#include "consul/names/record.h"
 #include "k8s/util/text.h"
 
 #define MAX_NAME 253
@@ -11,8 +13,8 @@
 struct claim {
     const struct meta *owner;
     const char *kind;
-    const char *name;
-    char *lower;
+    enum name_purpose purpose;
+    char *name, *lower;
     char *refusal;
     bool granted; /* By its Namespace, and so only for as long as that says so. */
     bool unknown;
@@ -21,16 +23,16 @@ struct claim {
 
 struct claims {
     const struct route_inputs *in;
-    struct dict *consulted;
-    struct dict services, gateways; /* struct claim, by the object's key. */
-    struct dict winners;            /* The same, by lower-case name. */
+    char **trouble;
+    struct dict made;    /* struct claim, by claim_key(). */
+    struct dict winners; /* The same, by lower-case name. */
 };
 
 struct claims *
-claims_create(const struct route_inputs *inputs, struct dict *consulted)
+claims_create(const struct route_inputs *inputs, char **trouble)
 {
     struct claims *claims = xmalloc(sizeof *claims);
-    *claims = (struct claims){.in = inputs, .consulted = consulted};
+    *claims = (struct claims){.in = inputs, .trouble = trouble};
     return claims;
 }
 
@@ -38,6 +40,7 @@ static void
 claim_destroy(void *pointer)
 {
     struct claim *claim = pointer;
+    free(claim->name);
     free(claim->lower);
     free(claim->refusal);
     free(claim);
@@ -48,8 +51,7 @@ claims_destroy(struct claims *claims)
 {
     if (claims) {
         dict_clear(&claims->winners, NULL);
-        dict_clear(&claims->services, claim_destroy);
-        dict_clear(&claims->gateways, claim_destroy);
+        dict_clear(&claims->made, claim_destroy);
         free(claims);
     }
 }
@@ -66,78 +68,148 @@ check_spelling(const char *lower, const char *name)
     return xasprintf("%s is not one Consul name of letters, digits, '-', '_' and '.'", quoted);
 }
 
+/* Asking for a name takes it, so a provisional claim waits instead. */
 static void
-check_right(struct claims *claims, struct claim *claim, bool is_gateway)
+check_right(struct claims *claims, struct claim *claim)
 {
-    const char *ns = claim->owner->ns;
-    const struct namespace_info *object = dict_get(claims->in->namespaces, ns);
-    claim->refusal = check_spelling(claim->lower, claim->name);
-    if (!claim->refusal) {
-        claim->refusal = name_refusal(claim->name, ns, object, NULL);
-    }
-    claim->granted = name_is_granted(claim->name, object);
-
-    AUTO_FREE char *use = entry_use(ns, claim->name);
-    if (claim->refusal || claim->granted || !claims->in->catalog ||
-        entry_cache_is_used(claims->in->entry_cache, use)) {
+    const struct route_inputs *in = claims->in;
+    bool is_gateway = str_eq(claim->kind, "Gateway");
+    AUTO_FREE char *use = entry_use(claim->owner->ns, claim->name);
+    struct name_claim question = {
+        .name = claim->name,
+        .consul_ns = in->consul_ns,
+        .purpose = claim->purpose,
+        .owner = meta_ref(claim->owner, is_gateway ? NAME_GATEWAY_API : "v1", claim->kind),
+        .created = claim->owner->created,
+        .in_force = entry_cache_is_used(in->entry_cache, use),
+    };
+    claim->unknown = claim->provisional && !question.in_force;
+    if (claim->unknown) {
         return;
     }
-    dict_put(claims->consulted, claim->lower, NULL);
-    const struct name_use *users = dict_get(claims->in->catalog, claim->lower);
-    claim->unknown = !users;
-    if (users) {
-        struct name_use rivals = {.namespaces =
-                                      is_gateway ? users->except_gateways : users->namespaces};
-        claim->refusal = name_refusal(claim->name, ns, object, &rivals);
+
+    struct name_verdict verdict = name_guard_ask(&in->names, &question);
+    claim->unknown = verdict.answer == NAME_WAITING;
+    claim->granted |= verdict.granted; /* The guard may not have heard yet of a withdrawal. */
+    if (verdict.answer == NAME_REFUSED) {
+        claim->refusal = xstrdup(verdict.message);
+    } else if (verdict.reason && !*claims->trouble) {
+        *claims->trouble = xstrdup(verdict.message);
     }
+}
+
+static void
+compete(struct claims *claims, struct claim *claim)
+{
+    const struct claim *winner = dict_get(&claims->winners, claim->lower);
+    if (!claim->refusal && (!winner || meta_compare_age(claim->owner, winner->owner) < 0)) {
+        dict_put(&claims->winners, claim->lower, claim);
+    }
+}
+
+static char *
+claim_key(const char *kind, const struct meta *owner, enum name_purpose purpose, const char *name)
+{
+    return xasprintf("%d %s/%s %s", (int) purpose, kind, owner->key, name);
 }
 
 static struct claim *
-make_claim(struct claims *claims, const struct meta *owner, const char *name, bool is_gateway)
+find_claim(const struct claims *claims, const char *kind, const struct meta *owner,
+           enum name_purpose purpose, const char *name)
 {
-    struct dict *made = is_gateway ? &claims->gateways : &claims->services;
-    struct claim *claim = dict_get(made, owner->key);
-    if (claim) {
-        return claim;
-    }
-    claim = xcalloc(1, sizeof *claim);
-    dict_put(made, owner->key, claim);
-    claim->owner = owner;
-    claim->kind = is_gateway ? "Gateway" : "Service";
-    claim->name = name;
-    claim->lower = str_lower(xstrdup(name));
-    check_right(claims, claim, is_gateway);
+    AUTO_FREE char *key = claim_key(kind, owner, purpose, name);
+    return dict_get(&claims->made, key);
+}
 
-    const struct claim *winner = dict_get(&claims->winners, claim->lower);
-    if (!claim->refusal && (!winner || meta_compare_age(owner, winner->owner) < 0)) {
-        dict_put(&claims->winners, claim->lower, claim);
+static struct claim *
+make_claim(struct claims *claims, const char *kind, const struct meta *owner,
+           enum name_purpose purpose, const char *name, bool provisional)
+{
+    struct claim *claim = xmalloc(sizeof *claim);
+    *claim = (struct claim){
+        .owner = owner,
+        .kind = kind,
+        .purpose = purpose,
+        .name = xstrdup(name),
+        .lower = str_lower(xstrdup(name)),
+        .granted = name_is_granted(name, dict_get(claims->in->namespaces, owner->ns)),
+        .provisional = provisional,
+    };
+    AUTO_FREE char *key = claim_key(kind, owner, purpose, name);
+    dict_put(&claims->made, key, claim);
+
+    claim->refusal = check_spelling(claim->lower, name);
+    if (!claim->refusal) {
+        check_right(claims, claim);
     }
+    compete(claims, claim);
     return claim;
 }
 
-const struct claim *
-claims_add_service(struct claims *claims, const struct service *service, bool provisional)
+static const struct claim *
+add_parent(struct claims *claims, const char *kind, const struct meta *owner, const char *name)
 {
-    struct claim *claim = dict_get(&claims->services, service->meta.key);
-    if (claim) {
-        claim->provisional &= provisional;
-        return claim;
-    }
-    claim = make_claim(claims, &service->meta, service_consul_name(service), false);
-    claim->provisional = provisional;
-    return claim;
+    const struct claim *claim = find_claim(claims, kind, owner, NAME_FOR_ROUTE, name);
+    return claim ? claim : make_claim(claims, kind, owner, NAME_FOR_ROUTE, name, false);
+}
+
+const struct claim *
+claims_add_service(struct claims *claims, const struct service *service)
+{
+    return add_parent(claims, "Service", &service->meta, service_consul_name(service));
 }
 
 const struct claim *
 claims_add_gateway(struct claims *claims, const struct gateway *gateway)
 {
-    return make_claim(claims, &gateway->object.meta, gateway->object.meta.name, true);
+    return add_parent(claims, "Gateway", &gateway->object.meta, gateway->object.meta.name);
+}
+
+/* Whoever may route a name may also send calls to it. */
+static struct claim *
+find_backend(const struct claims *claims, const struct service *service, const char *name)
+{
+    struct claim *parent = find_claim(claims, "Service", &service->meta, NAME_FOR_ROUTE, name);
+    return parent && !parent->refusal
+               ? parent
+               : find_claim(claims, "Service", &service->meta, NAME_FOR_BACKEND, name);
+}
+
+/* The claim that had won has turned out to be refused. */
+static void
+compete_afresh(struct claims *claims, const char *lower)
+{
+    dict_remove(&claims->winners, lower);
+    DICT_FOR_EACH (entry, &claims->made) {
+        if (str_eq(((const struct claim *) entry->value)->lower, lower)) {
+            compete(claims, entry->value);
+        }
+    }
 }
 
 const struct claim *
-claims_of_service(const struct claims *claims, const struct service *service)
+claims_add_backend(struct claims *claims, const struct service *service, const char *name,
+                   bool provisional)
 {
-    return dict_get(&claims->services, service->meta.key);
+    name = name ? name : service_consul_name(service);
+    struct claim *claim = find_backend(claims, service, name);
+    if (!claim) {
+        return make_claim(claims, "Service", &service->meta, NAME_FOR_BACKEND, name, provisional);
+    }
+    if (claim->provisional && !provisional && !claim->refusal) {
+        claim->provisional = false;
+        check_right(claims, claim);
+        if (claim->refusal && dict_get(&claims->winners, claim->lower) == claim) {
+            compete_afresh(claims, claim->lower);
+        }
+    }
+    return claim;
+}
+
+const struct claim *
+claims_of_backend(const struct claims *claims, const struct service *service, const char *name)
+{
+    return find_backend(claims, service, name ? name : service_consul_name(service));
 }
 
 char *

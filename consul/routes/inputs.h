@@ -3,7 +3,7 @@
 
 #include "consul/api/version.h"
 #include "consul/entries/cache.h"
-#include "consul/names/names.h"
+#include "consul/names/claim.h"
 #include "k8s/gateway/view.h"
 #include "k8s/util/text.h"
 
@@ -18,7 +18,8 @@ struct route_inputs {
     bool unmatched_to_parent;
 
     const struct entry_cache *entry_cache; /* NULL counts as empty. */
-    const struct dict *catalog; /* struct name_use, by lower-case name; NULL skips the check. */
+    struct name_guard names;
+    const char *consul_ns; /* NULL with Consul namespaces off. */
 
     /* How many bytes of routers one run may build for one namespace, so that the loop is not held
      * up; 0 for any number. */

@@ -129,7 +129,7 @@ add_members(struct compiler *c)
         if (binding->gateway) {
             member->parent = dict_get(&c->gateways, binding->gateway->object.meta.key);
         } else if ((binding->route || binding->keep) && !binding->attachment->accepted.reason) {
-            member->claim = claims_add_service(c->claims, binding->service, false);
+            member->claim = claims_add_service(c->claims, binding->service);
         }
     }
 }
@@ -366,7 +366,7 @@ struct route_plan *
 route_plan_compile(const struct route_inputs *inputs, const struct route_plan *previous)
 {
     struct compiler c = {.in = inputs, .previous = previous, .plan = xcalloc(1, sizeof *c.plan)};
-    c.claims = claims_create(inputs, &c.plan->names);
+    c.claims = claims_create(inputs, &c.plan->name_trouble);
     c.backends = backends_create(inputs, c.claims);
     check_support(&c);
 
@@ -429,7 +429,7 @@ route_plan_destroy(struct route_plan *plan)
         dict_clear(&plan->gateways, NULL);
         dict_clear(&plan->parents, plan_parent_destroy);
         dict_clear(&plan->entries, entry_unref);
-        dict_clear(&plan->names, NULL);
+        free(plan->name_trouble);
         dict_clear(&plan->kept, NULL);
         free(plan->unsupported.message);
         free(plan);

@@ -35,14 +35,14 @@ struct plan_parent {
 
 /* It outlives its inputs. */
 struct route_plan {
-    struct dict entries;  /* struct config_entry, by key. */
-    struct dict parents;  /* struct plan_parent, by id. */
-    struct dict gateways; /* The same parents, by their Gateway's key. */
-    struct dict routes;   /* struct route_verdict, by key, for those with a parent of ours. */
-    struct dict names;    /* The keys of the catalog that were, or still have to be, consulted. */
-    struct dict kept;     /* The keys of entries that stay as Consul has them. */
-    size_t charged_bytes; /* What the budget expected the entries to take. */
-    bool unfinished;      /* The build limit has left parents waiting: compile again. */
+    struct dict entries;        /* struct config_entry, by key. */
+    struct dict parents;        /* struct plan_parent, by id. */
+    struct dict gateways;       /* The same parents, by their Gateway's key. */
+    struct dict routes;         /* struct route_verdict, by key, for those with a parent of ours. */
+    char *name_trouble;         /* Why it cannot be learnt who holds some name, or NULL. */
+    struct dict kept;           /* The keys of entries that stay as Consul has them. */
+    size_t charged_bytes;       /* What the budget expected the entries to take. */
+    bool unfinished;            /* The build limit has left parents waiting: compile again. */
     struct finding unsupported; /* This Consul can take no routes at all. */
 };
 

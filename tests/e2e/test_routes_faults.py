@@ -197,6 +197,9 @@ def test_an_entry_that_appears_during_our_write_survives(site):
 
 
 def test_whose_name_is_it(site):
+    """With no ConsulNames; test_names.py has the rule with them."""
+    site.lab.cluster.remove_crds("meshlet")
+
     def register(name, **fields):
         site.consul.register({"ID": name, "Name": name, "Port": 1, **fields})
         wait_for(lambda: site.consul.get(f"/v1/catalog/service/{name}"))

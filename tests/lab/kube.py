@@ -20,7 +20,7 @@ _KINDS = {
     "networking.istio.io/v1beta1": "DestinationRule VirtualService",
     "gateway.networking.k8s.io/v1": "Gateway GatewayClass HTTPRoute",
     "gateway.networking.k8s.io/v1beta1": "ReferenceGrant",
-    "meshlet.io/v1alpha1": "NodeConfiguration NodeProfile NodeReport NodeSummary",
+    "meshlet.io/v1alpha1": "ConsulName NodeConfiguration NodeProfile NodeReport NodeSummary",
 }
 MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 AT_ONCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}

@@ -22,7 +22,7 @@ from .web import Json
 
 P = TypeVar("P", bound=Process)
 X = TypeVar("X", bound=TcpProxy)
-OUR_KINDS = ("NodeProfile", "NodeSummary", "NodeConfiguration", "NodeReport")
+OUR_KINDS = ("ConsulName", "NodeProfile", "NodeSummary", "NodeConfiguration", "NodeReport")
 _serial = itertools.count(1)
 
 

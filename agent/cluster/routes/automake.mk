@@ -1,6 +1,5 @@
 libagent_a_SOURCES += \
 	agent/cluster/routes/job.c agent/cluster/routes/job.h \
 	agent/cluster/routes/leader.c agent/cluster/routes/leader.h \
-	agent/cluster/routes/lookups.c agent/cluster/routes/lookups.h \
 	agent/cluster/routes/status-writer.c agent/cluster/routes/status-writer.h \
 	agent/cluster/routes/watches.c agent/cluster/routes/watches.h

@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
-#include "agent/cluster/routes/lookups.h"
 #include "agent/cluster/routes/status-writer.h"
 #include "agent/consul/entry-writer.h"
+#include "agent/names/names.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/timer.h"
 #include "consul/routes/explain.h"
@@ -14,7 +14,7 @@
 /* The delay for a reconcile that only tidies up after a write. */
 #define TIDY_DELAY 20
 
-/* While more of the catalog's answers are on their way, compiling for each would be wasted. */
+/* While more verdicts on names are on their way, compiling for each would be wasted. */
 #define LOOKUP_DELAY 100
 
 /* Building this much JSON takes some 5 ms, for which the node's other jobs wait. */
@@ -27,7 +27,7 @@ struct routes_leader {
     void *aux;
 
     struct routes_watches *watches;
-    struct name_lookups *lookups;
+    struct name_client *names;
     struct status_writer *statuses;
     struct entry_watch *entry_watch; /* These three once the cluster's UID is known. */
     struct entry_cache *entry_cache;
@@ -66,7 +66,8 @@ gather_inputs(const struct routes_leader *leader)
     inputs.mirrors_namespaces = settings->sync.namespaces && settings->sync.namespace_mirroring;
     inputs.unmatched_to_parent = settings->routes.unmatched == UNMATCHED_PARENT;
     inputs.entry_cache = leader->entry_cache;
-    inputs.catalog = name_lookups_answers(leader->lookups);
+    inputs.names = name_client_guard(leader->names);
+    inputs.consul_ns = settings->sync.namespaces ? settings->sync.destination_namespace : NULL;
     inputs.build_limit = BUILD_LIMIT;
     return inputs;
 }
@@ -75,14 +76,15 @@ static void
 compile(struct routes_leader *leader)
 {
     struct route_inputs inputs = gather_inputs(leader);
+    name_client_begin(leader->names, ROUTES_JOB);
     struct route_plan *plan = route_plan_compile(&inputs, leader->plan);
+    name_client_end(leader->names);
     route_plan_destroy(leader->plan);
     leader->plan = plan;
     leader->outdated = plan->unfinished;
     leader->compiled_at = entry_cache_changes(leader->entry_cache);
     routes_watches_mark_planned(leader->watches);
     entry_cache_prune_refusals(leader->entry_cache, &plan->entries);
-    name_lookups_want(leader->lookups, &plan->names, false);
 }
 
 static bool
@@ -129,8 +131,7 @@ reconcile_within(struct routes_leader *leader, int64_t delay, bool replan)
     timer_within(&leader->reconcile, MAX(delay, rest));
 }
 
-/* The catalog cannot be watched at a fair price, so refused names are looked at again here.  The
- * new plan comes first: it no longer consults the names that have since been put to use. */
+/* A new plan learns which names have been put to use since the last. */
 static void
 resync(void *aux)
 {
@@ -139,8 +140,6 @@ resync(void *aux)
     if (freshness_of(leader) == FRESHNESS_CURRENT) {
         leader->outdated = true;
         reconcile(leader);
-        name_lookups_want(leader->lookups, &leader->plan->names,
-                          !name_lookups_pending(leader->lookups));
     }
 }
 
@@ -208,13 +207,10 @@ on_consul(void *aux, const void *event UNUSED)
 }
 
 static void
-on_lookup(void *aux, bool is_news)
+on_name(void *aux, const char *unit UNUSED)
 {
     struct routes_leader *leader = aux;
-    if (is_news) {
-        reconcile_within(leader, name_lookups_pending(leader->lookups) ? LOOKUP_DELAY : 0, true);
-    }
-    leader->changed(leader->aux);
+    reconcile_within(leader, name_client_busy(leader->names) ? LOOKUP_DELAY : 0, true);
 }
 
 static void
@@ -267,7 +263,9 @@ routes_leader_create(const struct job_context *context, const struct candidate *
     hook_add(&leader->on_consul, consul_client_hooks(context->consul), on_consul, leader);
 
     leader->watches = routes_watches_create(context->kube, on_objects, leader);
-    leader->lookups = name_lookups_create(context, ROUTES_JOB, on_lookup, leader);
+    leader->names = name_client_create(
+        context->names,
+        &(struct name_client_spec){.follows_records = true, .changed = on_name, .aux = leader});
     leader->statuses = status_writer_create(&(struct status_writer_spec){
         .context = context,
         .job = ROUTES_JOB,
@@ -288,7 +286,7 @@ routes_leader_destroy(struct routes_leader *leader)
     status_writer_destroy(leader->statuses);
     entry_writer_destroy(leader->entries);
     entry_watch_destroy(leader->entry_watch);
-    name_lookups_destroy(leader->lookups);
+    name_client_destroy(leader->names);
     routes_watches_destroy(leader->watches);
     hook_remove(&leader->on_consul);
     timer_stop(&leader->reconcile);
@@ -308,7 +306,7 @@ bool
 routes_leader_is_synced(const struct routes_leader *leader)
 {
     return leader->plan && freshness_of(leader) == FRESHNESS_CURRENT &&
-           !timer_is_set(&leader->reconcile) && !name_lookups_pending(leader->lookups) &&
+           !timer_is_set(&leader->reconcile) && !name_client_busy(leader->names) &&
            !entry_writer_is_busy(leader->entries) && !status_writer_is_busy(leader->statuses);
 }
 
@@ -326,7 +324,8 @@ routes_leader_trouble(const struct routes_leader *leader)
 const char *
 routes_leader_error(const struct routes_leader *leader)
 {
-    const char *error = str_or(routes_leader_trouble(leader), name_lookups_error(leader->lookups));
+    const char *error =
+        str_or(routes_leader_trouble(leader), leader->plan ? leader->plan->name_trouble : NULL);
     if (!error && leader->entries) {
         error = entry_writer_error(leader->entries);
     }

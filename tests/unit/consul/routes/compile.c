@@ -156,7 +156,7 @@ TEST(a_parent_waits_for_the_catalog_and_then_stops_asking)
     site_route(site, "shop/r", WEB, "{" TO("a") "}");
     site_catalog(site, "web", NULL);
     site_compile(site);
-    CHECK(dict_has(&site->plan->names, "a") && site_attachment(site, "shop/r")->waiting);
+    CHECK(site_attachment(site, "shop/r")->waiting);
     CHECK_STR(site_write_all(site), "");
 
     site_catalog(site, "a", "{'ServiceMeta':{'external-k8s-ns':'shop'}}");
@@ -164,12 +164,13 @@ TEST(a_parent_waits_for_the_catalog_and_then_stops_asking)
     CHECK_STR(site_write_all(site), "DDDR");
     site_catalog(site, "a", VM);
     site_compile(site);
-    CHECK_INT(dict_count(&site->plan->names), 0);
+    CHECK(!site_attachment(site, "shop/r")->waiting);
     CHECK_STR(site_routes(site, "web"), "/ a");
 
     /* That shop uses the name gives another namespace no right to it. */
     site_load(site, "Service", "mall/a", " ");
     site_gateway(site, "shop/edge", HTTP);
+    site_catalog(site, "edge", NULL);
     site_route(site, "mall/r", EDGE, "{" TO("a") "}");
     site_compile(site);
     CHECK_HAS(site_attachment(site, "mall/r")->resolved.message, NAMES_ANNOTATION);
@@ -185,7 +186,7 @@ TEST(a_guess_about_a_rival_is_never_written)
     site_write_all(site);
 
     /* As after a restart: only the entries tell which names are in use. */
-    site->inputs.catalog = &site->catalog;
+    site_guard_names(site);
     site_compile(site);
     CHECK(site_attachment(site, "mall/r")->waiting);
     CHECK_STR(site_routes(site, "web"), "/ a");

@@ -1,5 +1,7 @@
 #include "tests/unit/consul/routes/rig.h"
 
+#include "consul/names/ruling.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,6 +83,29 @@ site_cleanup(struct site **variable)
     free(site);
 }
 
+/* Rules as an agent does that has no ConsulNames. */
+static struct name_verdict
+ask(void *aux, const struct name_claim *claim)
+{
+    struct site *site = aux;
+    struct node_cache *cache = node_cache_create();
+    node_cache_set_namespace(cache, NULL, dict_get(site->inputs.namespaces, claim->owner.ns));
+    struct name_evidence evidence = {.cache = cache, .use = dict_get(&site->catalog, claim->name)};
+    struct name_ruling ruling = name_rule(claim, &evidence);
+    AUTO_FREE char *refusal = ruling.refusal;
+    node_cache_destroy(cache);
+    return refusal
+               ? name_verdict_make(NAME_REFUSED, REASON_NAME_CONFLICT, "%s", refusal)
+               : (struct name_verdict){
+                     .answer = ruling.finding == NAME_NEEDS_CATALOG ? NAME_WAITING : NAME_ALLOWED};
+}
+
+void
+site_guard_names(struct site *site)
+{
+    site->inputs.names = (struct name_guard){ask, site};
+}
+
 void
 site_catalog(struct site *site, const char *name, const char *item)
 {
@@ -91,7 +116,7 @@ site_catalog(struct site *site, const char *name, const char *item)
         CHECK(name_use_read(users, reply, strlen(reply)));
     }
     name_destroy(dict_put(&site->catalog, name, users));
-    site->inputs.catalog = &site->catalog;
+    site_guard_names(site);
 }
 
 void

@@ -1,6 +1,7 @@
 /* Manifests, a catalog and an entry cache to compile against.  JSON may use 'single quotes'. */
 #pragma once
 
+#include "consul/names/names.h"
 #include "consul/routes/preview.h"
 #include "consul/routes/status.h"
 #include "k8s/json/js.h"
@@ -32,6 +33,9 @@ void site_load(struct site *, const char *kind, const char *key, const char *fie
     PRINTF_LIKE(4, 5);
 void site_route(struct site *, const char *key, const char *parents, const char *rules);
 void site_gateway(struct site *, const char *key, const char *listeners);
+
+/* From now on, a new name waits for site_catalog(). */
+void site_guard_names(struct site *);
 
 /* Answers a lookup with one instance, or with none if 'item' is NULL. */
 void site_catalog(struct site *, const char *name, const char *item);
