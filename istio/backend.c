@@ -36,6 +36,7 @@ edit_of(const struct istio_planner *planner, const struct target *target)
         .target = target,
         .object = latest(planner, target),
         .problems = &planner->routing->problems,
+        .hold = &planner->routing->decision.hold,
     };
 }
 
@@ -85,15 +86,16 @@ static bool
 canary_is_moving(const struct istio_planner *planner)
 {
     const struct decision *decision = &planner->routing->decision;
-    if (!planner->router->rule || !decision->canary_available) {
+    if (!planner->router->rule || !decision->canary_pin) {
         return false;
     }
     struct edit edit = edit_of(planner, planner->router->rule);
-    const char *hash = destination_rule_canary_hash(&edit);
+    struct split split = {0};
+    destination_rule_read(&edit, &split);
 
     /* Without the label it already reaches the canary's pods, among others. */
-    return hash ? !str_eq(hash, decision->canary_hash)
-                : planner->routing->live_weight > decision->weight;
+    return split.canary_hash ? !str_eq(split.canary_hash, decision->canary_pin)
+                             : planner->routing->live_weight > decision->weight;
 }
 
 static bool
@@ -104,18 +106,21 @@ edits(json_object *manifest)
             js_is(manifest, "kind", KIND_DESTINATION_RULE));
 }
 
-/* As the first selected route stands. */
-static int
-live_weight(const struct routing_inputs *inputs)
+static struct split
+read_split(const struct routing_inputs *inputs)
 {
     struct routing no_writes = {0};
     struct istio_planner planner = {inputs, &inputs->rollout->router, &no_writes};
-    int weight = -1;
-    for (size_t i = 0; weight < 0 && i < planner.router->n_targets; i++) {
+    struct split split = {.weight = -1, .least = -1, .most = -1, .by_service = true};
+    for (size_t i = 0; i < planner.router->n_targets; i++) {
         struct edit edit = edit_of(&planner, &planner.router->targets[i]);
-        weight = virtual_service_live_weight(&edit);
+        if (edit.target == planner.router->rule) {
+            destination_rule_read(&edit, &split);
+        } else {
+            virtual_service_read(&edit, &split);
+        }
     }
-    return weight;
+    return split;
 }
 
 static void
@@ -144,4 +149,4 @@ clean_up(const struct routing_inputs *inputs, struct routing *routing)
     stage(&planner, planner.router->rule, destination_rule_clean_up);
 }
 
-const struct routing_backend istio_backend = {edits, live_weight, apply, clean_up};
+const struct routing_backend istio_backend = {edits, read_split, apply, clean_up};

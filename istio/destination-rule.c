@@ -22,10 +22,12 @@ hash_of(json_object *subset)
     return js_string(subset, "labels." ROLLOUT_HASH_LABEL);
 }
 
-const char *
-destination_rule_canary_hash(const struct edit *edit)
+void
+destination_rule_read(const struct edit *edit, struct split *split)
 {
-    return hash_of(find_subset(edit, edit->rollout->router.canary_subset));
+    split->by_service = false;
+    split->stable_hash = hash_of(find_subset(edit, edit->rollout->router.stable_subset));
+    split->canary_hash = hash_of(find_subset(edit, edit->rollout->router.canary_subset));
 }
 
 /* A NULL 'hash' removes the label. */
@@ -129,11 +131,11 @@ edit_subsets(const struct edit *edit, enum rule_part part)
     if (!stable || !canary) {
         return;
     }
-    if (decision->stable_available) {
-        point(edit, stable, decision->stable_hash);
+    if (decision->stable_pin) {
+        point(edit, stable, decision->stable_pin);
     }
-    if (decision->canary_available && part >= PART_POINT) {
-        point(edit, canary, decision->canary_hash);
+    if (decision->canary_pin && part >= PART_POINT) {
+        point(edit, canary, decision->canary_pin);
     }
     edit_arms(edit, part);
 

@@ -1,5 +1,5 @@
 /* Edits to a DestinationRule.  They come in three parts, because the VirtualServices may have to be
- * written in between.  A subset is only ever pointed at a revision that has an available pod. */
+ * written in between. */
 #pragma once
 
 #include "istio/edit.h"
@@ -19,5 +19,5 @@ void destination_rule_finish(const struct edit *);
 /* Removes our labels and our annotation, unless another has taken the object over. */
 void destination_rule_clean_up(const struct edit *);
 
-/* The hash that the canary subset selects now, or NULL. */
-const char *destination_rule_canary_hash(const struct edit *);
+/* Notes what its two subsets select. */
+void destination_rule_read(const struct edit *, struct split *);

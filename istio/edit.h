@@ -16,6 +16,7 @@ struct edit {
 
     struct strlist *changes;
     struct problems *problems;
+    const struct hold **hold;
 };
 
 void edit_changed(const struct edit *, const char *format, ...) PRINTF_LIKE(2, 3);

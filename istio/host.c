@@ -25,11 +25,21 @@ qualify(const char *host, const char *home)
 }
 
 bool
+host_alike(const char *a, const char *b)
+{
+    size_t length = a && b ? strcspn(a, ".") : 0;
+    return length && !strncmp(a, b, length) && (!b[length] || b[length] == '.');
+}
+
+bool
 host_same(const char *a, const char *a_home, const char *b, const char *b_home)
 {
+    if (!host_alike(a, b)) {
+        return false;
+    }
     AUTO_FREE char *full_a = qualify(a, a_home);
     AUTO_FREE char *full_b = qualify(b, b_home);
-    return !str_empty(a) && str_eq(str_or(full_a, a), str_or(full_b, b));
+    return str_eq(str_or(full_a, a), str_or(full_b, b));
 }
 
 bool

@@ -3,63 +3,98 @@
 #include <string.h>
 
 #include "istio/host.h"
-#include "istio/select.h"
+#include "istio/match.h"
 #include "istio/weights.h"
 #include "k8s/util/text.h"
 
-/* Each mirror route copies the destinations of the model. */
-#define MAX_COPIED_BYTES 32768
-
+/* Argo takes the port of the route's first destination. */
 static json_object *
 canary_destination(const struct edit *edit, json_object *model)
 {
     const struct rollout *rollout = edit->rollout;
+    json_object *own = js_object(weights_canary_entry(edit, model), "destination");
+    json_object *first = js_object(js_at(js_array(model, "route"), 0), "destination");
     const char *host = rollout->router.rule ? edit->rule_host : rollout->canary_service;
-    if (edit_is_elsewhere(edit) && !host_same(host, edit->target->ns, host, rollout->meta.ns)) {
-        host = js_string(weights_canary_entry(edit, model), "destination.host");
+    bool alone = rollout_has_one_writer(rollout);
+    if ((alone || edit_is_elsewhere(edit)) &&
+        !host_same(host, edit->target->ns, js_string(own, "host"), edit->target->ns)) {
+        host = js_string(own, "host");
     }
     json_object *destination = json_object_new_object();
     js_set_string(destination, "host", host);
-    js_set_nonempty(destination, "subset", rollout->router.canary_subset);
-    json_object *port = js_object(js_at(js_array(model, "route"), 0), "destination.port");
+    js_set_nonempty(destination, "subset",
+                    rollout->router.rule || alone ? js_string(own, "subset") : NULL);
+    json_object *port = js_object(alone ? own : first, "port");
     if (port) {
         js_set(destination, "port", js_copy(port));
     }
     return destination;
 }
 
+/* The matches of a managed route, or NULL after a problem. */
 static json_object *
-complete_route(const struct edit *edit, json_object *replayed, json_object *model)
+matches_for(const struct edit *edit, json_object *replayed, const struct selected *model)
 {
-    json_object *route = js_copy(replayed);
-    JS_FOR_EACH (match, js_array(route, "match")) {
-        if (js_field(match, "path")) {
-            js_set(match, "uri", json_object_get(js_field(match, "path")));
-            js_unset(match, "path");
-        }
+    AUTO_JSON json_object *own = match_from_step(replayed);
+    if (!rollout_has_one_writer(edit->rollout)) {
+        return STEAL(own);
     }
+    const char *conflict = NULL;
+    json_object *matches = match_narrow(js_array(model->route, "match"), own, &conflict);
+    if (!matches) {
+        AUTO_FREE char *name = str_quote(js_string(replayed, "name"));
+        edit_refuse(edit, REASON_INVALID_STEP,
+                    "the route %s and the steered %s both match on %s, one of them by a regex, and "
+                    "Istio cannot ask for both; use exact or prefix",
+                    name, model->label, conflict);
+    }
+    return matches;
+}
+
+/* Returns NULL if it would match no request. */
+static json_object *
+complete_route(const struct edit *edit, json_object *replayed, const struct selected *model)
+{
+    AUTO_JSON json_object *matches = matches_for(edit, replayed, model);
+    if (!js_length(matches)) {
+        return NULL;
+    }
+    bool alone = rollout_has_one_writer(edit->rollout);
+    json_object *route = alone ? js_copy(model->route) : json_object_new_object();
+    js_set_string(route, "name", js_string(replayed, "name"));
+    js_set(route, "match", STEAL(matches));
     if (js_field(replayed, "percentage")) {
-        js_unset(route, "percentage");
+        static const char *const other_mirrors[] = {"mirrors", "mirrorPercent", "mirror_percent"};
+        for (size_t i = 0; i < ARRAY_SIZE(other_mirrors); i++) {
+            js_unset(route, other_mirrors[i]);
+        }
         js_set_int(js_ensure_object(route, "mirrorPercentage"), "value",
                    js_int(replayed, "percentage", 0));
-        js_set(route, "route", js_copy(js_array(model, "route")));
-        js_set(route, "mirror", canary_destination(edit, model));
+        js_set(route, "route", js_copy(js_array(model->route, "route")));
+        js_set(route, "mirror", canary_destination(edit, model->route));
     } else {
-        json_object *entry = js_append_object(js_ensure_array(route, "route"));
-        js_set(entry, "destination", canary_destination(edit, model));
+        json_object *own = alone ? weights_canary_entry(edit, model->route) : NULL;
+        json_object *entry = own ? js_copy(own) : json_object_new_object();
+        js_set(entry, "destination", canary_destination(edit, model->route));
         js_set_int(entry, "weight", 100);
+        js_unset(route, "route");
+        js_append(js_ensure_array(route, "route"), entry);
     }
     return route;
 }
 
-/* A copy without the zeroes that other writers leave out. */
+/* A copy without what Argo leaves out: zeroes, and the headers of the destinations that it copies.
+ */
 static json_object *
-without_zeroes(json_object *route)
+essence(const struct edit *edit, json_object *route)
 {
     json_object *copy = js_copy(route);
     JS_FOR_EACH (entry, js_array(copy, "route")) {
         if (js_int(entry, "weight", -1) == 0) {
             js_unset(entry, "weight");
+        }
+        if (js_field(entry, "headers") && !rollout_has_one_writer(edit->rollout)) {
+            js_unset(entry, "headers");
         }
     }
     if (js_int(copy, "mirrorPercentage.value", -1) == 0) {
@@ -69,10 +104,10 @@ without_zeroes(json_object *route)
 }
 
 static bool
-same_route(json_object *a, json_object *b)
+same_route(const struct edit *edit, json_object *a, json_object *b)
 {
-    AUTO_JSON json_object *plain_a = without_zeroes(a);
-    AUTO_JSON json_object *plain_b = without_zeroes(b);
+    AUTO_JSON json_object *plain_a = essence(edit, a);
+    AUTO_JSON json_object *plain_b = essence(edit, b);
     return js_equal(plain_a, plain_b);
 }
 
@@ -82,41 +117,52 @@ is_at_home(const struct edit *edit, json_object *destination)
     return host_lies_in(js_string(destination, "host"), edit->target->ns, edit->rollout->meta.ns);
 }
 
-static bool
-has_destination(json_object *route, json_object *destination)
+/* Puts the destinations of a route that lie in other namespaces into a set. */
+static void
+add_foreign_destinations(const struct edit *edit, json_object *route, struct dict *set)
 {
+    AUTO_JSON json_object *all = json_object_new_array();
+    if (js_field(route, "mirror")) {
+        js_append(all, json_object_get(js_field(route, "mirror")));
+    }
+    JS_FOR_EACH (entry, js_array(route, "mirrors")) {
+        js_append(all, json_object_get(js_field(entry, "destination")));
+    }
     JS_FOR_EACH (entry, js_array(route, "route")) {
-        if (js_equal(js_field(entry, "destination"), destination)) {
-            return true;
+        js_append(all, json_object_get(js_field(entry, "destination")));
+    }
+    JS_FOR_EACH (destination, all) {
+        if (!is_at_home(edit, destination)) {
+            dict_put(set, str_or(js_string(destination, "host"), ""), NULL);
         }
     }
-    return false;
 }
 
 bool
-managed_may_touch(const struct edit *edit, json_object *route, json_object *model)
+managed_may_touch(const struct edit *edit, json_object *route, const struct selection *steered)
 {
     if (!edit_is_elsewhere(edit)) {
         return true;
     }
-    json_object *mirror = js_field(route, "mirror");
-    bool ours = js_length(js_array(route, "route")) && (!mirror || is_at_home(edit, mirror));
-    JS_FOR_EACH (entry, js_array(route, "mirrors")) {
-        ours &= is_at_home(edit, js_field(entry, "destination"));
-    }
-    JS_FOR_EACH (entry, js_array(route, "route")) {
-        /* Our own mirror route copies every destination of the model, wherever it lies. */
-        json_object *destination = js_field(entry, "destination");
-        ours &= is_at_home(edit, destination) ||
-                (weights_is_canary(edit, mirror) && has_destination(model, destination));
-    }
-    return ours;
-}
+    struct dict foreign = {0};
+    add_foreign_destinations(edit, route, &foreign);
 
-static bool
-is_ours(const struct edit *edit, json_object *route, json_object *model)
-{
-    return route_is_managed(edit->rollout, route) && managed_may_touch(edit, route, model);
+    /* Our own routes copy from a steered one, wherever its destinations and mirrors lie. */
+    bool mirrors_to_us = weights_is_canary(edit, js_field(route, "mirror"));
+    bool leads_to_us =
+        js_length(js_array(route, "route")) == 1 && weights_canary_entry(edit, route);
+    bool ours = !dict_count(&foreign);
+    for (size_t i = 0; !ours && (mirrors_to_us || leads_to_us) && i < steered->n_http; i++) {
+        struct dict copied = {0};
+        add_foreign_destinations(edit, steered->items[i].route, &copied);
+        ours = true;
+        DICT_FOR_EACH (host, &foreign) {
+            ours &= dict_has(&copied, host->key);
+        }
+        dict_clear(&copied, NULL);
+    }
+    dict_clear(&foreign, NULL);
+    return ours && js_length(js_array(route, "route"));
 }
 
 /* If the route has just the shape of a managed one, the canary that it would be for; else NULL. */
@@ -169,34 +215,60 @@ find_other_canaries(const struct edit *edit, json_object *http, struct dict *key
     }
 }
 
+/* Two Rollouts that share a VirtualService, or a steered route, cannot both have their routes in
+ * the same place, and would leapfrog for ever if each insisted. */
 static bool
-looks_managed_by_another(json_object *route, const struct dict *other_canaries)
+may_come_between(const struct edit *edit, json_object *route, const struct dict *other_canaries)
 {
     json_object *canary = managed_shape_canary(route);
+    if (rollout_has_one_writer(edit->rollout)) {
+        json_object *entries = js_array(route, "route");
+        canary = js_length(entries) == 1 ? js_field(js_at(entries, 0), "destination")
+                                         : js_field(route, "mirror");
+    }
     AUTO_FREE char *key = canary ? destination_key(canary) : NULL;
     return dict_has(other_canaries, key);
 }
 
-/* True if our routes in 'http' are 'wanted', and come first.  Two Rollouts that share a
- * VirtualService cannot both be first, and would leapfrog for ever if each insisted. */
-static bool
-is_in_place(const struct edit *edit, json_object *http, json_object *wanted, json_object *model)
+/* The http routes of one VirtualService, sorted by whose they are. */
+struct layout {
+    json_object *found, *others; /* As they stand. */
+    json_object *wanted;         /* Ours as they should be. */
+    json_object *routes;         /* All as they should be. */
+};
+
+/* Takes every route that may come between out of a copy of 'routes'. */
+static json_object *
+without_rivals(const struct edit *edit, json_object *routes, const struct dict *other_canaries)
 {
-    struct dict other_canaries = {0};
-    if (js_length(wanted)) {
-        find_other_canaries(edit, http, &other_canaries);
-    }
-    size_t next = 0;
-    bool in_place = true;
-    JS_FOR_EACH (route, http) {
-        if (is_ours(edit, route, model)) {
-            in_place = in_place && same_route(route, js_at(wanted, next++));
-        } else if (next < js_length(wanted)) {
-            in_place = in_place && looks_managed_by_another(route, &other_canaries);
+    json_object *rest = json_object_new_array();
+    JS_FOR_EACH (route, routes) {
+        if (route_is_managed(edit->rollout, route) ||
+            !may_come_between(edit, route, other_canaries)) {
+            js_append(rest, json_object_get(route));
         }
     }
+    return rest;
+}
+
+static bool
+is_in_place(const struct edit *edit, json_object *http, const struct layout *layout)
+{
+    if (!js_length(layout->wanted)) {
+        return !js_length(layout->found);
+    }
+    struct dict other_canaries = {0};
+    find_other_canaries(edit, http, &other_canaries);
+    AUTO_JSON json_object *now = without_rivals(edit, http, &other_canaries);
+    AUTO_JSON json_object *due = without_rivals(edit, layout->routes, &other_canaries);
     dict_clear(&other_canaries, NULL);
-    return in_place && next == js_length(wanted);
+
+    bool same = js_length(now) == js_length(due);
+    JS_FOR_EACH (route, now) {
+        json_object *other = js_at(due, route_index);
+        same = same && (route == other || same_route(edit, route, other));
+    }
+    return same;
 }
 
 static void
@@ -207,24 +279,24 @@ note_changes(const struct edit *edit, json_object *found, json_object *wanted)
     for (size_t i = 0; i < names->count; i++) {
         json_object *old = js_find(found, "name", names->items[i]);
         json_object *now = js_find(wanted, "name", names->items[i]);
-        if (!same_route(old, now)) {
+        if (!same_route(edit, old, now)) {
             AUTO_FREE char *label = route_label("http", now ? now : old, 0);
             edit_changed(edit, "%s %s", label, !now ? "removed" : old ? "replaced" : "added");
         }
     }
     if (edit->changes->count == before) {
-        edit_changed(edit, "managed routes put first, each once");
+        edit_changed(edit, "managed routes put in their places");
     }
 }
 
 /* Another tenant's route may bear one of our names.  It is in the way only if we need the name, or
  * if it feeds our canary: a mere namesake must not hold up an abort. */
 static bool
-check_tenancy(const struct edit *edit, json_object *http, json_object *wanted, json_object *model)
+check_tenancy(const struct edit *edit, const struct layout *layout)
 {
-    JS_FOR_EACH (route, http) {
-        if (route_is_managed(edit->rollout, route) && !managed_may_touch(edit, route, model) &&
-            (js_find(wanted, "name", js_string(route, "name")) ||
+    JS_FOR_EACH (route, layout->others) {
+        if (route_is_managed(edit->rollout, route) &&
+            (js_find(layout->wanted, "name", js_string(route, "name")) ||
              weights_canary_entry(edit, route))) {
             AUTO_FREE char *label = route_label("http", route, route_index);
             edit_refuse(edit, REASON_FOREIGN_ROUTE,
@@ -237,37 +309,57 @@ check_tenancy(const struct edit *edit, json_object *http, json_object *wanted, j
     return true;
 }
 
+static void
+add_routes_for(const struct edit *edit, json_object *replayed, const struct selected *model,
+               struct layout *layout)
+{
+    JS_FOR_EACH (step, replayed) {
+        json_object *route = complete_route(edit, step, model);
+        if (route) {
+            js_append(layout->wanted, route);
+            js_append(layout->routes, json_object_get(route));
+        }
+    }
+}
+
+static void
+lay_out(const struct edit *edit, json_object *replayed, const struct selection *steered,
+        struct layout *layout)
+{
+    bool alone = rollout_has_one_writer(edit->rollout);
+    if (!alone && steered->n_http) {
+        add_routes_for(edit, replayed, &steered->items[0], layout);
+    }
+    JS_FOR_EACH (route, layout->others) {
+        for (size_t i = 0; alone && i < steered->n_http; i++) {
+            if (steered->items[i].route == route) {
+                add_routes_for(edit, replayed, &steered->items[i], layout);
+            }
+        }
+        js_append(layout->routes, json_object_get(route));
+    }
+}
+
 void
-managed_set(const struct edit *edit, json_object *replayed, json_object *model)
+managed_set(const struct edit *edit, json_object *replayed, const struct selection *steered)
 {
     json_object *spec = js_object(edit->object, "spec");
     json_object *http = js_array(spec, "http");
-    if (js_length(replayed) && strlen(js_dump(js_array(model, "route"))) > MAX_COPIED_BYTES) {
-        edit_refuse(edit, REASON_INVALID_ROUTING,
-                    "the destinations of the first selected route take more than %d bytes, too "
-                    "many for managed routes to copy",
-                    MAX_COPIED_BYTES);
-        return;
-    }
-    AUTO_JSON json_object *routes = json_object_new_array();
-    JS_FOR_EACH (route, model ? replayed : NULL) {
-        js_append(routes, complete_route(edit, route, model));
-    }
-    if (!check_tenancy(edit, http, routes, model) || is_in_place(edit, http, routes, model)) {
-        return;
-    }
-
-    AUTO_JSON json_object *found = json_object_new_array();
-    AUTO_JSON json_object *rest = json_object_new_array();
+    AUTO_JSON json_object *lists = json_object_new_object();
+    struct layout layout = {js_ensure_array(lists, "found"), js_ensure_array(lists, "others"),
+                            js_ensure_array(lists, "wanted"), js_ensure_array(lists, "routes")};
     JS_FOR_EACH (route, http) {
-        js_append(is_ours(edit, route, model) ? found : rest, json_object_get(route));
+        bool ours =
+            route_is_managed(edit->rollout, route) && managed_may_touch(edit, route, steered);
+        js_append(ours ? layout.found : layout.others, json_object_get(route));
     }
-    note_changes(edit, found, routes);
-    JS_FOR_EACH (route, rest) {
-        js_append(routes, json_object_get(route));
+    lay_out(edit, replayed, steered, &layout);
+    if (!check_tenancy(edit, &layout) || is_in_place(edit, http, &layout)) {
+        return;
     }
-    if (js_length(routes)) {
-        js_set(spec, "http", STEAL(routes));
+    note_changes(edit, layout.found, layout.wanted);
+    if (js_length(layout.routes)) {
+        js_set(spec, "http", json_object_get(layout.routes));
     } else {
         js_unset(spec, "http");
     }

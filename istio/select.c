@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "istio/weights.h"
 #include "k8s/argo/replay.h"
 #include "k8s/util/text.h"
 
@@ -78,11 +79,16 @@ select_named(const struct edit *edit, struct selection *selection, const char *n
         }
         return;
     }
-    if (!js_find(routes_of(edit, "http"), "name", name)) {
+    json_object *first = js_find(routes_of(edit, "http"), "name", name);
+    if (!first) {
         edit_refuse(edit, REASON_ROUTE_NOT_FOUND, "it has no http route named %s", quoted);
     }
+
+    /* Argo steers only the first of a name.  Without Argo, so are the others that it would fit. */
     JS_FOR_EACH (route, routes_of(edit, "http")) {
-        if (js_is(route, "name", name)) {
+        if (js_is(route, "name", name) &&
+            (route == first ||
+             (rollout_has_one_writer(edit->rollout) && weights_canary_entry(edit, route)))) {
             add(selection, "http", route, route_index);
         }
     }

@@ -52,12 +52,6 @@ check_services(const struct edit *edit)
     return true;
 }
 
-static json_object *
-model_of(const struct selection *selection)
-{
-    return selection->n_http ? selection->items[0].route : NULL;
-}
-
 static void
 weigh(const struct edit *edit, json_object *route, const char *label, bool drain, struct arms *arms)
 {
@@ -71,11 +65,12 @@ weigh(const struct edit *edit, json_object *route, const char *label, bool drain
 
 /* A mirror route carries real traffic too, so it is weighed even while it is left in place. */
 static void
-weigh_mirrors(const struct edit *edit, json_object *model, bool drain, struct arms *arms)
+weigh_mirrors(const struct edit *edit, const struct selection *steered, bool drain,
+              struct arms *arms)
 {
     JS_FOR_EACH (route, js_array(edit->object, "spec.http")) {
         if (route_is_managed(edit->rollout, route) && js_field(route, "mirror") &&
-            managed_may_touch(edit, route, model)) {
+            js_length(js_array(route, "route")) > 1 && managed_may_touch(edit, route, steered)) {
             AUTO_FREE char *label = route_label("http", route, route_index);
             weigh(edit, route, label, drain, arms);
         }
@@ -100,9 +95,9 @@ edit_routes(const struct edit *edit, bool drain)
         weigh(edit, selection.items[i].route, selection.items[i].label, drain, &arms);
     }
     if (edit->decision->managed == MANAGED_UNTOUCHED) {
-        weigh_mirrors(edit, model_of(&selection), drain, &arms);
+        weigh_mirrors(edit, &selection, drain, &arms);
     } else {
-        managed_set(edit, drain ? NULL : edit->replayed, model_of(&selection));
+        managed_set(edit, drain ? NULL : edit->replayed, &selection);
     }
     arms_record(edit, &arms);
 }
@@ -137,15 +132,23 @@ virtual_service_clean_up(const struct edit *edit)
 
         /* Where the Rollout does not fit, a managed name may be that of the user's own route. */
         if (selection.count && !misfits.count) {
-            managed_set(edit, NULL, model_of(&selection));
+            managed_set(edit, NULL, &selection);
         }
     }
 }
 
-int
-virtual_service_live_weight(const struct edit *edit)
+void
+virtual_service_read(const struct edit *edit, struct split *split)
 {
     AUTO_PROBLEMS struct problems ignored = {0};
     AUTO_SELECTION struct selection selection = select_aside(edit, &ignored);
-    return selection.count ? weights_live(edit, selection.items[0].route) : -1;
+    for (size_t i = 0; i < selection.count; i++) {
+        int weight = weights_live(edit, selection.items[i].route);
+        if (split->weight < 0) {
+            split->weight = split->least = split->most = weight;
+        } else if (weight >= 0) {
+            split->least = MIN(split->least, weight);
+            split->most = MAX(split->most, weight);
+        }
+    }
 }

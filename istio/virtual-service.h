@@ -14,5 +14,5 @@ void virtual_service_drain(const struct edit *);
 /* Removes the managed routes, as far as we may. */
 void virtual_service_clean_up(const struct edit *);
 
-/* The canary's weight in the first selected route, or -1.  It files no problem. */
-int virtual_service_live_weight(const struct edit *);
+/* Takes the canary's weight in each selected route into account.  It files no problem. */
+void virtual_service_read(const struct edit *, struct split *);

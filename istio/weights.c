@@ -7,6 +7,9 @@
 
 #define MAX_DESTINATIONS 256 /* Which leaves room for every arm. */
 
+static const struct hold unrecorded_arm = {
+    REASON_AWAITING_ARGO, "a route has an experiment's arm that Argo's status does not yet have"};
+
 /* One route being weighed. */
 struct weighing {
     const struct edit *edit;
@@ -18,37 +21,67 @@ struct weighing {
 };
 
 static bool
-has_host(const struct edit *edit, json_object *destination, const char *host)
+has_host(const struct edit *edit, const char *its_host, const char *host)
 {
-    return host_same(js_string(destination, "host"), edit->target->ns, host,
-                     edit->rollout->meta.ns);
+    return host_same(its_host, edit->target->ns, host, edit->rollout->meta.ns);
 }
 
-static bool
-is_side(const struct edit *edit, json_object *destination, const char *subset, const char *service)
+enum fit {
+    FIT_NONE,
+    FIT_LOOSE, /* As Argo matches: a subset on any host, or a Service by the host's first label. */
+    FIT_EXACT,
+};
+
+static enum fit
+fit_of(const struct edit *edit, json_object *destination, const char *subset, const char *service)
 {
-    if (edit->rollout->router.rule) {
-        return js_is(destination, "subset", subset) && has_host(edit, destination, edit->rule_host);
+    const char *host = js_string(destination, "host");
+    bool by_subset = edit->rollout->router.rule != NULL;
+    if (by_subset ? str_empty(host) || !js_is(destination, "subset", subset)
+                  : !host_alike(host, service)) {
+        return FIT_NONE;
     }
-    return has_host(edit, destination, service);
+    if (has_host(edit, host, by_subset ? edit->rule_host : service)) {
+        return FIT_EXACT;
+    }
+    return !edit_is_elsewhere(edit) || host_lies_in(host, edit->target->ns, edit->rollout->meta.ns)
+               ? FIT_LOOSE
+               : FIT_NONE;
+}
+
+/* The first of the entries that fit a side best, or NULL; '*count' says how many do. */
+static json_object *
+best_entry(const struct edit *edit, json_object *entries, const char *subset, const char *service,
+           size_t *count)
+{
+    json_object *found = NULL;
+    enum fit best = FIT_NONE;
+    *count = 0;
+    JS_FOR_EACH (entry, entries) {
+        enum fit fit = fit_of(edit, js_object(entry, "destination"), subset, service);
+        if (fit > best) {
+            found = entry;
+            best = fit;
+            *count = 0;
+        }
+        *count += fit && fit == best;
+    }
+    return found;
 }
 
 bool
 weights_is_canary(const struct edit *edit, json_object *destination)
 {
-    return is_side(edit, destination, edit->rollout->router.canary_subset,
-                   edit->rollout->canary_service);
+    const struct rollout *rollout = edit->rollout;
+    return fit_of(edit, destination, rollout->router.canary_subset, rollout->canary_service);
 }
 
 json_object *
 weights_canary_entry(const struct edit *edit, json_object *route)
 {
-    JS_FOR_EACH (entry, js_array(route, "route")) {
-        if (weights_is_canary(edit, js_object(entry, "destination"))) {
-            return entry;
-        }
-    }
-    return NULL;
+    size_t count;
+    return best_entry(edit, js_array(route, "route"), edit->rollout->router.canary_subset,
+                      edit->rollout->canary_service, &count);
 }
 
 /* -1 if it is not a whole number. */
@@ -86,14 +119,8 @@ find_side(const struct weighing *weighing, const char *side, const char *subset,
           const char *service)
 {
     const struct edit *edit = weighing->edit;
-    json_object *found = NULL;
-    size_t count = 0;
-    JS_FOR_EACH (entry, weighing->entries) {
-        if (is_side(edit, js_object(entry, "destination"), subset, service)) {
-            found = entry;
-            count++;
-        }
-    }
+    size_t count;
+    json_object *found = best_entry(edit, weighing->entries, subset, service, &count);
     if (count == 1) {
         return found;
     }
@@ -118,10 +145,12 @@ set_weight(const struct weighing *weighing, json_object *entry, const char *who,
 static const char *
 arm_among(const struct edit *edit, json_object *entry, const struct strlist *names)
 {
-    json_object *destination = js_object(entry, "destination");
+    const char *host = js_string(entry, "destination.host");
+    const char *subset = js_string(entry, "destination.subset");
+    bool by_subset = subset && has_host(edit, host, edit->rule_host);
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i];
-        if (has_host(edit, destination, name) || is_side(edit, destination, name, name)) {
+        if (has_host(edit, host, name) || (by_subset && str_eq(subset, name))) {
             return name;
         }
     }
@@ -157,6 +186,15 @@ weigh_other(struct weighing *weighing, json_object *entry, struct strlist *arms_
     const char *subset = js_string(entry, "destination.subset");
     const char *live = arm_among(edit, entry, &weighing->arms->live);
     const char *dead = arm_among(edit, entry, &weighing->arms->dead);
+
+    /* Argo writes an arm into the route before its status, and may leave one behind for a while. */
+    const char *host = js_string(entry, "destination.host");
+    bool may_be_argos = weight_of(entry) && !rollout_has_one_writer(edit->rollout);
+    if (!dead && may_be_argos && !edit->decision->arms_live && !edit_is_elsewhere(edit) &&
+        rollout_names_arm(edit->rollout, host)) {
+        dead = host;
+    }
+
     if (subset && strlist_has(&edit->rollout->router.extra_subsets, subset)) {
         take(weighing, entry, weight_of(entry));
     } else if (live && strlist_add_new(arms_seen, live)) {
@@ -164,6 +202,8 @@ weigh_other(struct weighing *weighing, json_object *entry, struct strlist *arms_
     } else if (dead) {
         edit_changed(edit, "%s: %s removed", weighing->label, dead);
         return false;
+    } else if (may_be_argos && edit->decision->arms_live) {
+        *edit->hold = &unrecorded_arm;
     } else if (weight_of(entry)) {
         AUTO_FREE char *name = describe_entry(entry);
         edit_refuse(edit, REASON_UNKNOWN_DESTINATION,

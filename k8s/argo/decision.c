@@ -16,10 +16,8 @@ static const struct {
     [RULE_NO_CANARY] = {"NoCanaryPods", "no canary pod is available", MANAGED_REMOVED, true},
     [RULE_PROMOTING] = {"PromoteFull", "a full promotion is under way", MANAGED_REMOVED, false},
     [RULE_NO_STEPS] = {"NoSteps", "the canary has no steps", MANAGED_REMOVED, false},
-    [RULE_SCALING] = {"Scaling",
-                      "the pods for this step are not there yet, so the earlier weight "
-                      "stays",
-                      MANAGED_REPLAYED, true},
+    [RULE_SCALING] = {"Scaling", "the pods for this step are not all there yet", MANAGED_REPLAYED,
+                      true},
     [RULE_STEP] = {"Step", "the pods for this step are available", MANAGED_REPLAYED, true},
     [RULE_STEPS_DONE] = {"StepsDone", "every step is done", MANAGED_REPLAYED, false},
 };
@@ -39,9 +37,19 @@ static const struct hold stable_short = {
     REASON_STABLE_NOT_READY,
     "too few stable pods are available for the traffic that they would get"};
 
+static const struct hold first_pin = {
+    REASON_STABLE_NOT_READY, "the stable subset selects other pods too until stable has its own"};
+static const struct hold stable_lags = {
+    REASON_SERVICE_NOT_SWITCHED, "Argo has not yet pointed the stable Service at the stable pods"};
+static const struct hold canary_lags = {
+    REASON_SERVICE_NOT_SWITCHED,
+    "Argo has not yet pointed the canary Service at the canary's pods"};
+
 /* What the table reads. */
 struct decision_inputs {
     const struct rollout *rollout;
+    const struct dict *sets;
+    const struct split *split;
     const struct replica_set *stable, *canary;
     json_object *steps;
     size_t index;
@@ -118,41 +126,41 @@ wanted_pods(const struct decision_inputs *facts)
         return MIN(js_int(scale, "replicas", 0), INT32_MAX);
     }
     int64_t pods = pods_for(facts, js_int(scale, "weight", step_weight(facts)));
-    return pods ? MAX(pods, js_int(facts->rollout->canary, "minPodsPerReplicaSet", 0)) : 0;
+    int64_t least = js_int(facts->rollout->canary, "minPodsPerReplicaSet", 0);
+
+    /* Argo 1.10 caps that at the replicas, and 1.9 does not; the canary's size tells which runs. */
+    if (facts->canary && facts->canary->wanted <= facts->replicas) {
+        least = MIN(least, facts->replicas);
+    }
+    return pods ? MAX(pods, MIN(least, INT32_MAX)) : 0;
 }
 
 static bool
-threshold_met(const struct decision_inputs *facts, int64_t wanted)
+canary_is_there(const struct decision_inputs *facts)
 {
+    int64_t wanted = wanted_pods(facts);
     json_object *threshold = js_object(facts->rollout->canary, "replicaProgressThreshold");
     int64_t value = MIN(js_int(threshold, "value", 0), INT32_MAX);
-    if (value <= 0) {
-        return false;
+    if (!threshold || value < 0) {
+        return facts->canary->wanted == wanted && facts->canary_available == wanted;
     }
-    if (js_is(threshold, "type", "Percent")) {
-        return 100 * facts->canary_available >= value * MIN(wanted, INT32_MAX);
-    }
-    return js_is(threshold, "type", "Pods") && facts->canary_available >= value;
+    return js_is(threshold, "type", "Percent") ? 100 * facts->canary_available >= value * wanted
+                                               : facts->canary_available >= value;
 }
 
 static bool
 at_desired_count(const struct decision_inputs *facts)
 {
-    int64_t wanted = wanted_pods(facts);
-    bool canary_ready =
-        facts->canary && facts->canary->wanted == wanted && facts->canary_available == wanted;
     bool stable_whole = facts->stable && facts->stable->wanted == facts->replicas &&
                         facts->stable->present == facts->replicas;
-    return (canary_ready || threshold_met(facts, wanted)) && (facts->dynamic || stable_whole);
+    return facts->canary && canary_is_there(facts) && (facts->dynamic || stable_whole);
 }
 
 /* With dynamicStableScale an abort walks back through the steps as stable regains its pods. */
 static int64_t
 dynamic_abort_weight(const struct decision_inputs *facts)
 {
-    int64_t lacking = facts->replicas - facts->stable_available;
-    bool canary_lingers = js_field(facts->rollout->canary, "abortScaleDownDelaySeconds") != NULL;
-    int64_t limit = canary_lingers ? lacking : MAX(lacking, facts->canary_available);
+    int64_t limit = MAX(facts->replicas - facts->stable_available, facts->canary_available);
     int64_t step_back = 0;
     JS_FOR_EACH (step, facts->steps) {
         int64_t weight = js_int(step, "setWeight", -1);
@@ -211,7 +219,7 @@ rule_weight(const struct decision_inputs *facts, enum decision_rule rule)
 {
     switch (rule) {
     case RULE_ROLLING_BACK:
-        return MIN(spare_weight(facts), facts->previous);
+        return facts->previous;
     case RULE_ABORTED:
         return facts->dynamic ? dynamic_abort_weight(facts) : 0;
     case RULE_PROMOTING:
@@ -230,38 +238,12 @@ rule_weight(const struct decision_inputs *facts, enum decision_rule rule)
     return 0;
 }
 
-static const struct hold *
-stable_guard(const struct decision_inputs *facts, enum decision_rule rule, int weight)
+/* A rollback within rollbackWindow goes to the end of the steps without running them. */
+static bool
+steps_were_skipped(const struct decision_inputs *facts)
 {
-    int64_t needed = (100 - weight) * facts->replicas / 100;
-    if (!facts->dynamic && (rule == RULE_PROMOTED || rule == RULE_ABORTED)) {
-        /* One lost stable pod must not pin traffic to a bad canary. */
-        needed = (facts->replicas + 1) / 2;
-    }
-    return !facts->stable                     ? &stable_missing
-           : facts->stable_available < needed ? &stable_short
-                                              : NULL;
-}
-
-const struct hold *
-decision_early_hold(const struct rollout *rollout)
-{
-    if (rollout->meta.deleting) {
-        return &deleting;
-    }
-    if (!rollout->observed) {
-        return &unobserved;
-    }
-    if (!rollout->workload_observed) {
-        return &workload_unobserved;
-    }
-    if (rollout->invalid_spec) {
-        return &invalid_spec;
-    }
-    if (str_empty(js_string(rollout->status, "stableRS"))) {
-        return &no_stable;
-    }
-    return rollout->replicas ? NULL : &no_replicas;
+    return facts->rollout->rollback_window && steps_done(facts) && facts->canary && facts->stable &&
+           facts->canary->created <= facts->stable->created;
 }
 
 static int64_t
@@ -270,8 +252,179 @@ available(const struct replica_set *set)
     return set ? set->available : 0;
 }
 
+/* Less those that the ReplicaSet has been told to remove. */
+static int64_t
+lasting_pods(const struct decision_inputs *facts, const char *hash)
+{
+    const struct replica_set *set = replica_set_find(facts->sets, facts->rollout, hash);
+    return set ? MIN(set->available, set->wanted) : 0;
+}
+
+static bool
+selects_other(const char *selected, const char *meant)
+{
+    return selected && !str_eq(selected, meant);
+}
+
+/* Only a step whose pods are there may give them more than their share, as the user has asked. */
+static void
+limit_to_canary_pods(const struct decision_inputs *facts, struct decision *decision)
+{
+    const struct split *split = facts->split;
+    if (decision->rule != RULE_STEP && decision->rule != RULE_STEPS_DONE) {
+        int has = selects_other(split->canary_hash, decision->canary_hash) ? 0 : split->most;
+        int64_t carries = share_of(facts, lasting_pods(facts, decision->canary_hash));
+        decision->weight = (int) MIN(decision->weight, MAX(has, carries));
+    }
+}
+
+/* Until Argo has switched the canary Service, nothing more goes there.  If it selects a canary that
+ * was given up, and no other router will see to that, it is drained. */
+static void
+limit_to_canary_service(const struct decision_inputs *facts, struct decision *decision)
+{
+    const struct split *split = facts->split;
+    if (!split->by_service || !selects_other(split->canary_hash, decision->canary_hash) ||
+        (!decision->weight && decision->managed != MANAGED_REPLAYED)) {
+        return;
+    }
+    decision->left = &canary_lags;
+    if (rollout_has_one_writer(facts->rollout) &&
+        !str_eq(split->canary_hash, decision->stable_hash)) {
+        decision->weight = 0;
+        decision->managed = MANAGED_REMOVED;
+    } else {
+        decision->weight = MIN(decision->weight, MAX(split->least, 0));
+        if (decision->managed == MANAGED_REPLAYED) {
+            decision->managed = MANAGED_UNTOUCHED;
+        }
+    }
+}
+
+static bool
+stable_can_carry(const struct decision_inputs *facts, const struct decision *decision)
+{
+    int64_t replicas = facts->replicas;
+    if (!facts->rollout->observed && facts->stable && facts->stable->wanted) {
+        replicas = MIN(replicas, facts->stable->wanted); /* Argo has yet to scale it. */
+    }
+    int64_t needed = (100 - decision->weight) * replicas / 100;
+
+    /* One lost stable pod must not pin traffic to a canary that is given up or gone. */
+    const char *selected = str_or(facts->split->canary_hash, decision->canary_hash);
+    bool leaving = decision_is_emergency(decision) || !str_eq(selected, decision->canary_hash);
+    if ((leaving && !facts->dynamic) || !lasting_pods(facts, selected)) {
+        needed = MIN(needed, (replicas + 1) / 2);
+    }
+    return lasting_pods(facts, decision->stable_hash) >= needed;
+}
+
+/* True if the pods of the stable revision would get more than they do, by either side. */
+static bool
+adds_to_stable(const struct split *split, const struct decision *decision)
+{
+    int on_canary = MAX(split->most, 0);
+    bool side_moves =
+        !split->by_service && selects_other(split->stable_hash, decision->stable_hash);
+    int has = side_moves ? 0 : 100 - on_canary;
+    if (str_eq(split->canary_hash, decision->stable_hash)) {
+        has += on_canary;
+    }
+    return 100 - decision->weight > has;
+}
+
+static const struct hold *
+stable_hold(const struct decision_inputs *facts, const struct decision *decision)
+{
+    const struct split *split = facts->split;
+    if (split->by_service && decision->weight < split->most &&
+        selects_other(split->stable_hash, decision->stable_hash)) {
+        return &stable_lags;
+    }
+    if (!facts->sets) {
+        return NULL;
+    }
+    if (!facts->stable) {
+        return &stable_missing;
+    }
+    return adds_to_stable(split, decision) && !stable_can_carry(facts, decision) ? &stable_short
+                                                                                 : NULL;
+}
+
+/* A subset without a hash also selects the pods of a Deployment that the Rollout takes over from.
+ * So it waits for all of stable's, unless it would meanwhile feed another revision. */
+static bool
+may_pin_stable(const struct decision_inputs *facts, const struct decision *decision)
+{
+    int64_t pods = lasting_pods(facts, decision->stable_hash);
+    return facts->split->stable_hash || pods >= facts->replicas ||
+           (replica_set_others_run(facts->sets, facts->rollout, decision->stable_hash) &&
+            stable_can_carry(facts, decision));
+}
+
+static void
+choose_pins(const struct decision_inputs *facts, struct decision *decision)
+{
+    if (decision->stable_available && may_pin_stable(facts, decision)) {
+        decision->stable_pin = decision->stable_hash;
+    } else if (decision->stable_available) {
+        decision->left = &first_pin;
+    }
+
+    /* Argo's router keeps an aborted canary's hash, long after its pods have gone. */
+    bool unused = decision->rule == RULE_ABORTED && !decision->weight &&
+                  rollout_has_one_writer(facts->rollout);
+    if (unused || str_eq(decision->canary_hash, decision->stable_hash)) {
+        decision->canary_pin = decision->stable_pin;
+    } else if (decision->canary_available) {
+        decision->canary_pin = decision->canary_hash;
+    }
+}
+
+const struct hold *
+decision_early_hold(const struct rollout *rollout)
+{
+    if (rollout->meta.deleting) {
+        return &deleting;
+    }
+
+    /* An abort is in the status, and means the same whatever the spec has become. */
+    const struct hold *doubt = !rollout->observed            ? &unobserved
+                               : !rollout->workload_observed ? &workload_unobserved
+                               : rollout->invalid_spec       ? &invalid_spec
+                                                             : NULL;
+    if (doubt && !rollout_is_plainly_aborted(rollout)) {
+        return doubt;
+    }
+    if (str_empty(js_string(rollout->status, "stableRS"))) {
+        return &no_stable;
+    }
+    return rollout->replicas ? NULL : &no_replicas;
+}
+
+static void
+aim(const struct decision_inputs *facts, struct decision *decision)
+{
+    const struct rollout *rollout = facts->rollout;
+    decision->rule = choose_rule(facts);
+    if (decision->rule == RULE_ROLLING_BACK) {
+        decision->canary_hash = recorded_hash(rollout);
+    }
+    decision->weight = (int) percent(rule_weight(facts, decision->rule));
+    decision->managed = rules[decision->rule].managed;
+    if (decision->managed == MANAGED_REPLAYED && steps_were_skipped(facts)) {
+        decision->managed = MANAGED_UNTOUCHED;
+    }
+    decision->arms_live = rules[decision->rule].arms &&
+                          !str_empty(js_string(rollout->status, "canary.currentExperiment"));
+    decision->stable_available = facts->stable_available;
+    decision->canary_available =
+        available(replica_set_find(facts->sets, rollout, decision->canary_hash));
+    decision->spare = (int) spare_weight(facts);
+}
+
 struct decision
-decision_make(const struct rollout *rollout, const struct dict *sets, int previous)
+decision_make(const struct rollout *rollout, const struct dict *sets, const struct split *split)
 {
     struct decision decision = {.hold = decision_early_hold(rollout)};
     if (!decision.hold && !sets && !rollout_is_plainly_aborted(rollout)) {
@@ -285,29 +438,27 @@ decision_make(const struct rollout *rollout, const struct dict *sets, int previo
     decision.dynamic = js_bool(rollout->canary, "dynamicStableScale", false);
     struct decision_inputs facts = {
         .rollout = rollout,
+        .sets = sets,
+        .split = split,
         .stable = replica_set_find(sets, rollout, decision.stable_hash),
         .canary = replica_set_find(sets, rollout, decision.canary_hash),
         .steps = rollout_steps(rollout),
         .index = rollout_step_index(rollout),
         .replicas = rollout->replicas,
-        .previous = previous,
+        .previous =
+            rollout->form == FORM_ANNOTATION ? split->weight : rollout_recorded_weight(rollout),
         .dynamic = decision.dynamic,
     };
     facts.stable_available = available(facts.stable);
     facts.canary_available = available(facts.canary);
 
-    decision.rule = choose_rule(&facts);
-    if (decision.rule == RULE_ROLLING_BACK) {
-        decision.canary_hash = recorded_hash(rollout);
+    aim(&facts, &decision);
+    limit_to_canary_pods(&facts, &decision);
+    limit_to_canary_service(&facts, &decision);
+    if (!split->by_service) {
+        choose_pins(&facts, &decision);
     }
-    decision.weight = (int) percent(rule_weight(&facts, decision.rule));
-    decision.managed = rules[decision.rule].managed;
-    decision.arms_live = rules[decision.rule].arms &&
-                         !str_empty(js_string(rollout->status, "canary.currentExperiment"));
-    decision.stable_available = facts.stable_available;
-    decision.canary_available = available(replica_set_find(sets, rollout, decision.canary_hash));
-    decision.spare = (int) spare_weight(&facts);
-    decision.hold = sets ? stable_guard(&facts, decision.rule, decision.weight) : NULL;
+    decision.hold = stable_hold(&facts, &decision);
     return decision;
 }
 

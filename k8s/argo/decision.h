@@ -1,4 +1,9 @@
-/* How much traffic the canary should have now.  docs/rollouts.md has the table. */
+/* How much traffic the canary should have now.  docs/rollout-routing.md has the rules.
+ *
+ * A table, after Argo's own router, gives the aim.  But Argo can trust the order of its own acts,
+ * and we see their results in any order.  So the weight goes from where it is towards that aim only
+ * as far as each side selects the right pods, and enough of them.  These limits never move it the
+ * other way, so they undo nothing that Argo has written. */
 #pragma once
 
 #include "k8s/argo/replicas.h"
@@ -29,10 +34,21 @@ struct hold {
     const char *detail;
 };
 
+/* The traffic as it stands.  It borrows from the back end's objects. */
+struct split {
+    int weight;      /* The canary's in the first route, or -1. */
+    int least, most; /* The same, over all routes. */
+
+    /* What each side selects; NULL for every revision, or if that is not known. */
+    const char *stable_hash, *canary_hash;
+    bool by_service; /* Argo points the sides.  Otherwise the back end does. */
+};
+
 /* It borrows from the Rollout. */
 struct decision {
     const struct hold *hold; /* NULL to go ahead. */
     enum decision_rule rule; /* RULE_NONE if it held before the table; the rest is then unset. */
+    const struct hold *left; /* Why a part of the aim is left for later, or NULL. */
 
     int weight;
     enum managed_action managed;
@@ -42,14 +58,16 @@ struct decision {
     const char *stable_hash, *canary_hash;
     int64_t stable_available, canary_available; /* Pods with those hashes. */
     int spare; /* The weight that the available stable pods cannot take over. */
+
+    const char *stable_pin, *canary_pin; /* What to point each subset at; NULL to leave it. */
 };
 
 /* The holds that need only the Rollout; NULL if there is none. */
 const struct hold *decision_early_hold(const struct rollout *);
 
-/* 'sets' holds struct replica_set, and is NULL if they are unknown.  'previous' is the canary's
- * last weight, or -1. */
-struct decision decision_make(const struct rollout *, const struct dict *sets, int previous);
+/* 'sets' holds struct replica_set, and is NULL if they are unknown. */
+struct decision decision_make(const struct rollout *, const struct dict *sets,
+                              const struct split *);
 
 /* True if it only takes traffic off the canary, and so may be applied without the lease. */
 bool decision_is_emergency(const struct decision *);

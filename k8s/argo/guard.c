@@ -30,13 +30,12 @@ aim_of(const struct rollout *rollout, const struct decision *decision)
         decision->weight,
         decision->managed,
         decision->arms_live,
-        decision->stable_available > 0,
-        decision->canary_available > 0,
         (int64_t) rollout_step_index(rollout),
     };
     uint64_t aim = hash_bytes(HASH_BASIS, numbers, sizeof numbers);
     const char *strings[] = {
         decision->stable_hash,    decision->canary_hash,
+        decision->stable_pin,     decision->canary_pin,
         rollout->stable_service,  strmap_get(&rollout->meta.annotations, ROLLOUT_ROUTER_ANNOTATION),
         js_dump(rollout->canary), js_dump(js_get(rollout->status, "canary.weights.additional")),
     };
@@ -50,15 +49,16 @@ aim_of(const struct rollout *rollout, const struct decision *decision)
 static void
 track_drift(struct guard *guard, const struct routing *routing, int64_t now)
 {
-    struct strlist drift = {0};
-    routing_changes(routing, &drift);
-    for (size_t i = 0; i < drift.count; i++) {
-        if (!strlist_has(&guard->drift, drift.items[i])) {
+    AUTO_STRLIST struct strlist changes = {0};
+    struct dict drift = {0};
+    routing_changes(routing, &changes);
+    for (size_t i = 0; i < changes.count; i++) {
+        if (!dict_has(&guard->drift, changes.items[i])) {
             guard->drift_since = now;
-            break;
         }
+        dict_put(&drift, changes.items[i], NULL);
     }
-    strlist_clear(&guard->drift);
+    dict_clear(&guard->drift, NULL);
     guard->drift = drift;
 }
 
@@ -76,10 +76,11 @@ track_reverts(struct guard *guard, const struct guard_input *input, struct rng *
 {
     uint64_t aim = aim_of(input->rollout, &input->routing->decision);
     if (aim != guard->aim || (guard->written && input->now - guard->written_at >= GUARD_STANDING)) {
+        guard->rested &= aim == guard->aim;
         guard->aim = aim;
         forget_reverts(guard);
     }
-    if (guard->written && guard->drift.count) {
+    if (guard->written && dict_count(&guard->drift)) {
         guard->written = false;
         if (++guard->reverts >= GUARD_REVERTS) {
             guard->resume_at =
@@ -99,7 +100,12 @@ guard_judge(struct guard *guard, const struct guard_input *input, struct rng *rn
     }
     track_reverts(guard, input, rng);
 
-    bool guarded = input->mode == MODE_GUARD && !is_plain_abort(decision);
+    guard->rested |= !routing->n_writes;
+
+    /* When an experiment ends, Argo takes its arms out of the routes before the status says so. */
+    bool argo_may_be_ahead = routing->n_writes && guard->rested && decision->arms_live &&
+                             !rollout_has_one_writer(input->rollout);
+    bool guarded = (input->mode == MODE_GUARD || argo_may_be_ahead) && !is_plain_abort(decision);
     if (guarded && guard_awaits_argo(input->rollout, decision)) {
         return (struct verdict){VERDICT_AWAIT_ARGO, NEVER};
     }
@@ -118,7 +124,7 @@ guard_judge(struct guard *guard, const struct guard_input *input, struct rng *rn
 void
 guard_wrote(struct guard *guard, int64_t now)
 {
-    strlist_clear(&guard->drift);
+    dict_clear(&guard->drift, NULL);
     guard->written = true;
     guard->written_at = now;
 }
@@ -126,6 +132,6 @@ guard_wrote(struct guard *guard, int64_t now)
 void
 guard_clear(struct guard *guard)
 {
-    strlist_clear(&guard->drift);
+    dict_clear(&guard->drift, NULL);
     *guard = (struct guard){0};
 }

@@ -14,10 +14,11 @@
 
 /* All zeroes is the start. */
 struct guard {
-    struct strlist drift; /* The changes that have been due since 'drift_since'. */
+    struct dict drift; /* The set of changes that have been due since 'drift_since'. */
     int64_t drift_since;
 
     uint64_t aim; /* Stands for the decision that the rest is about. */
+    bool rested;  /* The routing has been found to be so. */
     bool written; /* Its writes went through at 'written_at', and still stand. */
     int64_t written_at;
     unsigned reverts;

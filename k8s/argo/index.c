@@ -6,7 +6,7 @@
 
 #define IGNORE_LABEL "admiral-ignore"
 #define IGNORE_ANNOTATION "admiral.io/ignore"
-#define SIDECAR_ANNOTATION "sidecar.istio.io/inject"
+#define SIDECAR_KEY "sidecar.istio.io/inject"
 
 char *
 index_rollout_of(const struct pod *pod)
@@ -73,10 +73,12 @@ index_lookup(const struct rollout *rollout, const struct node_cache *cache,
     if (!entry.ignored && says_true(labels, IGNORE_LABEL)) {
         entry.ignored = "its pods have the label " IGNORE_LABEL "=true";
     }
-    if (!entry.ignored && options->require_sidecar && template_known &&
-        !says_true(annotations, SIDECAR_ANNOTATION)) {
+
+    /* As in Istio, the label beats the annotation. */
+    bool injected = says_true(strmap_get(labels, SIDECAR_KEY) ? labels : annotations, SIDECAR_KEY);
+    if (!entry.ignored && options->require_sidecar && template_known && !injected) {
         entry.ignored = "rollouts.require_sidecar is set, and its pods lack the "
-                        "annotation " SIDECAR_ANNOTATION "=true";
+                        "label or annotation " SIDECAR_KEY "=true";
     }
     return entry;
 }

@@ -25,6 +25,8 @@ load(struct world *world, json_object *object)
     } else if (is_kind(object, "apps/", "ReplicaSet")) {
         replica_set_view.destroy(
             dict_put(&world->replica_sets, key, replica_set_view.parse(object)));
+    } else if (js_is(object, "kind", KIND_SERVICE) && js_is(object, "apiVersion", "v1")) {
+        json_object_put(dict_put(&world->objects, key, json_object_get(object)));
     } else if (world->backend->edits(object)) {
         dict_put(&world->originals, key, object);
         json_object_put(dict_put(&world->objects, key, json_object_get(object)));

@@ -1,9 +1,13 @@
 #include "k8s/argo/replay.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "k8s/util/re2.h"
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
+
+#define MAX_REGEX 1024 /* Istio refuses a longer one. */
 
 struct replay {
     const struct rollout *rollout;
@@ -23,73 +27,104 @@ refuse(struct replay *replay, const char *name, const char *what)
                   "step %zu, route %s: %s", replay->index, quoted, what);
 }
 
-/* A copy of an {exact|prefix|regex}, or NULL if it is not one. */
-static json_object *
-string_match(json_object *value)
+static bool
+is_header_name(const char *name)
+{
+    static const char token[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                "!#$%&'*+-.^_`|~";
+    static const char *const pseudo[] = {":authority", ":method", ":path", ":scheme", ":status"};
+    for (size_t i = 0; i < ARRAY_SIZE(pseudo); i++) {
+        if (str_eq(name, pseudo[i])) {
+            return true;
+        }
+    }
+    const char *claim = str_or(str_after(name, "@request.auth.claims"), "");
+    return (*claim == '.' && claim[1]) ||
+           (*claim == '[' && strlen(claim) > 2 && str_ends(claim, "]")) ||
+           (!str_empty(name) && !name[strspn(name, token)]);
+}
+
+/* Copies an {exact|prefix|regex}.  These return NULL, or what is wrong, which the caller frees. */
+static char *
+set_match(json_object *object, const char *name, json_object *value)
 {
     static const char *const kinds[] = {"exact", "prefix", "regex"};
-    AUTO_JSON json_object *match = json_object_new_object();
+    json_object *match = json_object_new_object();
+    js_set(object, name, match);
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
         js_set_nonempty(match, kinds[i], js_string(value, kinds[i]));
     }
-    return json_object_object_length(match) == 1 ? STEAL(match) : NULL;
-}
-
-/* Returns false if 'value' is not a string match. */
-static bool
-set_match(json_object *object, const char *name, json_object *value)
-{
-    json_object *match = str_empty(name) ? NULL : string_match(value);
-    if (match) {
-        js_set(object, name, match);
+    if (json_object_object_length(match) != 1) {
+        return xstrdup(
+            "each headerValue, method and path wants one string: exact, prefix or regex");
     }
-    return match != NULL;
+    const char *regex = js_string(match, "regex");
+    const char *fault = !regex                      ? NULL
+                        : strlen(regex) > MAX_REGEX ? "it is longer than 1024 bytes"
+                                                    : re2_check(regex);
+    AUTO_FREE char *quoted = fault ? str_quote(regex) : NULL;
+    return fault ? xasprintf("Envoy would refuse the regex %s: %s", quoted, fault) : NULL;
 }
 
-static const char *
+static char *
+set_header(json_object *match, const char *name, json_object *value)
+{
+    if (!is_header_name(name)) {
+        AUTO_FREE char *quoted = str_quote(name);
+        return xasprintf("%s is not the name of a header", quoted);
+    }
+    return set_match(js_ensure_object(match, "headers"), name, value);
+}
+
+static char *
 fill_header_route(json_object *route, json_object *step)
 {
+    char *error = NULL;
     JS_FOR_EACH (matcher, js_array(step, "match")) {
-        json_object *match = js_append_object(js_ensure_array(route, "match"));
-        if (!set_match(js_ensure_object(match, "headers"), js_string(matcher, "headerName"),
-                       js_field(matcher, "headerValue"))) {
-            return "each match wants a headerName, and a headerValue with one string: exact, "
-                   "prefix or regex";
+        if (!error) {
+            error = set_header(js_append_object(js_ensure_array(route, "match")),
+                               js_string(matcher, "headerName"), js_field(matcher, "headerValue"));
         }
     }
-    return NULL;
+    return error;
 }
 
-static bool
+static char *
 fill_mirror_match(json_object *match, json_object *matcher)
 {
     json_object *method = js_field(matcher, "method"), *path = js_field(matcher, "path");
-    bool valid = (!method || set_match(match, "method", method)) &&
-                 (!path || set_match(match, "path", path));
-    JS_FOR_EACH_FIELD (header, js_field(matcher, "headers")) {
-        valid &= set_match(js_ensure_object(match, "headers"), header.name, header.value);
+    char *error = method ? set_match(match, "method", method) : NULL;
+    if (path && !error) {
+        error = set_match(match, "path", path);
     }
-    return valid && json_object_object_length(match) > 0;
+    JS_FOR_EACH_FIELD (header, js_field(matcher, "headers")) {
+        error = error ? error : set_header(match, header.name, header.value);
+    }
+    if (!error && !json_object_object_length(match)) {
+        error = xstrdup("each match wants a method, a path or headers");
+    }
+    return error;
 }
 
-static const char *
+static char *
 fill_mirror_route(json_object *route, json_object *step)
 {
     JS_FOR_EACH (matcher, js_array(step, "match")) {
-        if (!fill_mirror_match(js_append_object(js_ensure_array(route, "match")), matcher)) {
-            return "each match wants a method, a path or headers, each with one string: exact, "
-                   "prefix or regex";
+        char *error = fill_mirror_match(js_append_object(js_ensure_array(route, "match")), matcher);
+        if (error) {
+            return error;
         }
     }
     int64_t percentage = js_field(step, "percentage") ? js_int(step, "percentage", -1) : 100;
     js_set_int(route, "percentage", percentage);
-    return percentage < 0 || percentage > 100 ? "percentage wants a whole number from 0 to 100"
-                                              : NULL;
+    return percentage < 0 || percentage > 100
+               ? xstrdup("percentage wants a whole number from 0 to 100")
+               : NULL;
 }
 
 static void
 play_route(struct replay *replay, json_object *step,
-           const char *(*fill)(json_object *route, json_object *step))
+           char *(*fill)(json_object *route, json_object *step))
 {
     const char *name = str_or(js_string(step, "name"), "");
     json_object *match = js_field(step, "match");
@@ -102,7 +137,7 @@ play_route(struct replay *replay, json_object *step,
     } else {
         json_object *route = json_object_new_object();
         js_set_string(route, "name", name);
-        const char *error = fill(route, step);
+        AUTO_FREE char *error = fill(route, step);
         js_set(replay->routes, name, route);
         if (error) {
             refuse(replay, name, error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "k8s/objects/workload.h"
+#include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 
 static int64_t
@@ -20,6 +21,7 @@ parse_view(json_object *object)
     set->wanted = count(object, "spec.replicas", 1);
     set->present = count(object, "status.replicas", 0);
     set->available = count(object, "status.availableReplicas", 0);
+    scalar_time(js_string(object, "metadata.creationTimestamp"), &set->created);
     JS_FOR_EACH (owner, js_array(object, "metadata.ownerReferences")) {
         if (js_bool(owner, "controller", false) && js_is(owner, "kind", "Rollout")) {
             set->owner = xstrdup_or_null(js_string(owner, "name"));
@@ -67,6 +69,21 @@ replica_set_find(const struct dict *sets, const struct rollout *rollout, const c
         }
     }
     return NULL;
+}
+
+bool
+replica_set_others_run(const struct dict *sets, const struct rollout *rollout, const char *hash)
+{
+    if (!sets) {
+        return false;
+    }
+    DICT_FOR_EACH (entry, sets) {
+        const struct replica_set *set = entry->value;
+        if (set->available && !str_eq(set->hash, hash) && is_owned_by(set, &rollout->meta)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 char *

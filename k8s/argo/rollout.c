@@ -35,10 +35,9 @@ parse_status(struct rollout *rollout, json_object *object)
     rollout->observed =
         scalar_int(js_string(status, "observedGeneration"), 0, INT64_MAX, &observed) &&
         observed == js_int(object, "metadata.generation", -1);
-    rollout->workload_observed =
-        !rollout->workload_ref ||
-        str_eq(js_string(status, "workloadObservedGeneration"),
-               strmap_get(&rollout->meta.annotations, WORKLOAD_GENERATION));
+    const char *workload = strmap_get(&rollout->meta.annotations, WORKLOAD_GENERATION);
+    rollout->workload_observed = !rollout->workload_ref || !workload ||
+                                 js_is(status, "workloadObservedGeneration", workload);
     JS_FOR_EACH (condition, js_array(status, "conditions")) {
         rollout->invalid_spec |=
             js_is(condition, "type", "InvalidSpec") && js_is(condition, "status", "True");
@@ -151,6 +150,44 @@ parse_arms(struct rollout *rollout)
 }
 
 static void
+parse_arm_names(struct rollout *rollout, json_object *steps)
+{
+    JS_FOR_EACH (step, steps) {
+        JS_FOR_EACH (arm, js_array(step, "experiment.templates")) {
+            const char *own = js_string(arm, "service.name");
+            AUTO_FREE char *suffix = xasprintf("-%.253s", str_or(js_string(arm, "name"), ""));
+            if (js_field(arm, "weight") && rollout->arm_names.count < ROUTING_MAX_ITEMS) {
+                strlist_add_new(&rollout->arm_names, target_name_is_valid(own) ? own : suffix);
+            }
+        }
+    }
+}
+
+static void
+add_input(struct rollout *rollout, const struct target *target)
+{
+    rollout->inputs = xgrow(rollout->inputs, rollout->n_inputs, sizeof(const struct target *));
+    rollout->inputs[rollout->n_inputs++] = target;
+}
+
+static void
+list_inputs(struct rollout *rollout)
+{
+    const struct router *router = &rollout->router;
+    for (size_t i = 0; i < router->n_targets; i++) {
+        add_input(rollout, &router->targets[i]);
+    }
+    const char *names[] = {rollout->stable_service, rollout->canary_service};
+    bool by_service = router->n_targets && !router->rule && !str_eq(names[0], names[1]);
+    for (size_t i = 0; by_service && i < ARRAY_SIZE(names); i++) {
+        if (target_name_is_valid(names[i])) {
+            rollout->services[i] = target_make(KIND_SERVICE, rollout->meta.ns, names[i]);
+            add_input(rollout, &rollout->services[i]);
+        }
+    }
+}
+
+static void
 parse_routing(struct rollout *rollout)
 {
     json_object *routing = js_object(rollout->canary, "trafficRouting");
@@ -169,6 +206,9 @@ parse_routing(struct rollout *rollout)
     const char *ns = rollout->meta.ns;
     AUTO_FREE char *error = istio ? router_from_spec(&rollout->router, istio, ns)
                                   : router_from_annotation(&rollout->router, annotation, ns);
+    if (!error && !rollout_is_plainly_aborted(rollout)) {
+        error = router_check_steps(&rollout->router);
+    }
     if (error) {
         problems_file(&rollout->problems, rollout_ref(rollout),
                       istio ? REASON_INVALID_ROUTING : REASON_INVALID_ANNOTATION, "%s: %s",
@@ -186,6 +226,7 @@ parse_routing(struct rollout *rollout)
     }
     parse_services(rollout);
     check_split(rollout, routing);
+    list_inputs(rollout);
 }
 
 struct rollout *
@@ -202,9 +243,11 @@ rollout_parse(json_object *object)
                      js_object(spec, "template.metadata.annotations"), view_keeps_annotation);
     rollout->workload_ref = js_object(spec, "workloadRef") != NULL;
     rollout->blue_green = js_object(spec, "strategy.blueGreen") != NULL;
+    rollout->rollback_window = js_int(spec, "rollbackWindow.revisions", 0) > 0;
     rollout->replicas = MAX(0, MIN(js_int(spec, "replicas", 1), INT32_MAX));
     rollout->canary = json_object_get(js_object(spec, "strategy.canary"));
 
+    parse_arm_names(rollout, js_array(spec, "strategy.canary.steps"));
     parse_status(rollout, object);
     parse_routing(rollout);
     return rollout;
@@ -234,7 +277,11 @@ rollout_release(struct rollout *rollout)
     json_object_put(rollout->status);
     router_clear(&rollout->router);
     strlist_clear(&rollout->managed_routes);
+    free(rollout->inputs);
+    target_clear(&rollout->services[0]);
+    target_clear(&rollout->services[1]);
     free(rollout->arms);
+    strlist_clear(&rollout->arm_names);
     problems_clear(&rollout->problems);
     free(rollout);
 }
@@ -274,6 +321,25 @@ rollout_arm(const struct rollout *rollout, const char *service)
         }
     }
     return NULL;
+}
+
+bool
+rollout_has_one_writer(const struct rollout *rollout)
+{
+    return rollout->form != FORM_ISTIO;
+}
+
+bool
+rollout_names_arm(const struct rollout *rollout, const char *service)
+{
+    const char *rest = str_after(service, rollout->meta.name);
+    for (size_t i = 0; i < rollout->arm_names.count; i++) {
+        const char *name = rollout->arm_names.items[i];
+        if (*name == '-' ? str_starts(rest, "-") && str_ends(rest, name) : str_eq(service, name)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool

@@ -41,6 +41,7 @@ struct rollout {
     struct strmap template_labels, template_annotations;
     bool workload_ref;
     bool blue_green;
+    bool rollback_window;
     int64_t replicas;
 
     /* These two are small, and are read by path. */
@@ -56,8 +57,16 @@ struct rollout {
     struct router router;
     struct strlist managed_routes;
     const char *stable_service, *canary_service;
+
+    /* All that its routing is made from, besides ReplicaSets: the router's targets, and the two
+     * Services if it splits by them. */
+    const struct target **inputs;
+    size_t n_inputs;
+    struct target services[2]; /* Stable, then canary; all zeroes if there is no such input. */
+
     struct arm *arms; /* As Argo has recorded them, whether or not the experiment still runs. */
     size_t n_arms;
+    struct strlist arm_names; /* From the steps: a Service's name, or "-" and how it ends. */
 
     struct problems problems; /* Those that the Rollout has all by itself. */
 };
@@ -76,6 +85,12 @@ enum routing_mode rollout_mode(const struct rollout *, enum routing_mode node_mo
 const char *routing_mode_name(enum routing_mode);
 
 const struct arm *rollout_arm(const struct rollout *, const char *service); /* Or NULL. */
+
+/* True if Argo has no router of its own for it. */
+bool rollout_has_one_writer(const struct rollout *);
+
+/* True if Argo would give this name to the Service of an arm of one of its experiments. */
+bool rollout_names_arm(const struct rollout *, const char *service);
 
 /* An update is aborted, and without dynamicStableScale: Argo has kept stable at full size. */
 bool rollout_is_plainly_aborted(const struct rollout *);

@@ -128,27 +128,28 @@ check_fields(json_object *object, const struct field_shape *fields)
     return NULL;
 }
 
-static char *
-check_steps(json_object *steps)
-{
-    JS_FOR_EACH_FIELD (field, steps) {
-        int64_t index;
-        if (!scalar_int(field.name, 0, INT32_MAX, &index)) {
-            AUTO_FREE char *quoted = str_quote(field.name);
-            return xasprintf("steps: %s is not a step index; want a number from 0", quoted);
-        }
-        char *error = check_value("steps", field.value, json_type_object, step_shape);
-        if (error) {
-            return error;
-        }
-    }
-    return NULL;
-}
-
 char *
 target_key(const char *kind, const char *ns, const char *name)
 {
     return xasprintf("%s %s/%s", kind, str_or(ns, ""), str_or(name, ""));
+}
+
+struct target
+target_make(const char *kind, const char *ns, const char *name)
+{
+    return (struct target){
+        .kind = kind, .ns = xstrdup(ns), .name = xstrdup(name), .key = target_key(kind, ns, name)};
+}
+
+void
+target_clear(struct target *target)
+{
+    free(target->ns);
+    free(target->name);
+    free(target->key);
+    strlist_clear(&target->routes);
+    json_object_put(target->tls);
+    json_object_put(target->tcp);
 }
 
 /* Returns the target of this name, after adding it if it is new. */
@@ -163,19 +164,14 @@ ensure_target(struct router *router, const char *kind, const char *ns, const cha
     }
     router->targets = xgrow(router->targets, router->n_targets, sizeof *router->targets);
     struct target *target = &router->targets[router->n_targets++];
-    *target = (struct target){
-        .kind = kind,
-        .ns = xstrdup(ns),
-        .name = xstrdup(name),
-        .key = STEAL(key),
-        .tls = json_object_new_array(),
-        .tcp = json_object_new_array(),
-    };
+    *target = target_make(kind, ns, name);
+    target->tls = json_object_new_array();
+    target->tcp = json_object_new_array();
     return target;
 }
 
-static bool
-is_object_name(const char *name)
+bool
+target_name_is_valid(const char *name)
 {
     size_t length = name ? strlen(name) : 0;
     return length > 0 && length <= 253 && name[0] != '.' &&
@@ -199,7 +195,7 @@ add_service(struct router *router, json_object *entry, const char *ns)
         *dot = '\0';
         ns = dot + 1;
     }
-    if (!is_object_name(name) || (dot && !is_object_name(ns))) {
+    if (!target_name_is_valid(name) || (dot && !target_name_is_valid(ns))) {
         AUTO_FREE char *quoted = str_quote(js_string(entry, "name"));
         return xasprintf("%s does not name a VirtualService; want NAME or NAME.NAMESPACE", quoted);
     }
@@ -235,7 +231,7 @@ add_rule(struct router *router, json_object *rule, const char *ns)
     const char *name = js_string(rule, "name");
     const char *stable = js_string(rule, "stableSubsetName");
     const char *canary = js_string(rule, "canarySubsetName");
-    if (!is_object_name(name)) {
+    if (!target_name_is_valid(name)) {
         AUTO_FREE char *quoted = str_quote(name);
         return xasprintf("%s does not name a DestinationRule", quoted);
     }
@@ -263,15 +259,22 @@ overlong_list(const char *name, json_object *value)
     return found;
 }
 
+static char *
+check_lengths(json_object *value)
+{
+    const char *name = overlong_list("", value);
+    return name ? xasprintf("%.64s has more than %d entries", name, ROUTING_MAX_ITEMS) : NULL;
+}
+
 char *
 router_from_spec(struct router *router, json_object *istio, const char *ns)
 {
-    const char *overlong = overlong_list("", istio);
-    if (overlong) {
-        return xasprintf("%.64s has more than %d entries", overlong, ROUTING_MAX_ITEMS);
+    char *error = check_lengths(istio);
+    if (error) {
+        return error;
     }
     json_object *rule = js_object(istio, "destinationRule");
-    char *error = add_services(router, istio, ns);
+    error = add_services(router, istio, ns);
     if (!error && rule) {
         error = add_rule(router, rule, ns);
     }
@@ -286,32 +289,48 @@ router_from_annotation(struct router *router, const char *text, const char *ns)
 {
     char *error = NULL;
     AUTO_JSON json_object *istio = yaml_to_json(text, strlen(text), &error);
-    if (!error) {
-        error = check_value("the whole", istio, json_type_object, annotation_shape);
+    AUTO_JSON json_object *steps = json_object_get(js_field(istio, "steps"));
+    if (steps) {
+        js_unset(istio, "steps");
     }
     if (!error) {
-        error = check_steps(js_object(istio, "steps"));
+        error = check_value("the whole", istio, json_type_object, annotation_shape);
     }
     if (!error) {
         error = router_from_spec(router, istio, ns);
     }
     if (!error) {
-        router->steps = json_object_get(js_object(istio, "steps"));
+        router->steps = STEAL(steps);
     }
     return error;
+}
+
+char *
+router_check_steps(const struct router *router)
+{
+    json_object *steps = router->steps;
+    if (steps && !js_object(steps, "")) {
+        return check_value("steps", steps, json_type_object, NULL);
+    }
+    JS_FOR_EACH_FIELD (field, steps) {
+        int64_t index;
+        if (!scalar_int(field.name, 0, INT32_MAX, &index)) {
+            AUTO_FREE char *quoted = str_quote(field.name);
+            return xasprintf("steps: %s is not a step index; want a number from 0", quoted);
+        }
+        char *error = check_value("steps", field.value, json_type_object, step_shape);
+        if (error) {
+            return error;
+        }
+    }
+    return check_lengths(steps);
 }
 
 void
 router_clear(struct router *router)
 {
     for (size_t i = 0; i < router->n_targets; i++) {
-        struct target *target = &router->targets[i];
-        free(target->ns);
-        free(target->name);
-        free(target->key);
-        strlist_clear(&target->routes);
-        json_object_put(target->tls);
-        json_object_put(target->tcp);
+        target_clear(&router->targets[i]);
     }
     free(router->targets);
     free(router->stable_subset);

@@ -4,6 +4,7 @@
 
 #include "k8s/json/js.h"
 
+#define KIND_SERVICE "Service"
 #define KIND_VIRTUAL_SERVICE "VirtualService"
 #define KIND_DESTINATION_RULE "DestinationRule"
 
@@ -11,7 +12,7 @@
  * work of planning grows with the product of such lengths. */
 #define ROUTING_MAX_ITEMS 64
 
-/* One Istio object.  The selectors are for a VirtualService; each may be empty. */
+/* One object.  The selectors are for a VirtualService; each may be empty. */
 struct target {
     const char *kind;
     char *ns, *name;
@@ -37,7 +38,14 @@ struct router {
  * empty.  'ns' is the Rollout's. */
 char *router_from_spec(struct router *, json_object *istio, const char *ns);
 char *router_from_annotation(struct router *, const char *text, const char *ns);
+
+/* The same for the annotation's steps, which are apart because an abort needs none of them. */
+char *router_check_steps(const struct router *);
 void router_clear(struct router *);
+
+bool target_name_is_valid(const char *);
+struct target target_make(const char *kind, const char *ns, const char *name);
+void target_clear(struct target *);
 
 /* "VirtualService shop/cart", which the caller frees. */
 char *target_key(const char *kind, const char *ns, const char *name);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "k8s/argo/replay.h"
+#include "k8s/objects/workload.h"
 #include "k8s/util/text.h"
 
 json_object *
@@ -40,19 +41,35 @@ drop_writes(struct routing *routing)
     routing->n_writes = 0;
 }
 
+static const char *
+service_hash(const struct routing_inputs *inputs, const struct target *service)
+{
+    return js_string(dict_get(inputs->objects, service->key), "spec.selector." ROLLOUT_HASH_LABEL);
+}
+
+static struct split
+read_split(const struct routing_backend *backend, const struct routing_inputs *inputs)
+{
+    struct split split = backend->read(inputs);
+    if (split.by_service) {
+        split.stable_hash = service_hash(inputs, &inputs->rollout->services[0]);
+        split.canary_hash = service_hash(inputs, &inputs->rollout->services[1]);
+    }
+    return split;
+}
+
 struct routing
 routing_plan(const struct routing_backend *backend, const struct routing_inputs *inputs)
 {
     const struct rollout *rollout = inputs->rollout;
-    struct routing routing = {.live_weight = backend->live_weight(inputs)};
+    struct split split = read_split(backend, inputs);
+    struct routing routing = {.live_weight = split.weight};
     problems_extend(&routing.problems, &rollout->problems);
     if (routing.problems.count || rollout->form == FORM_NONE) {
         return routing;
     }
 
-    routing.decision = decision_make(
-        rollout, inputs->replica_sets,
-        rollout->form == FORM_ANNOTATION ? routing.live_weight : rollout_recorded_weight(rollout));
+    routing.decision = decision_make(rollout, inputs->replica_sets, &split);
     if (routing.decision.hold) {
         return routing;
     }
@@ -62,8 +79,10 @@ routing_plan(const struct routing_backend *backend, const struct routing_inputs 
     if (!routing.problems.count) {
         backend->apply(inputs, &routing);
     }
-    if (routing.problems.count) {
+    if (routing.problems.count || routing.decision.hold) {
         drop_writes(&routing);
+    } else if (!routing.n_writes) {
+        routing.decision.hold = routing.decision.left;
     }
     return routing;
 }

@@ -31,10 +31,11 @@ struct routing {
 
 /* None of these changes its inputs. */
 struct routing_backend {
-    bool (*edits)(json_object *manifest); /* True for the kinds that it writes. */
-    int (*live_weight)(const struct routing_inputs *);
+    bool (*edits)(json_object *manifest);                /* True for the kinds that it writes. */
+    struct split (*read)(const struct routing_inputs *); /* Not what Services select. */
 
-    /* These add the writes, or problems: to carry out the decision, or to leave no trace. */
+    /* These add the writes, or a problem or a hold: to carry out the decision, or to leave no
+     * trace. */
     void (*apply)(const struct routing_inputs *, struct routing *);
     void (*clean_up)(const struct routing_inputs *, struct routing *);
 };

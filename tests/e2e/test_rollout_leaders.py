@@ -38,6 +38,7 @@ def test_only_nodes_with_a_pod_take_part(lab, redis, canary):
     wait_row(second, canary, leader=first.node, step=0)
     assert second.component("rollouts")["state"] == "standby"
     assert asked_about(second, "replicasets", *ISTIO) == []
+    assert not [each for each in asked_about(second, "services") if "metadata.name" in each.uri]
     assert all("metadata.name" in each.uri for each in asked_about(second, "rollouts"))
 
     first.stop()

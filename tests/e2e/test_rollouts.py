@@ -3,7 +3,7 @@
 import json
 
 from lab import wait_equal, wait_for
-from lab.argo import CANARY, STABLE, STEPS, Canary, header_step
+from lab.argo import CANARY, HASH_LABEL, STABLE, STEPS, Canary, header_step
 from rollouts import holder, istio_writes, row, start, wait_problem, wait_routed, wait_row
 
 VS, DR = "virtualservices", "destinationrules"
@@ -63,6 +63,38 @@ def test_full_canary_by_subset(lab, ns, node, redis):
     wait_routed(agent, canary, 50)
     assert [(each.verb, each.resource) for each in agent.requests()[before:]
             if each.resource not in ("", "events")] == [("get", "rollouts"), ("update", VS)]
+
+
+def test_weight_follows_the_services_selectors(lab, ns, node, redis):
+    agent = start(lab, redis, node=node)
+    canary = Canary(ns, annotated=True)
+
+    def select(side, revision):
+        ns.patch("Service", f"web-{side}", {"spec": {"selector": {HASH_LABEL: revision}}})
+
+    for side in "stable", "canary":
+        ns.service(f"web-{side}", selector={"app": "web", HASH_LABEL: STABLE})
+    canary.pod(node)
+    canary.step(4)
+    wait_row(agent, canary, rule="StepsDone", reason="ServiceNotSwitched", live_weight=0)
+    select("canary", CANARY)
+    wait_routed(agent, canary, 100)
+
+    canary.promote()
+    wait_row(agent, canary, rule="Promoted", reason="ServiceNotSwitched", live_weight=100)
+    assert "stable Service" in agent.cli("explain", "rollout", f"{ns}/web", expect=None).stdout
+    select("stable", CANARY)
+    wait_routed(agent, canary, 0)
+    assert istio_writes(agent) == [VS, VS]
+
+    # An autoscaler has changed the spec, and Argo is not there to observe it.
+    canary.step(2, "third")
+    select("canary", "third")
+    wait_routed(agent, canary, 50)
+    ns.patch("Rollout", "web", {"spec": {"replicas": 30}})
+    wait_row(agent, canary, reason="SpecNotObserved")
+    ns.patch_status("Rollout", "web", {"abort": True})
+    wait_routed(agent, canary, 0)
 
 
 def test_abort_clears_two_virtual_services(lab, ns, node, redis):
@@ -313,8 +345,8 @@ def test_shared_virtual_service_in_another_namespace(lab, ns, node, redis):
         wait_routed(agent, canary, 50)
     agent.cli("wait")
     http = edge.get("VirtualService", "gate")["spec"]["http"]
-    assert http[2:] == [each.route(50, each.name, domain) for each in both]
-    assert sorted(each["route"][0]["destination"]["host"] for each in http[:2]) == [
+    assert http[1::2] == [each.route(50, each.name, domain) for each in both]
+    assert [each["route"][0]["destination"]["host"] for each in http[::2]] == [
         f"cart-canary{domain}", f"shop-canary{domain}"]
     assert agent.problems() == []
 

@@ -85,10 +85,11 @@ class Rollout:
         """Changes the route that is not the Rollout's, and counts that in the same write."""
         self.edits += 1
         ns = self.canary.ns
-        # meshlet puts its header route first, so only the end of the list stays in place.
+        # The header route comes right before the steered one, or beside Argo first of all.
+        place = 0 if self.canary.annotated else -2
         ns.kube.client.call(
             "PATCH", ns.kube.path("VirtualService", self.canary.name, ns.name),
-            [{"op": "replace", "path": "/spec/http/-2", "value": foreign_route(self.edits)},
+            [{"op": "replace", "path": f"/spec/http/{place}", "value": foreign_route(self.edits)},
              {"op": "add", "path": "/metadata/annotations", "value": {EDITS: str(self.edits)}}],
             headers={"Content-Type": "application/json-patch+json"})
 

@@ -52,7 +52,7 @@ is_arm(const struct edit *edit, const struct arms *arms, const char *host, const
             return true;
         }
     }
-    return false;
+    return host && rollout_names_arm(edit->rollout, host);
 }
 
 static void

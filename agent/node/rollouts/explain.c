@@ -54,7 +54,7 @@ explain_decision(json_object *out, const struct rollout *rollout, const struct r
 {
     const struct decision *decision = &routing->decision;
     if (decision->rule != RULE_NONE) {
-        explanation_step(out, "pods", !decision->hold,
+        explanation_step(out, "pods", decision->spare <= decision->weight,
                          "%lld wanted; stable %s has %lld available, canary %s has %lld",
                          (long long) rollout->replicas, decision->stable_hash,
                          (long long) decision->stable_available, str_or(decision->canary_hash, "-"),

@@ -62,10 +62,11 @@ static void
 on_object(void *aux, const struct kube_reply *reply)
 {
     const struct target_read *read = aux;
-    if (reply->error) {
-        note_failure(read->fetch, read->target->key, reply);
-    } else {
+    if (!reply->error) {
         dict_put(&read->fetch->objects, read->target->key, json_view.parse(reply->body));
+    } else if (target_kind(read->target) != &kube_services ||
+               !rollout_is_plainly_aborted(read->fetch->rollout)) {
+        note_failure(read->fetch, read->target->key, reply);
     }
     arrive(read->fetch);
 }
@@ -74,13 +75,12 @@ struct rollout_fetch *
 rollout_fetch_create(struct kube *kube, const struct rollout *rollout, rollout_fetch_fn *done,
                      void *aux)
 {
-    const struct router *router = &rollout->router;
     struct rollout_fetch *fetch = xmalloc(sizeof *fetch);
     *fetch = (struct rollout_fetch){
         .rollout = rollout_retain(rollout),
         .inputs = {.rollout = rollout, .objects = &fetch->objects},
-        .reads = xcalloc(router->n_targets + 1, sizeof *fetch->reads),
-        .pending = router->n_targets + 1,
+        .reads = xcalloc(rollout->n_inputs + 1, sizeof *fetch->reads),
+        .pending = rollout->n_inputs + 1,
         .done = done,
         .aux = aux,
     };
@@ -93,8 +93,8 @@ rollout_fetch_create(struct kube *kube, const struct rollout *rollout, rollout_f
         .kind = &kube_replica_sets, .ns = rollout->meta.ns, .query = query.data};
     kube_send(kube, &fetch->calls, &list, on_replica_sets, fetch);
 
-    for (size_t i = 0; i < router->n_targets; i++) {
-        const struct target *target = &router->targets[i];
+    for (size_t i = 0; i < rollout->n_inputs; i++) {
+        const struct target *target = rollout->inputs[i];
         fetch->reads[i] = (struct target_read){fetch, target};
         kube_get(kube, &fetch->calls, target_kind(target), target->ns, target->name, on_object,
                  &fetch->reads[i]);

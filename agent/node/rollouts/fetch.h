@@ -13,7 +13,8 @@ struct fetch_failure {
 };
 
 /* The arguments are valid until the fetch is destroyed, which the callback may do.  'failure' is
- * the first, or NULL.  A plain abort does without ReplicaSets that cannot be read. */
+ * the first, or NULL.  A plain abort does without ReplicaSets and Services that cannot be
+ * read. */
 typedef void rollout_fetch_fn(void *aux, const struct routing_inputs *,
                               const struct fetch_failure *failure);
 

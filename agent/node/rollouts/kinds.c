@@ -16,7 +16,9 @@ target_kind(const struct target *target)
                                               "virtualservices"};
     static const struct kube_kind rules = {ISTIO_API_VERSION, KIND_DESTINATION_RULE,
                                            "destinationrules"};
-    return str_eq(target->kind, KIND_VIRTUAL_SERVICE) ? &services : &rules;
+    return str_eq(target->kind, KIND_SERVICE)           ? &kube_services
+           : str_eq(target->kind, KIND_VIRTUAL_SERVICE) ? &services
+                                                        : &rules;
 }
 
 bool

@@ -64,17 +64,18 @@ target_watch_create(struct rollout_watches *watches, const struct target *target
 {
     struct target_watch *watch = xcalloc(1, sizeof *watch);
     watch->watches = watches;
-    watch->informer = informer_create(watches->kube, &(struct informer_spec){
-                                                         .kind = target_kind(target),
-                                                         .ns = target->ns,
-                                                         .name = target->name,
-                                                         .consistent = true,
-                                                         .optional = true,
-                                                         .quiet = true,
-                                                         .changed = on_object,
-                                                         .state_changed = on_object_state,
-                                                         .aux = watch,
-                                                     });
+    watch->informer =
+        informer_create(watches->kube, &(struct informer_spec){
+                                           .kind = target_kind(target),
+                                           .ns = target->ns,
+                                           .name = target->name,
+                                           .consistent = true,
+                                           .optional = target_kind(target) != &kube_services,
+                                           .quiet = true,
+                                           .changed = on_object,
+                                           .state_changed = on_object_state,
+                                           .aux = watch,
+                                       });
     return watch;
 }
 
@@ -142,8 +143,8 @@ rollout_watches_follow(struct rollout_watches *watches, const struct rollout *ro
     follow_replica_sets(watches, rollout);
 
     struct dict wanted = {0};
-    for (size_t i = 0; i < rollout->router.n_targets; i++) {
-        const struct target *target = &rollout->router.targets[i];
+    for (size_t i = 0; i < rollout->n_inputs; i++) {
+        const struct target *target = rollout->inputs[i];
         struct target_watch *watch = dict_remove(&watches->objects, target->key);
         dict_put(&wanted, target->key, watch ? watch : target_watch_create(watches, target));
     }

@@ -1,5 +1,5 @@
-/* Watches on what one Rollout's routing is made from: its ReplicaSets, and its Istio objects by
- * name.  Only its leader, or a node that observes it, has them. */
+/* Watches on what one Rollout's routing is made from: its ReplicaSets, and its Istio objects and
+ * Services by name.  Only its leader, or a node that observes it, has them. */
 #pragma once
 
 #include "agent/kube/informer.h"

@@ -163,11 +163,18 @@ make_status(struct world *world)
     rig_scale(rig, "new", 5, draw(world, 0, 5));
 }
 
+/* A managed route may be a copy of a steered one, mark and all. */
+static bool
+is_marked(json_object *item)
+{
+    return js_field(item, MARK) && !js_is(item, "name", "a") && !js_is(item, "name", "b");
+}
+
 static void
 keep_marked(json_object *array)
 {
     for (size_t i = js_length(array); i--;) {
-        if (!js_field(js_at(array, i), MARK)) {
+        if (!is_marked(js_at(array, i))) {
             json_object_array_del_idx(array, i, 1);
         }
     }
@@ -205,7 +212,7 @@ check_weights(struct world *world, json_object *object)
                 sum += js_int(entry, "weight", 0);
                 least = MIN(least, js_int(entry, "weight", 0));
             }
-            if (js_field(route, "x-steered") || !js_field(route, MARK)) {
+            if (js_field(route, "x-steered") || !is_marked(route)) {
                 EXPECT(world, sum == 100 && least == 0);
             }
         }

@@ -57,7 +57,7 @@ TEST(routes_that_will_not_do)
          "{'tls': [{'match': [{'port': 1, 'sniHosts': ['a', 'b']}]}]}", "no tls route"},
         {"{}", "{'http': [{'redirect': {}}]}", "http route #1 has no stable destination"},
         {"{}", "{'http': [7]}", "no stable destination"},
-        {"{}", "{'http': [{'route': [" STABLE_100 ", " TO("next.other", 0) "]}]}",
+        {"{}", "{'http': [{'route': [" STABLE_100 ", " TO("nextish", 0) "]}]}",
          "no canary destination"},
         {"{}", "{'http': [{'route': [" STABLE_100 ", " CANARY_0 ", " CANARY_0 "]}]}",
          "DuplicateDestination"},
@@ -71,6 +71,98 @@ TEST(routes_that_will_not_do)
         rig_vs(&rig, rows[i][1]);
         CHECK_HAS(rig_problem(&rig), rows[i][2]);
     }
+}
+
+TEST(hosts_match_as_they_do_under_argo)
+{
+    AUTO_RIG struct rig rig = rig_create();
+    rig_vs(&rig,
+           "{'http': [{'route': [" TO("live.mesh.example", 100) ", " TO("next.global", 0) "]}]}");
+    CHECK_STR(rig_converge(&rig), "V");
+    CHECK_INT(rig.routing.live_weight, 20);
+
+    /* The Service itself beats a host that only starts like it. */
+    rig_vs(&rig, "{'http': [{'route': [" STABLE_100 ", " TO("next.other", 0) ", " CANARY_0 "]}]}");
+    rig_converge(&rig);
+    CHECK_JSON(js_get(http_route(&rig, VS, 0), "route"),
+               "[" STABLE_80 ", " TO("next.other", 0) ", " TO("next", 20) "]");
+}
+
+TEST(beside_argo_only_the_first_route_of_a_name_is_steered)
+{
+    AUTO_RIG struct rig rig = rig_create();
+    rig_istio(&rig, "{'virtualService': {'routes': ['main']}}");
+    rig_vs(&rig, "{'http': [" MAIN_100_0 ", " MAIN_100_0 ", {'name': 'main'}]}");
+    rig_converge(&rig);
+    CHECK_JSON(js_get(rig_get(&rig, VS), "spec.http"),
+               "[" MAIN_80_20 ", " MAIN_100_0 ", {'name': 'main'}]");
+    rig_use_annotation(&rig);
+    rig_converge(&rig);
+    CHECK_JSON(js_get(rig_get(&rig, VS), "spec.http"),
+               "[" MAIN_80_20 ", " MAIN_80_20 ", {'name': 'main'}]");
+}
+
+TEST(every_route_counts_when_traffic_would_move_onto_stable)
+{
+    AUTO_RIG struct rig rig = rig_create();
+    rig_istio(&rig, "{'virtualService': {'routes': ['main', 'second']}}");
+    rig_vs(&rig, "{'http': [" MAIN_80_20 ", {'name': 'second', " SPLIT_50_50 "}]}");
+    rig_scale(&rig, "old", 10, 6);
+    REQUIRE(rig_plan(&rig)->decision.hold);
+    CHECK_INT(rig.routing.decision.hold->reason, REASON_STABLE_NOT_READY);
+}
+
+#define ON_PORT(host, port) "'destination': {'host': '" host "', 'port': {'number': " #port "}}"
+#define TAGGED "'headers': {'request': {'set': {'x': 'y'}}}"
+#define QUOTE_SPLIT(stable, canary)                                                                \
+    "'route': [{" ON_PORT("live", 80) ", 'weight': " #stable                                       \
+                                      "}, {" ON_PORT("next", 81) ", " TAGGED                       \
+                                                                 ", 'weight': " #canary "}]"
+#define QUOTE_URI "'uri': {'prefix': '/quote'}"
+#define REWRITE "'rewrite': {'uri': '/'}"
+
+static struct rig
+rig_alone(const char *spec)
+{
+    struct rig rig = rig_create();
+    rig_canary(&rig, "{" MANAGED "}");
+    rig_istio(&rig, "{'virtualService': {'routes': ['main', 'second']},"
+                    " 'steps': {'0': " HEADER_A ", '1': " MIRROR_B "}}");
+    rig_status(&rig, "{'currentStepIndex': 1}");
+    rig_use_annotation(&rig);
+    rig_vs(&rig, spec);
+    return rig;
+}
+
+TEST(alone_a_managed_route_is_a_steered_route_narrowed)
+{
+    AUTO_RIG struct rig rig = rig_alone(
+        "{'http': [{'name': 'main', 'match': [{" QUOTE_URI "}], " REWRITE
+        ", " QUOTE_SPLIT(100, 0) "},"
+                                 " {'name': 'billing'}, {'name': 'second', " SPLIT_100_0 "}]}");
+    CHECK_STR(rig_converge(&rig), "V");
+    CHECK_STR(rig_names(&rig), "a,b,main,billing,a,b,second");
+    CHECK_JSON(http_route(&rig, VS, 0),
+               "{'name': 'a', 'match': [{" QUOTE_URI
+               ", 'headers': {'h': {'exact': 'x'}}}], " REWRITE
+               ", 'route': [{" ON_PORT("next", 81) ", " TAGGED ", 'weight': 100}]}");
+    CHECK_JSON(http_route(&rig, VS, 1),
+               "{'name': 'b', 'match': [{" QUOTE_URI "}], " REWRITE
+               ", " QUOTE_SPLIT(80, 20) ", 'mirror': {'host': 'next', 'port': {'number': 81}}, "
+                                        "'mirrorPercentage': {'value': 100}}");
+
+    rig_status(&rig, "{'abort': true}");
+    rig_converge(&rig);
+    CHECK_STR(rig_names(&rig), "main,billing,second");
+}
+
+TEST(alone_a_step_that_cannot_narrow_its_route_is_a_problem)
+{
+    AUTO_RIG struct rig rig = rig_alone("{'http': [" MAIN_100_0 ", {'name': 'second', " SPLIT_100_0
+                                        ", 'match': [{'headers': {'h': {'regex': 'x|y'}}}]}]}");
+    CHECK_HAS(rig_problem(&rig),
+              "InvalidStep: " VS
+              ": the route \"a\" and the steered http route \"second\" both match on headers");
 }
 
 TEST(tls_matches_are_taken_together)
@@ -148,6 +240,16 @@ TEST(steps_that_will_not_do_never_block_an_abort)
         {HEADER_STEP("unlisted"), "InvalidStep: step 0, route \"unlisted\": the name must be"},
         {"{'setHeaderRoute': {'name': 'a', 'match': [{'headerName': 'h'}]}}", "headerValue"},
         {"{'setHeaderRoute': {'name': 'a', 'match': {}}}", "match wants a list"},
+        {"{'setHeaderRoute': {'name': 'a', 'match': [{'headerName': 'x team', 'headerValue': "
+         "{'exact': 'x'}}]}}",
+         "\"x team\" is not the name of a header"},
+        {"{'setHeaderRoute': {'name': 'a', 'match': [{'headerName': 'h', 'headerValue': {'regex': "
+         "'(?=qa)'}}]}}",
+         "refuse the regex \"(?=qa)\""},
+        {"{'setMirrorRoute': {'name': 'a', 'match': [{'headers': {':x': {'exact': 'x'}}}]}}",
+         "not the name of a header"},
+        {"{'setMirrorRoute': {'name': 'a', 'match': [{'path': {'regex': 'a{2000}'}}]}}",
+         "refuse the regex"},
         {"{'setMirrorRoute': {'name': 'a', 'match': [{}]}}", "a method, a path or headers"},
         {"{'setMirrorRoute': {'name': 'a', 'match': [{'path': {'exact': '/', 'regex': 'x'}}]}}",
          "one string"},
@@ -201,7 +303,8 @@ TEST(rolling_back_leaves_managed_routes_but_weighs_mirrors)
 {
     AUTO_RIG struct rig rig = rig_create();
     rig_canary(&rig, "{" MANAGED ", 'dynamicStableScale': true}");
-    rig_status(&rig, "{'currentPodHash': 'old', 'canary': {'weights': {'canary': {'weight': 50,"
+    rig_scale(&rig, "new", 5, 5);
+    rig_status(&rig, "{'currentPodHash': 'old', 'canary': {'weights': {'canary': {'weight': 30,"
                      " 'podTemplateHash': 'new'}}}}");
     rig_scale(&rig, "old", 10, 7);
     rig_vs(&rig, "{'http': [" MAIN_50_50 ", {'name': 'b', 'mirror': {}, " SPLIT_50_50
@@ -315,7 +418,9 @@ TEST(long_lists_are_refused_in_few_words)
     repeat(js_array(js_at(http, 0), "route"), "{}", 300);
     CHECK_HAS(rig_problem(&rig), "more than 256 destinations");
 
-    repeat(http, "{'name': 'main'}", 5000);
+    repeat(http, MAIN_100_0, 1000);
+    rig_istio(&rig, "{'virtualService': {'tcpRoutes': [{}]}}");
+    repeat(js_ensure_array(js_object(rig_get(&rig, VS), "spec"), "tcp"), "{}", 1000);
     CHECK_HAS(rig_problem(&rig), "more than 64 of its routes");
     CHECK(rig.routing.problems.count <= ROLLOUT_MAX_PROBLEMS);
 

@@ -80,12 +80,76 @@ TEST(additional_subsets_keep_their_weight)
     CHECK_HAS(rig_problem(&rig), "InvalidWeights");
 }
 
-TEST(a_subset_of_another_host_is_not_ours)
+TEST(a_subset_may_be_on_any_host)
+{
+    AUTO_RIG struct rig rig = rig_create();
+    rig_use_subsets(&rig, "old", "new", 0);
+    js_set_string(js_object(js_at(entries(rig_get(&rig, VS)), 1), "destination"), "host", "other");
+    rig_converge(&rig);
+    CHECK_INT(weight_at(rig_get(&rig, VS), 1), 20);
+}
+
+TEST(the_first_pinning_waits_for_all_pods)
 {
     AUTO_RIG struct rig rig = rig_create();
     rig_use_subsets(&rig, NULL, NULL, 0);
-    js_set_string(js_object(js_at(entries(rig_get(&rig, VS)), 1), "destination"), "host", "other");
-    CHECK_HAS(rig_problem(&rig), "no canary destination; want one for \"web\" subset \"c\"");
+    rig_use_annotation(&rig);
+    rig_status(&rig, "{'currentPodHash': 'old'}");
+    rig_scale(&rig, "new", 0, 0);
+    rig_scale(&rig, "old", 10, 9);
+    rig_plan(&rig);
+    rig_write(&rig);
+    CHECK_JSON(js_get(rig_get(&rig, DR), "spec.subsets"), "[{'name': 's'}, {'name': 'c'}]");
+    REQUIRE(rig_plan(&rig)->decision.hold);
+    CHECK_INT(rig.routing.decision.hold->reason, REASON_STABLE_NOT_READY);
+
+    /* Unless the subset would go on feeding a revision that was given up. */
+    rig_scale(&rig, "new", 2, 2);
+    rig_converge(&rig);
+    CHECK_JSON(js_get(rig_get(&rig, DR), "spec.subsets"),
+               "[" SUBSET("s", "old") ", " SUBSET("c", "old") "]");
+}
+
+TEST(after_an_abort_the_only_writer_points_the_canary_subset_at_stable)
+{
+    AUTO_RIG struct rig rig = rig_create();
+    rig_use_subsets(&rig, "old", "new", 20);
+    rig_converge(&rig);
+    rig_status(&rig, "{'abort': true}");
+    CHECK_STR(rig_converge(&rig), "V");
+
+    rig_use_subsets(&rig, "old", "new", 20);
+    rig_use_annotation(&rig);
+    CHECK_STR(rig_converge(&rig), "VD");
+    CHECK_JSON(js_at(js_array(rig_get(&rig, DR), "spec.subsets"), 1), SUBSET("c", "old"));
+}
+
+TEST(a_promotion_does_not_wait_for_pods_that_have_the_traffic_already)
+{
+    AUTO_RIG struct rig rig = rig_create();
+    rig_use_subsets(&rig, "old", "new", 100);
+    rig_status(&rig, "{'stableRS': 'new'}");
+    CHECK_STR(rig_converge(&rig), "DV");
+
+    rig_use_subsets(&rig, "old", "new", 20);
+    CHECK(rig_plan(&rig)->decision.hold && !rig.routing.n_writes);
+}
+
+TEST(an_arm_that_argo_has_not_recorded_is_no_problem)
+{
+    AUTO_RIG struct rig rig = rig_create();
+    rig_canary(&rig, "{'steps': [{'setWeight': 20}, {'experiment': {'templates': [{'name': 'b', "
+                     "'weight': 5}]}}]}");
+    rig_status(&rig, "{'canary': {'currentExperiment': 'web-new-2-1'}}");
+    js_append(entries(rig_get(&rig, VS)),
+              test_json("{'destination': {'host': 'web-new-2-1-b'}, 'weight': 5}"));
+    CHECK_STR(rig_problem(&rig), "");
+    REQUIRE(rig.routing.decision.hold);
+    CHECK_INT(rig.routing.decision.hold->reason, REASON_AWAITING_ARGO);
+
+    rig_status(&rig, "{'abort': true}");
+    rig_converge(&rig);
+    CHECK_JSON(js_get(rig_get(&rig, VS), "spec.http"), "[" MAIN_100_0 "]");
 }
 
 TEST(arms_come_and_go)

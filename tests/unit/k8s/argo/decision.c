@@ -15,6 +15,7 @@ struct size {
     int wanted, available;
 };
 
+/* The canary has all the traffic at first, so that no row is limited by what it has now. */
 static const struct row {
     const char *canary, *status;
     struct size stable, fresh;
@@ -50,6 +51,11 @@ static const struct row {
     {THRESHOLD("Percent", 60), AT(2), {10, 10}, {5, 3}, "Step 50"},
     {THRESHOLD("Percent", 61), AT(2), {10, 10}, {5, 3}, "Scaling 20"},
     {THRESHOLD("Pods", 3), AT(2), {9, 9}, {5, 3}, "Scaling 20"},
+    {THRESHOLD("Percent", 0), AT(2), {10, 10}, {5, 1}, "Step 50"},
+    {THRESHOLD("Pods", 6), AT(2), {10, 10}, {5, 5}, "Scaling 20"},
+    {"{'minPodsPerReplicaSet': 12}", "{}", {10, 10}, {10, 10}, "Step 20"},
+    {"{'minPodsPerReplicaSet': 12}", "{}", {10, 10}, {12, 10}, "Scaling 0"},
+    {"{'minPodsPerReplicaSet': 12}", "{}", {10, 10}, {12, 12}, "Step 20"},
     {"{'minPodsPerReplicaSet': 3}", "{}", {10, 10}, {3, 3}, "Step 20"},
     {"{'minPodsPerReplicaSet': 3}", "{}", {10, 10}, {2, 2}, "Scaling 0"},
     {SCALED("{'replicas': 7}"), AT(2), {10, 10}, {7, 7}, "Step 30"},
@@ -64,8 +70,8 @@ static const struct row {
     {"{}", "{'stableRS': 'new', 'abort': true}", {10, 10}, {10, 5}, "Promoted 0"},
     {"{}", "{'stableRS': 'new'}", {10, 10}, {10, 4}, "StableNotReady"},
     {DYNAMIC, "{'stableRS': 'new'}", {0, 0}, {10, 9}, "StableNotReady"},
-    {DYNAMIC, "{'currentPodHash': 'old', " WAS(50) "}", {10, 7}, {0, 0}, "RollingBack 30"},
-    {DYNAMIC, "{'currentPodHash': 'old', " WAS(20) "}", {10, 7}, {0, 0}, "StableNotReady"},
+    {DYNAMIC, "{'currentPodHash': 'old', " WAS(50) "}", {10, 7}, {0, 0}, "RollingBack 50"},
+    {DYNAMIC, "{'currentPodHash': 'old', " WAS(20) "}", {10, 4}, {0, 0}, "StableNotReady"},
     {DYNAMIC, "{'currentPodHash': 'old', " WAS(50) "}", {10, 10}, {0, 0}, "Promoted 0"},
     {"{}", "{'promoteFull': true}", {10, 10}, {10, 3}, "PromoteFull 0"},
     {"{}", "{'promoteFull': true, " WAS(20) "}", {10, 10}, {10, 3}, "PromoteFull 20"},
@@ -74,6 +80,13 @@ static const struct row {
 
     /* Aborts. */
     {"{}", "{'abort': true, 'promoteFull': true}", {10, 5}, {5, 5}, "Aborted 0"},
+    {"{}", "{'abort': true, 'observedGeneration': '2'}", {4, 4}, {5, 5}, "Aborted 0"},
+    {"{}",
+     "{'abort': true, 'conditions': [{'type': 'InvalidSpec', 'status': 'True'}]}",
+     {10, 10},
+     {5, 5},
+     "Aborted 0"},
+    {DYNAMIC, "{'abort': true, 'observedGeneration': '2'}", {10, 10}, {5, 5}, "SpecNotObserved"},
     {"{}", "{'abort': true}", {10, 4}, {5, 5}, "StableNotReady"},
     {WALK_BACK, "{'abort': true}", {10, 2}, {8, 8}, "Aborted 80"},
     {WALK_BACK, "{'abort': true, " WAS(80) "}", {10, 4}, {8, 8}, "Aborted 80"},
@@ -84,12 +97,14 @@ static const struct row {
      "{'abort': true, " WAS(80) "}",
      {10, 10},
      {8, 8},
-     "Aborted 0"},
+     "Aborted 50"},
 
     /* Holds. */
     {"{}", "{}", {10, 8}, {2, 2}, "Step 20"},
     {"{}", "{}", {10, 7}, {2, 2}, "StableNotReady"},
-    {"{}", "{}", {10, 9}, {2, 0}, "StableNotReady"},
+    {"{}", "{}", {10, 5}, {2, 0}, "NoCanaryPods 0"},
+    {"{}", "{}", {10, 4}, {2, 0}, "StableNotReady"},
+    {"{}", "{}", {7, 10}, {2, 2}, "StableNotReady"},
     {"{}", "{'stableRS': 'absent'}", {10, 10}, {2, 2}, "StableMissing"},
     {"{}", "{'stableRS': ''}", {10, 10}, {2, 2}, "NoStableRevision"},
     {"{}", "{'observedGeneration': '2'}", {10, 10}, {2, 2}, "SpecNotObserved"},
@@ -128,6 +143,7 @@ TEST(table)
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
         const struct row *row = &rows[i];
         AUTO_RIG struct rig rig = rig_toy();
+        rig_toy_set(&rig, 100);
         rig_canary(&rig, row->canary);
         rig_status(&rig, row->status);
         rig_scale(&rig, "old", row->stable.wanted, row->stable.available);
@@ -139,6 +155,69 @@ TEST(table)
     }
 }
 
+TEST(weight_moves_onto_a_service_only_once_it_selects_no_other_revision)
+{
+    static const struct {
+        const char *status, *stable, *canary;
+        bool alone;
+        int live;
+        const char *outcome;
+    } cases[] = {
+        {"{'stableRS': 'new'}", "old", "new", true, 100, "ServiceNotSwitched"},
+        {"{'stableRS': 'new'}", "new", "new", true, 100, "Promoted 0"},
+        {"{'stableRS': 'new'}", NULL, "new", true, 100, "Promoted 0"},
+        {"{'abort': true}", "older", "new", true, 20, "ServiceNotSwitched"},
+        {AT(4), "older", "new", true, 20, "StepsDone 100"},
+        {AT(4), "old", "old", true, 0, "ServiceNotSwitched"},
+        {AT(4), "old", "old", true, 20, "ServiceNotSwitched"},
+        {AT(4), "old", "given-up", false, 20, "ServiceNotSwitched"},
+        {AT(4), "old", "given-up", true, 20, "StepsDone 0"},
+        {"{'abort': true}", "old", "given-up", false, 20, "Aborted 0"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_RIG struct rig rig = rig_toy();
+        rig_status(&rig, cases[i].status);
+        rig_scale(&rig, "new", 10, 10);
+        rig_select(&rig, "live", cases[i].stable);
+        rig_select(&rig, "next", cases[i].canary);
+        rig_toy_set(&rig, cases[i].live);
+        if (cases[i].alone) {
+            rig_use_annotation(&rig);
+        }
+        CHECK_OUTCOME(&rig, cases[i].outcome);
+    }
+}
+
+TEST(a_short_stable_holds_only_what_would_add_to_its_share)
+{
+    AUTO_RIG struct rig rig = rig_toy();
+    rig_scale(&rig, "old", 10, 0);
+    CHECK_OUTCOME(&rig, "Step 20");
+    rig_toy_set(&rig, 21);
+    CHECK_OUTCOME(&rig, "StableNotReady");
+}
+
+TEST(a_canary_that_is_scaling_gets_no_more_than_it_has_or_can_carry)
+{
+    AUTO_RIG struct rig rig = rig_toy();
+    rig_status(&rig, AT(4));
+    rig_scale(&rig, "new", 10, 1);
+    CHECK_OUTCOME(&rig, "Scaling 10");
+    CHECK_INT(rig.routing.decision.managed, MANAGED_REPLAYED);
+    rig_toy_set(&rig, 40);
+    CHECK_OUTCOME(&rig, "Scaling 40");
+
+    rig_patch(&rig, "spec", "{'rollbackWindow': {'revisions': 3}}");
+    CHECK_INT(rig_plan(&rig)->decision.managed, MANAGED_UNTOUCHED);
+    ((struct replica_set *) dict_get(&rig.replica_sets, "new"))->created = 1;
+    CHECK_INT(rig_plan(&rig)->decision.managed, MANAGED_REPLAYED);
+
+    /* The recorded weight is that of an earlier canary. */
+    rig_toy_set(&rig, 0);
+    rig_status(&rig, "{'promoteFull': true, " WAS(50) "}");
+    CHECK_OUTCOME(&rig, "PromoteFull 10");
+}
+
 TEST(holds_from_the_spec_and_metadata)
 {
     AUTO_RIG struct rig rig = rig_toy();
@@ -148,6 +227,7 @@ TEST(holds_from_the_spec_and_metadata)
     rig_patch(&rig, "spec", "{'replicas': null, 'workloadRef': {'name': 'web'}}");
     rig_scale(&rig, "old", 1, 1);
     rig_scale(&rig, "new", 1, 1);
+    CHECK_OUTCOME(&rig, "Step 20");
     rig_annotate(&rig, "rollout.argoproj.io/workload-generation", "2");
     CHECK_OUTCOME(&rig, "WorkloadNotObserved");
     rig_status(&rig, "{'workloadObservedGeneration': '2'}");
@@ -179,22 +259,24 @@ TEST(annotation_form_takes_the_previous_weight_from_the_route)
 TEST(without_replica_sets_only_a_plain_abort_is_decided)
 {
     AUTO_RIG struct rig rig = rig_toy();
+    struct split split = {50, 50, 50, .by_service = true};
     rig_plan(&rig);
-    CHECK_INT(decision_make(rig.rollout, NULL, 50).hold->reason, REASON_UNREADABLE);
+    CHECK_INT(decision_make(rig.rollout, NULL, &split).hold->reason, REASON_UNREADABLE);
 
     rig_status(&rig, "{'abort': true}");
     rig_plan(&rig);
-    struct decision decision = decision_make(rig.rollout, NULL, 50);
+    struct decision decision = decision_make(rig.rollout, NULL, &split);
     CHECK(!decision.hold && decision.rule == RULE_ABORTED && decision.weight == 0);
 
     rig_canary(&rig, DYNAMIC);
     rig_plan(&rig);
-    CHECK(decision_make(rig.rollout, NULL, 50).hold != NULL);
+    CHECK(decision_make(rig.rollout, NULL, &split).hold != NULL);
 }
 
 TEST(huge_numbers_do_not_overflow)
 {
     AUTO_RIG struct rig rig = rig_toy();
+    rig_toy_set(&rig, 100);
     rig_patch(&rig, "spec", "{'replicas': 9000000000000000000}");
     rig_canary(&rig, "{'dynamicStableScale': true, 'minPodsPerReplicaSet': 9000000000000000000,"
                      " 'replicaProgressThreshold': {'type': 'Percent', 'value': 9000000000000000},"

@@ -118,6 +118,18 @@ TEST(three_reverts_running_back_off)
     CHECK_INT(at(&bench, resume), VERDICT_WRITE);
 }
 
+TEST(during_an_experiment_drive_lets_argo_go_first)
+{
+    AUTO_BENCH struct bench bench = {.rig = rig_toy(), .mode = MODE_DRIVE};
+    rig_status(&bench.rig, RECORDED(20, "new"));
+    rig_status(&bench.rig, "{'canary': {'currentExperiment': 'e'}}");
+    CHECK_INT(at(&bench, 0), VERDICT_WRITE);
+    CHECK_INT(at(&bench, 0), VERDICT_REST);
+    reset(&bench);
+    CHECK_INT(at(&bench, 1), VERDICT_DELAY);
+    CHECK_INT(at(&bench, 1 + DELAY), VERDICT_WRITE);
+}
+
 TEST(a_write_that_stood_was_not_reverted)
 {
     AUTO_BENCH struct bench bench = {.rig = rig_toy(), .mode = MODE_DRIVE};

@@ -66,6 +66,15 @@ rig_scale(struct rig *rig, const char *hash, int wanted, int available)
     replica_set_view.destroy(dict_put(&rig->replica_sets, hash, replica_set_view.parse(object)));
 }
 
+void
+rig_select(struct rig *rig, const char *service, const char *hash)
+{
+    AUTO_FREE char *key = target_key(KIND_SERVICE, "shop", service);
+    json_object *object = test_json("{'spec': {'selector': {'app': 'web'}}}");
+    js_set_nonempty(js_object(object, "spec.selector"), ROLLOUT_HASH_LABEL, hash);
+    json_object_put(dict_put(&rig->objects, key, object));
+}
+
 json_object *
 rig_get(const struct rig *rig, const char *key)
 {
@@ -96,6 +105,13 @@ toy_weight(const struct routing_inputs *inputs)
     return (int) js_int(dict_get(inputs->objects, TOY), "weight", -1);
 }
 
+static struct split
+toy_read(const struct routing_inputs *inputs)
+{
+    int weight = toy_weight(inputs);
+    return (struct split){weight, weight, weight, .by_service = true};
+}
+
 static void
 toy_apply(const struct routing_inputs *inputs, struct routing *routing)
 {
@@ -119,7 +135,7 @@ rig_toy_set(struct rig *rig, int weight)
 struct rig
 rig_toy(void)
 {
-    static const struct routing_backend toy = {.live_weight = toy_weight, .apply = toy_apply};
+    static const struct routing_backend toy = {.read = toy_read, .apply = toy_apply};
     struct rig rig = rig_start(&toy);
     rig_toy_set(&rig, 0);
     return rig;

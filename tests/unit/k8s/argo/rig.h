@@ -43,6 +43,9 @@ void rig_annotate(struct rig *, const char *key, const char *value);
 
 void rig_scale(struct rig *, const char *hash, int wanted, int available);
 
+/* Makes a Service, or points it at a revision; NULL for all of them. */
+void rig_select(struct rig *, const char *service, const char *hash);
+
 json_object *rig_get(const struct rig *, const char *key);
 
 const struct routing *rig_plan(struct rig *);

@@ -84,6 +84,17 @@ TEST(malformed_annotations)
     }
 }
 
+TEST(a_malformed_step_does_not_hold_up_an_abort)
+{
+    AUTO_RIG struct rig rig = rig_toy();
+    rig_use_annotation(&rig);
+    rig_annotate(&rig, ROLLOUT_ROUTER_ANNOTATION, NAMED "steps: {3: {setHeaderRoute: [a]}}");
+    rig_toy_set(&rig, 20);
+    CHECK_HAS(rig_problem(&rig), "InvalidAnnotation");
+    rig_status(&rig, "{'abort': true}");
+    CHECK_STR(rig_converge(&rig), "V");
+}
+
 TEST(ping_pong)
 {
     AUTO_RIG struct rig rig = rig_toy();
@@ -148,6 +159,11 @@ TEST(ignore_rules)
         {"{'metadata': {'annotations': {'admiral.io/ignore': 'true'}}}", "it has the annotation"},
         {"{'spec': {'template': {'metadata': {'labels': {'admiral-ignore': 'true'}}}}}", "label"},
         {"{}", "require_sidecar"},
+        {"{'spec': {'template': {'metadata': {'labels': {'sidecar.istio.io/inject': 'true'}}}}}",
+         "(indexed)"},
+        {"{'spec': {'template': {'metadata': {'labels': {'sidecar.istio.io/inject': 'false'},"
+         " 'annotations': {'sidecar.istio.io/inject': 'true'}}}}}",
+         "require_sidecar"},
         {"{'spec': {'template': {'metadata': {'labels': {'admiral-ignore': 'false'},"
          " 'annotations': {'sidecar.istio.io/inject': 'true'}}}}}",
          "(indexed)"},
