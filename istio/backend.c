@@ -16,6 +16,7 @@ struct istio_planner {
     const struct routing_inputs *inputs;
     const struct router *router;
     struct routing *routing;
+    struct edit_load load;
 };
 
 static json_object *
@@ -25,7 +26,7 @@ latest(const struct istio_planner *planner, const struct target *target)
 }
 
 static struct edit
-edit_of(const struct istio_planner *planner, const struct target *target)
+edit_of(struct istio_planner *planner, const struct target *target)
 {
     const struct target *rule = planner->router->rule;
     return (struct edit){
@@ -36,6 +37,7 @@ edit_of(const struct istio_planner *planner, const struct target *target)
         .target = target,
         .object = latest(planner, target),
         .problems = &planner->routing->problems,
+        .load = &planner->load,
         .hold = &planner->routing->decision.hold,
     };
 }
@@ -58,6 +60,7 @@ stage(struct istio_planner *planner, const struct target *target,
 static void
 stage_services(struct istio_planner *planner, void (*editor)(const struct edit *))
 {
+    planner->load = (struct edit_load){0};
     for (size_t i = 0; i < planner->router->n_targets; i++) {
         if (&planner->router->targets[i] != planner->router->rule) {
             stage(planner, &planner->router->targets[i], editor);
@@ -66,7 +69,7 @@ stage_services(struct istio_planner *planner, void (*editor)(const struct edit *
 }
 
 static void
-check_objects(const struct istio_planner *planner)
+check_objects(struct istio_planner *planner)
 {
     for (size_t i = 0; i < planner->router->n_targets; i++) {
         struct edit edit = edit_of(planner, &planner->router->targets[i]);
@@ -83,7 +86,7 @@ check_objects(const struct istio_planner *planner)
 }
 
 static bool
-canary_is_moving(const struct istio_planner *planner)
+canary_is_moving(struct istio_planner *planner)
 {
     const struct decision *decision = &planner->routing->decision;
     if (!planner->router->rule || !decision->canary_pin) {
@@ -110,7 +113,7 @@ static struct split
 read_split(const struct routing_inputs *inputs)
 {
     struct routing no_writes = {0};
-    struct istio_planner planner = {inputs, &inputs->rollout->router, &no_writes};
+    struct istio_planner planner = {inputs, &inputs->rollout->router, &no_writes, {0}};
     struct split split = {.weight = -1, .least = -1, .most = -1, .by_service = true};
     for (size_t i = 0; i < planner.router->n_targets; i++) {
         struct edit edit = edit_of(&planner, &planner.router->targets[i]);
@@ -126,7 +129,7 @@ read_split(const struct routing_inputs *inputs)
 static void
 apply(const struct routing_inputs *inputs, struct routing *routing)
 {
-    struct istio_planner planner = {inputs, &inputs->rollout->router, routing};
+    struct istio_planner planner = {inputs, &inputs->rollout->router, routing, {0}};
     const struct target *rule = planner.router->rule;
     check_objects(&planner);
     if (routing->problems.count) {
@@ -144,7 +147,7 @@ apply(const struct routing_inputs *inputs, struct routing *routing)
 static void
 clean_up(const struct routing_inputs *inputs, struct routing *routing)
 {
-    struct istio_planner planner = {inputs, &inputs->rollout->router, routing};
+    struct istio_planner planner = {inputs, &inputs->rollout->router, routing, {0}};
     stage_services(&planner, virtual_service_clean_up);
     stage(&planner, planner.router->rule, destination_rule_clean_up);
 }

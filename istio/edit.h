@@ -5,6 +5,11 @@
 
 #include "k8s/argo/decision.h"
 
+/* What one pass over a Rollout's VirtualServices has taken on so far. */
+struct edit_load {
+    size_t routes, growth;
+};
+
 struct edit {
     const struct rollout *rollout;
     const struct decision *decision;
@@ -17,6 +22,7 @@ struct edit {
     struct strlist *changes;
     struct problems *problems;
     const struct hold **hold;
+    struct edit_load *load;
 };
 
 void edit_changed(const struct edit *, const char *format, ...) PRINTF_LIKE(2, 3);

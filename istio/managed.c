@@ -5,6 +5,7 @@
 #include "istio/host.h"
 #include "istio/match.h"
 #include "istio/weights.h"
+#include "k8s/argo/budget.h"
 #include "k8s/util/text.h"
 
 /* Argo takes the port of the route's first destination. */
@@ -83,6 +84,23 @@ complete_route(const struct edit *edit, json_object *replayed, const struct sele
     return route;
 }
 
+size_t
+managed_cost(const struct edit *edit, json_object *model, size_t arms_cost)
+{
+    if (!js_length(edit->replayed)) {
+        return 0;
+    }
+    bool alone = rollout_has_one_writer(edit->rollout);
+    json_object *outer = alone ? js_array(model, "match") : NULL;
+    size_t copied = budget_cost(alone ? model : js_array(model, "route")) + arms_cost;
+    size_t outer_cost = budget_cost(outer), cost = 0;
+    JS_FOR_EACH (step, edit->replayed) {
+        cost += copied + js_length(js_array(step, "match")) * outer_cost +
+                MAX(js_length(outer), 1) * budget_cost(step);
+    }
+    return cost;
+}
+
 /* A copy without what Argo leaves out: zeroes, and the headers of the destinations that it copies.
  */
 static json_object *
@@ -138,31 +156,37 @@ add_foreign_destinations(const struct edit *edit, json_object *route, struct dic
     }
 }
 
-bool
-managed_may_touch(const struct edit *edit, json_object *route, const struct selection *steered)
+/* Our own routes copy from steered ones, so they may have the foreign destinations of those. */
+static bool
+serves_us_alone(const struct edit *edit, json_object *route, const struct dict *copied)
 {
-    if (!edit_is_elsewhere(edit)) {
-        return true;
-    }
+    size_t n_entries = js_length(js_array(route, "route"));
+    bool may_be_copy = weights_is_canary(edit, js_field(route, "mirror")) ||
+                       (n_entries == 1 && weights_canary_entry(edit, route));
     struct dict foreign = {0};
     add_foreign_destinations(edit, route, &foreign);
-
-    /* Our own routes copy from a steered one, wherever its destinations and mirrors lie. */
-    bool mirrors_to_us = weights_is_canary(edit, js_field(route, "mirror"));
-    bool leads_to_us =
-        js_length(js_array(route, "route")) == 1 && weights_canary_entry(edit, route);
-    bool ours = !dict_count(&foreign);
-    for (size_t i = 0; !ours && (mirrors_to_us || leads_to_us) && i < steered->n_http; i++) {
-        struct dict copied = {0};
-        add_foreign_destinations(edit, steered->items[i].route, &copied);
-        ours = true;
-        DICT_FOR_EACH (host, &foreign) {
-            ours &= dict_has(&copied, host->key);
-        }
-        dict_clear(&copied, NULL);
+    bool alone = n_entries > 0;
+    DICT_FOR_EACH (host, &foreign) {
+        alone &= may_be_copy && dict_has(copied, host->key);
     }
     dict_clear(&foreign, NULL);
-    return ours && js_length(js_array(route, "route"));
+    return alone;
+}
+
+void
+managed_find(const struct edit *edit, const struct selection *steered, json_object *ours,
+             json_object *others)
+{
+    struct dict copied = {0};
+    for (size_t i = 0; edit_is_elsewhere(edit) && i < steered->n_http; i++) {
+        add_foreign_destinations(edit, steered->items[i].route, &copied);
+    }
+    JS_FOR_EACH (route, js_array(edit->object, "spec.http")) {
+        bool is_ours = route_is_managed(edit->rollout, route) &&
+                       (!edit_is_elsewhere(edit) || serves_us_alone(edit, route, &copied));
+        js_append(is_ours ? ours : others, json_object_get(route));
+    }
+    dict_clear(&copied, NULL);
 }
 
 /* If the route has just the shape of a managed one, the canary that it would be for; else NULL. */
@@ -348,11 +372,7 @@ managed_set(const struct edit *edit, json_object *replayed, const struct selecti
     AUTO_JSON json_object *lists = json_object_new_object();
     struct layout layout = {js_ensure_array(lists, "found"), js_ensure_array(lists, "others"),
                             js_ensure_array(lists, "wanted"), js_ensure_array(lists, "routes")};
-    JS_FOR_EACH (route, http) {
-        bool ours =
-            route_is_managed(edit->rollout, route) && managed_may_touch(edit, route, steered);
-        js_append(ours ? layout.found : layout.others, json_object_get(route));
-    }
+    managed_find(edit, steered, layout.found, layout.others);
     lay_out(edit, replayed, steered, &layout);
     if (!check_tenancy(edit, &layout) || is_in_place(edit, http, &layout)) {
         return;

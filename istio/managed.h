@@ -11,6 +11,10 @@
  * Without a steered http route, none is added. */
 void managed_set(const struct edit *, json_object *replayed, const struct selection *steered);
 
-/* False if a route with a managed name is in another namespace's VirtualService and serves others
- * than the Rollout's namespace. */
-bool managed_may_touch(const struct edit *, json_object *route, const struct selection *steered);
+/* At most what the edit's replayed routes cost, if modelled on this route with its arms. */
+size_t managed_cost(const struct edit *, json_object *model, size_t arms_cost);
+
+/* Sorts the http routes into two arrays.  One with a managed name is not the Rollout's if it lies
+ * in another namespace's VirtualService, and serves others than the Rollout's namespace. */
+void managed_find(const struct edit *, const struct selection *steered, json_object *ours,
+                  json_object *others);

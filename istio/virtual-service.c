@@ -4,6 +4,7 @@
 #include "istio/managed.h"
 #include "istio/select.h"
 #include "istio/weights.h"
+#include "k8s/argo/budget.h"
 #include "k8s/util/text.h"
 
 /* Our credentials reach every namespace, but a Rollout's author must not. */
@@ -68,13 +69,45 @@ static void
 weigh_mirrors(const struct edit *edit, const struct selection *steered, bool drain,
               struct arms *arms)
 {
-    JS_FOR_EACH (route, js_array(edit->object, "spec.http")) {
-        if (route_is_managed(edit->rollout, route) && js_field(route, "mirror") &&
-            js_length(js_array(route, "route")) > 1 && managed_may_touch(edit, route, steered)) {
+    AUTO_JSON json_object *ours = json_object_new_array(), *others = json_object_new_array();
+    managed_find(edit, steered, ours, others);
+    JS_FOR_EACH (route, ours) {
+        if (js_field(route, "mirror") && js_length(js_array(route, "route")) > 1) {
             AUTO_FREE char *label = route_label("http", route, route_index);
             weigh(edit, route, label, drain, arms);
         }
     }
+}
+
+/* Routes, managed routes, their matches and arms multiply, so they are counted before any is made.
+ */
+static bool
+take_load(const struct edit *edit, const struct selection *selection, const struct arms *arms)
+{
+    struct edit_load *load = edit->load;
+    size_t arms_cost = arms->live.count * 3 * BUDGET_OBJECT_COST;
+    size_t models =
+        rollout_has_one_writer(edit->rollout) ? selection->n_http : MIN(selection->n_http, 1);
+    load->routes += selection->count;
+    load->growth += selection->count * arms_cost;
+    JS_FOR_EACH (route, edit->decision->managed == MANAGED_UNTOUCHED
+                            ? js_array(edit->object, "spec.http")
+                            : NULL) {
+        load->growth += route_is_managed(edit->rollout, route) ? arms_cost : 0;
+    }
+    for (size_t i = 0; i < models && load->growth <= BUDGET_GROWTH; i++) {
+        load->growth += managed_cost(edit, selection->items[i].route, arms_cost);
+    }
+    if (load->routes > BUDGET_ROUTES) {
+        edit_refuse(edit, REASON_OVER_BUDGET, "with it, the Rollout steers more than %zu routes",
+                    BUDGET_ROUTES);
+    } else if (load->growth > BUDGET_GROWTH) {
+        edit_refuse(
+            edit, REASON_OVER_BUDGET,
+            "with it, the Rollout's managed routes and arms take more than %zu MiB of memory",
+            BUDGET_GROWTH >> 20);
+    }
+    return load->routes <= BUDGET_ROUTES && load->growth <= BUDGET_GROWTH;
 }
 
 static void
@@ -91,6 +124,9 @@ edit_routes(const struct edit *edit, bool drain)
     }
 
     AUTO_ARMS struct arms arms = arms_of(edit);
+    if (!take_load(edit, &selection, &arms)) {
+        return;
+    }
     for (size_t i = 0; i < selection.count; i++) {
         weigh(edit, selection.items[i].route, selection.items[i].label, drain, &arms);
     }

@@ -1,4 +1,5 @@
 libk8s_a_SOURCES += \
+	k8s/argo/budget.c k8s/argo/budget.h \
 	k8s/argo/decision.c k8s/argo/decision.h \
 	k8s/argo/guard.c k8s/argo/guard.h \
 	k8s/argo/index.c k8s/argo/index.h \
@@ -12,6 +13,7 @@ libk8s_a_SOURCES += \
 	k8s/argo/status.c k8s/argo/status.h
 
 tests_unit_k8s_test_SOURCES += \
+	tests/unit/k8s/argo/budget.c \
 	tests/unit/k8s/argo/decision.c \
 	tests/unit/k8s/argo/guard.c \
 	tests/unit/k8s/argo/rig.c tests/unit/k8s/argo/rig.h \

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "k8s/argo/budget.h"
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 
@@ -20,15 +21,54 @@ rollout_ref(const struct rollout *rollout)
     return meta_ref(&rollout->meta, ROLLOUT_API_VERSION, "Rollout");
 }
 
+/* A new object with those of these fields that 'from' has, or NULL if it has none. */
+static json_object *
+pick(json_object *from, const char *const *names)
+{
+    json_object *picked = NULL;
+    for (; *names; names++) {
+        if (js_field(from, *names)) {
+            picked = picked ? picked : json_object_new_object();
+            js_set(picked, *names, json_object_get(js_field(from, *names)));
+        }
+    }
+    return picked;
+}
+
+static void
+parse_strategy(struct rollout *rollout, json_object *canary)
+{
+    static const char *const kept[] = {"stableService",
+                                       "canaryService",
+                                       "pingPong",
+                                       "trafficRouting",
+                                       "dynamicStableScale",
+                                       "minPodsPerReplicaSet",
+                                       "replicaProgressThreshold",
+                                       "steps",
+                                       NULL};
+    static const char *const of_step[] = {"setWeight", "setCanaryScale", "setHeaderRoute",
+                                          "setMirrorRoute", NULL};
+    rollout->canary = pick(canary, kept);
+    if (js_field(canary, "steps")) {
+        json_object *steps = json_object_new_array();
+        JS_FOR_EACH (step, js_array(canary, "steps")) {
+            js_append(steps, pick(step, of_step));
+        }
+        js_set(rollout->canary, "steps", steps);
+    }
+}
+
 static void
 parse_status(struct rollout *rollout, json_object *object)
 {
-    static const char *const kept[] = {"currentPodHash", "stableRS",    "currentStepIndex",
-                                       "abort",          "promoteFull", "canary"};
+    static const char *const kept[] = {
+        "currentPodHash", "stableRS", "currentStepIndex", "abort", "promoteFull", "canary", NULL};
+    static const char *const of_canary[] = {"currentExperiment", "stablePingPong", "weights", NULL};
     json_object *status = js_object(object, "status");
-    rollout->status = json_object_new_object();
-    for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
-        js_set(rollout->status, kept[i], json_object_get(js_field(status, kept[i])));
+    rollout->status = pick(status, kept);
+    if (js_field(status, "canary")) {
+        js_set(rollout->status, "canary", pick(js_field(status, "canary"), of_canary));
     }
 
     int64_t observed;
@@ -188,7 +228,7 @@ list_inputs(struct rollout *rollout)
 }
 
 static void
-parse_routing(struct rollout *rollout)
+parse_router(struct rollout *rollout)
 {
     json_object *routing = js_object(rollout->canary, "trafficRouting");
     json_object *istio = js_object(routing, "istio");
@@ -214,6 +254,50 @@ parse_routing(struct rollout *rollout)
                       istio ? REASON_INVALID_ROUTING : REASON_INVALID_ANNOTATION, "%s: %s",
                       istio ? "trafficRouting.istio" : ROLLOUT_ROUTER_ANNOTATION, error);
     }
+}
+
+static bool
+fits_budget(const struct rollout *rollout)
+{
+    const struct router *router = &rollout->router;
+    size_t cost =
+        budget_cost(rollout->canary) + budget_cost(rollout->status) + budget_cost(router->steps);
+    for (size_t i = 0; rollout->form == FORM_ANNOTATION && i < router->n_targets; i++) {
+        cost += budget_cost(router->targets[i].tls) + budget_cost(router->targets[i].tcp);
+    }
+    return cost <= BUDGET_ROLLOUT;
+}
+
+/* Lets go of what is too much to keep.  Returns false if it cannot be routed without that. */
+static bool
+keep_to_budget(struct rollout *rollout)
+{
+    if (fits_budget(rollout)) {
+        return true;
+    }
+    json_object_put(STEAL(rollout->router.steps));
+    if (rollout->canary) {
+        js_unset(rollout->canary, "steps");
+    }
+    if (rollout_is_plainly_aborted(rollout) && fits_budget(rollout)) {
+        return true;
+    }
+    router_clear(&rollout->router);
+    json_object_put(STEAL(rollout->canary));
+    if (!fits_budget(rollout)) {
+        json_object_put(STEAL(rollout->status));
+    }
+    problems_file(&rollout->problems, rollout_ref(rollout), REASON_OVER_BUDGET,
+                  "its steps, routing and status take more than the %zu KiB that an agent keeps of "
+                  "one Rollout",
+                  BUDGET_ROLLOUT >> 10);
+    return false;
+}
+
+static void
+parse_routing(struct rollout *rollout)
+{
+    json_object *routing = js_object(rollout->canary, "trafficRouting");
     if (check_length(rollout, routing, "managedRoutes")) {
         JS_FOR_EACH (route, js_array(routing, "managedRoutes")) {
             if (!str_empty(js_string(route, "name"))) {
@@ -245,11 +329,14 @@ rollout_parse(json_object *object)
     rollout->blue_green = js_object(spec, "strategy.blueGreen") != NULL;
     rollout->rollback_window = js_int(spec, "rollbackWindow.revisions", 0) > 0;
     rollout->replicas = MAX(0, MIN(js_int(spec, "replicas", 1), INT32_MAX));
-    rollout->canary = json_object_get(js_object(spec, "strategy.canary"));
 
+    parse_strategy(rollout, js_object(spec, "strategy.canary"));
     parse_arm_names(rollout, js_array(spec, "strategy.canary.steps"));
     parse_status(rollout, object);
-    parse_routing(rollout);
+    parse_router(rollout);
+    if (keep_to_budget(rollout) && rollout->form != FORM_NONE) {
+        parse_routing(rollout);
+    }
     return rollout;
 }
 

@@ -44,9 +44,10 @@ struct rollout {
     bool rollback_window;
     int64_t replicas;
 
-    /* These two are small, and are read by path. */
+    /* What routing needs of these two, to be read by path.  A step that it does not need is null.
+     */
     json_object *canary; /* spec.strategy.canary */
-    json_object *status; /* Less its conditions. */
+    json_object *status;
 
     bool observed;          /* The status describes this generation of the spec. */
     bool workload_observed; /* And of the workload, if there is one. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "k8s/argo/budget.h"
 #include "k8s/argo/replay.h"
 #include "k8s/objects/workload.h"
 #include "k8s/util/text.h"
@@ -58,12 +59,35 @@ read_split(const struct routing_backend *backend, const struct routing_inputs *i
     return split;
 }
 
+/* Of the back end's objects, as the writes so far leave them. */
+static size_t
+cost_of(const struct routing *routing, const struct routing_inputs *inputs)
+{
+    const struct router *router = &inputs->rollout->router;
+    size_t cost = 0;
+    for (size_t i = 0; i < router->n_targets; i++) {
+        cost += budget_cost(routing_latest(routing, inputs, &router->targets[i]));
+    }
+    return cost;
+}
+
+static void
+refuse_size(struct routing *routing, const struct rollout *rollout)
+{
+    problems_file(&routing->problems, rollout_ref(rollout), REASON_OVER_BUDGET, BUDGET_TOO_LARGE);
+}
+
 struct routing
 routing_plan(const struct routing_backend *backend, const struct routing_inputs *inputs)
 {
     const struct rollout *rollout = inputs->rollout;
+    struct routing routing = {.live_weight = -1};
+    if (cost_of(&routing, inputs) > BUDGET_OBJECTS) {
+        refuse_size(&routing, rollout);
+        return routing;
+    }
     struct split split = read_split(backend, inputs);
-    struct routing routing = {.live_weight = split.weight};
+    routing.live_weight = split.weight;
     problems_extend(&routing.problems, &rollout->problems);
     if (routing.problems.count || rollout->form == FORM_NONE) {
         return routing;
@@ -78,6 +102,9 @@ routing_plan(const struct routing_backend *backend, const struct routing_inputs 
     }
     if (!routing.problems.count) {
         backend->apply(inputs, &routing);
+    }
+    if (routing.n_writes && cost_of(&routing, inputs) > BUDGET_OBJECTS) {
+        refuse_size(&routing, rollout); /* We could not read it back. */
     }
     if (routing.problems.count || routing.decision.hold) {
         drop_writes(&routing);

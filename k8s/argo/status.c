@@ -54,7 +54,7 @@ rollout_status_unread(const struct rollout *rollout, struct hold hold)
     struct rollout_status status = saying(hold);
     status.settled = hold.reason == REASON_ISTIO_NOT_INSTALLED;
     problems_extend(&status.problems, &rollout->problems);
-    if (hold.reason == REASON_FORBIDDEN) {
+    if (reason_severity(hold.reason) == SEVERITY_ERROR) {
         problems_file(&status.problems, rollout_ref(rollout), hold.reason, "%s", hold.detail);
     }
     return status;

@@ -417,3 +417,29 @@ def test_idle_until_the_crds_appear(lab, ns, node, redis):
     canary = Canary(ns)
     canary.step(0)
     wait_equal(canary.weight, 20, timeout=90)
+
+
+def test_one_namespaces_objects_are_bounded_as_a_whole(lab, ns, node, redis):
+    agent = start(lab, redis, {"redis.lease_ttl": "4s"}, node=node, allow=["(?i)lease|OverBudget"])
+    first, second, bystander = Canary(ns, "first"), Canary(ns, "second"), Canary(lab.namespace())
+    padding = [{"name": f"r{i}", "match": [{"uri": {"prefix": f"/{i}"}}],
+                "route": [{"destination": {"host": "other"}}]} for i in range(1500)]
+    for canary in first, second, bystander:
+        canary.pod(node)
+        canary.step(0)
+        wait_routed(agent, canary, 20)
+    for canary in first, bystander, second:
+        canary.set_http([*padding, canary.route(20)])
+        canary.step(2)
+        if canary is not second:
+            wait_routed(agent, canary, 50)
+    assert "12 MiB" in wait_problem(agent, second, "OverBudget")
+    assert second.weight() == 20
+
+    # It makes way for a node with room, and meanwhile still carries out an abort.
+    second.abort()
+    wait_equal(second.weight, 0)
+    first.set_http([first.route(50)])
+    second.step(2)
+    wait_routed(agent, second, 50)
+    wait_equal(agent.problems, [])

@@ -14,6 +14,7 @@
 struct inquiry {
     struct call call;
     const struct job_context *job;
+    struct budget *reads;
     const struct dict *trackers;
     struct calls calls;
     struct rollout_fetch *fetch;
@@ -132,7 +133,7 @@ on_fetched(void *aux, const struct routing_inputs *inputs, const struct fetch_fa
     if (failure) {
         explanation_step(out, "objects", false, "%s", failure->message);
         explanation_conclude(out, false, "Not all of its objects can be read.");
-        explanation_advise_for(out, REASON_UNREADABLE);
+        explanation_advise_for(out, failure->over_budget ? REASON_OVER_BUDGET : REASON_UNREADABLE);
     } else {
         AUTO_ROUTING struct routing routing = routing_plan(&istio_backend, inputs);
         explain_decision(out, inputs->rollout, &routing);
@@ -217,7 +218,8 @@ on_rollout(void *aux, const struct kube_reply *reply)
     struct rollout *rollout = rollout_parse(reply->body);
     if (explain_mode(inquiry, rollout)) {
         explain_role(inquiry, rollout);
-        inquiry->fetch = rollout_fetch_create(inquiry->job->kube, rollout, on_fetched, inquiry);
+        inquiry->fetch =
+            rollout_fetch_create(inquiry->job->kube, inquiry->reads, rollout, on_fetched, inquiry);
     } else {
         answer(inquiry);
     }
@@ -225,12 +227,14 @@ on_rollout(void *aux, const struct kube_reply *reply)
 }
 
 void
-rollout_explain(const struct job_context *job, const struct dict *trackers, const char *ns,
-                const char *name, struct calls *calls, explain_done_fn *done, void *aux)
+rollout_explain(const struct job_context *job, struct budget *reads, const struct dict *trackers,
+                const char *ns, const char *name, struct calls *calls, explain_done_fn *done,
+                void *aux)
 {
     struct inquiry *inquiry = xmalloc(sizeof *inquiry);
     *inquiry = (struct inquiry){
         .job = job,
+        .reads = reads,
         .trackers = trackers,
         .explanation = explanation_create("Rollout", ns, name),
         .done = done,

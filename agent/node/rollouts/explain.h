@@ -3,8 +3,9 @@
 #pragma once
 
 #include "agent/job/job.h"
-#include "k8s/util/dict.h"
+#include "k8s/argo/budget.h"
 
-/* 'trackers' is the job's, by key, and must outlive 'calls'. */
-void rollout_explain(const struct job_context *, const struct dict *trackers, const char *ns,
-                     const char *name, struct calls *, explain_done_fn *, void *aux);
+/* The job's budget, and its trackers by key, must outlive 'calls'. */
+void rollout_explain(const struct job_context *, struct budget *reads, const struct dict *trackers,
+                     const char *ns, const char *name, struct calls *, explain_done_fn *,
+                     void *aux);

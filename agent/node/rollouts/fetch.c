@@ -11,6 +11,8 @@ struct rollout_fetch {
     struct dict replica_sets, objects;
     struct routing_inputs inputs;
     struct fetch_failure failure;
+    struct budget *budget;
+    size_t held;
 
     struct target_read *reads;
     struct calls calls;
@@ -29,7 +31,7 @@ note_failure(struct rollout_fetch *fetch, const char *what, const struct kube_re
 {
     if (reply->outcome != OUTCOME_ABSENT && !fetch->failure.message) {
         char *message = xasprintf("cannot read %s: %s", what, reply->error);
-        fetch->failure = (struct fetch_failure){reply->outcome, message, reply->retry_after};
+        fetch->failure = (struct fetch_failure){reply->outcome, message, reply->retry_after, false};
     }
 }
 
@@ -59,11 +61,27 @@ on_replica_sets(void *aux, const struct kube_reply *reply)
 }
 
 static void
+keep_object(struct rollout_fetch *fetch, const struct target *target, json_object *whole)
+{
+    if (fetch->failure.message) {
+        return;
+    }
+    json_object *object = target_trim(target_kind(target), whole);
+    size_t cost = fetch->held + budget_cost(object);
+    dict_put(&fetch->objects, target->key, object);
+    if (!budget_claim(fetch->budget, fetch->rollout->meta.ns, &fetch->held, cost)) {
+        dict_clear(&fetch->objects, js_destroy);
+        char *message = xstrdup(cost > BUDGET_OBJECTS ? BUDGET_TOO_LARGE : BUDGET_USED_UP);
+        fetch->failure = (struct fetch_failure){OUTCOME_RETRY, message, .over_budget = true};
+    }
+}
+
+static void
 on_object(void *aux, const struct kube_reply *reply)
 {
     const struct target_read *read = aux;
     if (!reply->error) {
-        dict_put(&read->fetch->objects, read->target->key, json_view.parse(reply->body));
+        keep_object(read->fetch, read->target, reply->body);
     } else if (target_kind(read->target) != &kube_services ||
                !rollout_is_plainly_aborted(read->fetch->rollout)) {
         note_failure(read->fetch, read->target->key, reply);
@@ -72,14 +90,15 @@ on_object(void *aux, const struct kube_reply *reply)
 }
 
 struct rollout_fetch *
-rollout_fetch_create(struct kube *kube, const struct rollout *rollout, rollout_fetch_fn *done,
-                     void *aux)
+rollout_fetch_create(struct kube *kube, struct budget *budget, const struct rollout *rollout,
+                     rollout_fetch_fn *done, void *aux)
 {
     struct rollout_fetch *fetch = xmalloc(sizeof *fetch);
     *fetch = (struct rollout_fetch){
         .rollout = rollout_retain(rollout),
         .inputs = {.rollout = rollout, .objects = &fetch->objects},
         .reads = xcalloc(rollout->n_inputs + 1, sizeof *fetch->reads),
+        .budget = budget,
         .pending = rollout->n_inputs + 1,
         .done = done,
         .aux = aux,
@@ -108,7 +127,8 @@ rollout_fetch_destroy(struct rollout_fetch *fetch)
     if (fetch) {
         calls_cancel(&fetch->calls);
         dict_clear(&fetch->replica_sets, replica_set_view.destroy);
-        dict_clear(&fetch->objects, json_view.destroy);
+        dict_clear(&fetch->objects, js_destroy);
+        budget_claim(fetch->budget, fetch->rollout->meta.ns, &fetch->held, 0);
         free(fetch->failure.message);
         free(fetch->reads);
         rollout_release(fetch->rollout);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/kube/client.h"
+#include "k8s/argo/budget.h"
 #include "k8s/argo/routing.h"
 
 /* An object that does not exist is no failure. */
@@ -10,6 +11,7 @@ struct fetch_failure {
     enum outcome outcome;
     char *message;
     int64_t retry_after;
+    bool over_budget;
 };
 
 /* The arguments are valid until the fetch is destroyed, which the callback may do.  'failure' is
@@ -19,6 +21,6 @@ typedef void rollout_fetch_fn(void *aux, const struct routing_inputs *,
                               const struct fetch_failure *failure);
 
 /* Never calls back at once. */
-struct rollout_fetch *rollout_fetch_create(struct kube *, const struct rollout *,
+struct rollout_fetch *rollout_fetch_create(struct kube *, struct budget *, const struct rollout *,
                                            rollout_fetch_fn *, void *aux);
 void rollout_fetch_destroy(struct rollout_fetch *);

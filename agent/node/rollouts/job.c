@@ -16,6 +16,7 @@ struct rollouts {
     const struct job_context *context;
     struct tracker_context shared;
     struct dict trackers; /* By the Rollout's key. */
+    struct budget reads;  /* For what direct reads hold while they last. */
     struct component *component;
     struct hook on_local;
     struct timer health_timer;
@@ -158,8 +159,8 @@ take_stock(void *aux)
 static void
 run(struct work_item *item)
 {
-    const struct rollouts *job = item->aux;
-    rollout_reconcile_start(job->context, dict_get(&job->trackers, item->key), item);
+    struct rollouts *job = item->aux;
+    rollout_reconcile_start(job->context, &job->reads, dict_get(&job->trackers, item->key), item);
 }
 
 static bool
@@ -193,8 +194,16 @@ create(const struct job_context *context)
     };
     job->context = context;
     job->component = health_add(context->health, ROLLOUTS_JOB);
+    job->reads.limit = BUDGET_OBJECTS;
     job->shared = (struct tracker_context){
-        context, worker_create(context->queue, &spec), clock_rng(), note_change, forget, job};
+        .job = context,
+        .worker = worker_create(context->queue, &spec),
+        .rng = clock_rng(),
+        .watch_budgets = {.count.limit = BUDGET_WATCHES, .memory.limit = BUDGET_OBJECTS},
+        .changed = note_change,
+        .finished = forget,
+        .aux = job,
+    };
     timer_init(&job->health_timer, context->loop, take_stock, job);
     hook_add(&job->on_local, local_hooks(context->local), on_local, job);
     notice_all(job);
@@ -251,8 +260,8 @@ static void
 explain(void *aux, const char *ns, const char *name, struct calls *calls, explain_done_fn *done,
         void *done_aux)
 {
-    const struct rollouts *job = aux;
-    rollout_explain(job->context, &job->trackers, ns, name, calls, done, done_aux);
+    struct rollouts *job = aux;
+    rollout_explain(job->context, &job->reads, &job->trackers, ns, name, calls, done, done_aux);
 }
 
 const struct job_class rollouts_job = {

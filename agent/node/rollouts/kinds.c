@@ -1,6 +1,7 @@
 #include "agent/node/rollouts/kinds.h"
 
 #include "k8s/argo/rollout.h"
+#include "k8s/objects/workload.h"
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 
@@ -19,6 +20,18 @@ target_kind(const struct target *target)
     return str_eq(target->kind, KIND_SERVICE)           ? &kube_services
            : str_eq(target->kind, KIND_VIRTUAL_SERVICE) ? &services
                                                         : &rules;
+}
+
+json_object *
+target_trim(const struct kube_kind *kind, json_object *object)
+{
+    if (kind != &kube_services) {
+        return json_view.parse(object);
+    }
+    json_object *service = json_object_new_object();
+    js_set_nonempty(js_ensure_object(js_ensure_object(service, "spec"), "selector"),
+                    ROLLOUT_HASH_LABEL, js_string(object, "spec.selector." ROLLOUT_HASH_LABEL));
+    return service;
 }
 
 bool

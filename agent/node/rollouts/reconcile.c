@@ -11,6 +11,7 @@
 
 struct rollout_reconcile {
     const struct job_context *job;
+    struct budget *reads;
     struct work_item *item;
     struct tracker *tracker;
     enum rollout_role role; /* A change of role cancels the work. */
@@ -207,21 +208,21 @@ on_rollout(void *aux, const struct kube_reply *reply)
     if (!reconcile->rollout) {
         stand_down(reconcile);
     } else if (tracker_must_fetch(reconcile->tracker)) {
-        reconcile->fetch =
-            rollout_fetch_create(reconcile->job->kube, reconcile->rollout, on_fetched, reconcile);
+        reconcile->fetch = rollout_fetch_create(reconcile->job->kube, reconcile->reads,
+                                                reconcile->rollout, on_fetched, reconcile);
     } else {
         write_if_due(reconcile, tracker_plan(reconcile->tracker, &reconcile->routing));
     }
 }
 
 void
-rollout_reconcile_start(const struct job_context *job, struct tracker *tracker,
-                        struct work_item *item)
+rollout_reconcile_start(const struct job_context *job, struct budget *reads,
+                        struct tracker *tracker, struct work_item *item)
 {
     struct tracker_state state = tracker_state(tracker);
     struct rollout_reconcile *reconcile = xmalloc(sizeof *reconcile);
     *reconcile = (struct rollout_reconcile){
-        .job = job, .item = item, .tracker = tracker, .role = state.role};
+        .job = job, .reads = reads, .item = item, .tracker = tracker, .role = state.role};
     item->data = reconcile;
     item->release = release;
     tracker_begin_work(tracker);

@@ -3,4 +3,6 @@
 
 #include "agent/node/rollouts/tracker.h"
 
-void rollout_reconcile_start(const struct job_context *, struct tracker *, struct work_item *);
+/* Direct reads draw on the budget. */
+void rollout_reconcile_start(const struct job_context *, struct budget *, struct tracker *,
+                             struct work_item *);

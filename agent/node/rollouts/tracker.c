@@ -6,7 +6,6 @@
 #include "agent/kube/local-watches.h"
 #include "agent/node/rollouts/kinds.h"
 #include "agent/node/rollouts/options.h"
-#include "agent/node/rollouts/watches.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/problem-set.h"
 #include "agent/runtime/timer.h"
@@ -133,7 +132,8 @@ take_role(struct tracker *tracker, enum rollout_role role)
     rollout_watches_destroy(STEAL(tracker->watches));
     tracker->role = role;
     if (role == ROLE_LEADER || role == ROLE_OBSERVER) {
-        tracker->watches = rollout_watches_create(tracker->job->kube, wake, tracker);
+        tracker->watches = rollout_watches_create(
+            tracker->job->kube, &tracker->context->watch_budgets, tracker->ns, wake, tracker);
         rollout_watches_follow(tracker->watches, tracker->rollout);
     }
     if (role < ROLE_STANDBY) {
@@ -193,7 +193,7 @@ publish(struct tracker *tracker)
     AUTO_PROBLEMS struct problems problems = {0};
     problems_extend(&problems, &tracker->status.problems);
     if (tracker->rollout && tracker->role != ROLE_CLEANER &&
-        (blocked.reason == REASON_FORBIDDEN || blocked.reason == REASON_WRITE_REFUSED)) {
+        reason_severity(blocked.reason) == SEVERITY_ERROR) {
         problems_file(&problems, rollout_ref(tracker->rollout), blocked.reason, "%s",
                       blocked.detail);
     }
@@ -201,6 +201,9 @@ publish(struct tracker *tracker)
 
     if (tracker->role == ROLE_LEADER) {
         struct hold trouble = blocked.reason == REASON_FORBIDDEN ? blocked : failing_watch(tracker);
+        if (!trouble.reason && rollout_watches_are_crowded_out(tracker->watches)) {
+            trouble = rollout_watches_hold(tracker->watches); /* Another node may have room. */
+        }
         tracker->trouble = trouble.reason ? trouble.reason : tracker->trouble;
         candidate_report(tracker->candidate, trouble.detail);
     }
@@ -239,6 +242,12 @@ tracker_must_fetch(struct tracker *tracker)
     return failing_watch(tracker).reason != REASON_NONE;
 }
 
+static void
+read_again_within(struct tracker *tracker, int64_t least, int64_t most)
+{
+    timer_within(&tracker->alarm, rng_between(&tracker->context->rng, least, most));
+}
+
 bool
 tracker_plan(struct tracker *tracker, struct routing *routing)
 {
@@ -249,16 +258,14 @@ tracker_plan(struct tracker *tracker, struct routing *routing)
     }
     if (hold.reason) {
         conclude(tracker, rollout_status_unread(tracker->rollout, hold));
+        if (hold.reason == REASON_OVER_BUDGET) {
+            int64_t ttl = tracker->job->settings->redis.lease_ttl;
+            read_again_within(tracker, ttl / 4, ttl / 2); /* Room may come without an event here. */
+        }
     } else {
         *routing = rollout_watches_plan(tracker->watches, tracker->rollout);
     }
     return !hold.reason;
-}
-
-static void
-read_again_within(struct tracker *tracker, int64_t least, int64_t most)
-{
-    timer_within(&tracker->alarm, rng_between(&tracker->context->rng, least, most));
 }
 
 bool
@@ -431,6 +438,8 @@ tracker_wrote(struct tracker *tracker)
         replace_view(&tracker->former, NULL);
     }
     tracker->conflicts = 0;
+    strlist_clear(&tracker->status.changes);
+    tracker->status.live_weight = tracker->status.weight;
     guard_wrote(&tracker->guard, clock_now());
     tracker_wake(tracker);
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "agent/job/candidate.h"
+#include "agent/node/rollouts/watches.h"
 #include "agent/runtime/queue.h"
 #include "k8s/argo/status.h"
 
@@ -17,6 +18,7 @@ struct tracker_context {
     const struct job_context *job;
     struct worker *worker; /* Its keys are the Rollouts'. */
     struct rng rng;
+    struct watch_budgets watch_budgets;
 
     void (*changed)(void *aux);                   /* A tracker's state has changed. */
     void (*finished)(void *aux, const char *key); /* It is of no more use: destroy it. */

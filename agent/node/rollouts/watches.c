@@ -6,26 +6,80 @@
 #include "istio/backend.h"
 #include "k8s/util/text.h"
 
+#define REPLICA_SETS_BUDGET ((size_t) 256 << 10)
+
 struct rollout_watches {
     struct kube *kube;
+    struct watch_budgets *budgets;
+    char *ns;
     void (*changed)(void *aux);
     void *aux;
 
     struct informer *replica_sets;
     char *selector;
     struct dict objects; /* Of struct target_watch, by target_key(). */
+    size_t count;        /* Claimed of the budget. */
+    bool too_many;
 };
 
 struct target_watch {
     struct rollout_watches *watches;
     struct informer *informer;
-    json_object *learned; /* From a reply; dropped when the watch catches up. */
+    const struct kube_kind *kind;
+
+    /* The newest seen, by the watch or in a reply; NULL if it is absent or there was no room. */
+    json_object *object;
+    size_t cost, held;
 };
+
+/* An informer's view that only hands the object over, so that no second tree is held. */
+struct parcel {
+    json_object *object;
+};
+
+static void *
+parcel_parse(json_object *object)
+{
+    struct parcel *parcel = xmalloc(sizeof *parcel);
+    parcel->object = json_object_get(object);
+    return parcel;
+}
+
+static void
+parcel_destroy(void *view)
+{
+    struct parcel *parcel = view;
+    if (parcel) {
+        json_object_put(parcel->object);
+        free(parcel);
+    }
+}
+
+static const struct view_class parcel_view = {parcel_parse, parcel_destroy};
 
 static const char *
 version_of(json_object *object)
 {
     return js_string(object, "metadata.resourceVersion");
+}
+
+/* 'object' is NULL if it is gone. */
+static void
+hold_object(struct target_watch *watch, json_object *object)
+{
+    const struct rollout_watches *watches = watch->watches;
+    AUTO_JSON json_object *kept = object ? target_trim(watch->kind, object) : NULL;
+    watch->cost = kept ? budget_cost(kept) : 0;
+    json_object_put(STEAL(watch->object));
+    if (budget_claim(&watches->budgets->memory, watches->ns, &watch->held, watch->cost)) {
+        watch->object = STEAL(kept);
+    }
+}
+
+static bool
+is_refused(const struct target_watch *watch)
+{
+    return watch->cost > watch->held;
 }
 
 static void
@@ -52,9 +106,10 @@ static void
 on_object(void *aux, const char *key UNUSED, const void *old UNUSED, const void *now)
 {
     struct target_watch *watch = aux;
-    if (!now || informer_listing(watch->informer) ||
-        !version_is_later(version_of(watch->learned), version_of((json_object *) now))) {
-        json_object_put(STEAL(watch->learned));
+    AUTO_JSON json_object *object = now ? STEAL(((struct parcel *) now)->object) : NULL;
+    if (informer_listing(watch->informer) ||
+        !version_is_later(version_of(watch->object), version_of(object))) {
+        hold_object(watch, object);
     }
     on_state(watch->watches);
 }
@@ -64,18 +119,19 @@ target_watch_create(struct rollout_watches *watches, const struct target *target
 {
     struct target_watch *watch = xcalloc(1, sizeof *watch);
     watch->watches = watches;
-    watch->informer =
-        informer_create(watches->kube, &(struct informer_spec){
-                                           .kind = target_kind(target),
-                                           .ns = target->ns,
-                                           .name = target->name,
-                                           .consistent = true,
-                                           .optional = target_kind(target) != &kube_services,
-                                           .quiet = true,
-                                           .changed = on_object,
-                                           .state_changed = on_object_state,
-                                           .aux = watch,
-                                       });
+    watch->kind = target_kind(target);
+    watch->informer = informer_create(watches->kube, &(struct informer_spec){
+                                                         .kind = watch->kind,
+                                                         .view = &parcel_view,
+                                                         .ns = target->ns,
+                                                         .name = target->name,
+                                                         .consistent = true,
+                                                         .optional = watch->kind != &kube_services,
+                                                         .quiet = true,
+                                                         .changed = on_object,
+                                                         .state_changed = on_object_state,
+                                                         .aux = watch,
+                                                     });
     return watch;
 }
 
@@ -84,23 +140,17 @@ target_watch_destroy(void *aux)
 {
     struct target_watch *watch = aux;
     informer_destroy(watch->informer);
-    json_object_put(watch->learned);
+    hold_object(watch, NULL);
     free(watch);
 }
 
-/* The informer is narrowed to one name, so it has one object at most. */
-static json_object *
-target_watch_watched(const struct target_watch *watch)
-{
-    const struct dict_entry *entry = dict_first(informer_objects(watch->informer));
-    return entry ? entry->value : NULL;
-}
-
 struct rollout_watches *
-rollout_watches_create(struct kube *kube, void (*changed)(void *aux), void *aux)
+rollout_watches_create(struct kube *kube, struct watch_budgets *budgets, const char *ns,
+                       void (*changed)(void *aux), void *aux)
 {
     struct rollout_watches *watches = xmalloc(sizeof *watches);
-    *watches = (struct rollout_watches){.kube = kube, .changed = changed, .aux = aux};
+    *watches = (struct rollout_watches){
+        .kube = kube, .budgets = budgets, .ns = xstrdup(ns), .changed = changed, .aux = aux};
     return watches;
 }
 
@@ -111,6 +161,8 @@ rollout_watches_destroy(struct rollout_watches *watches)
         informer_destroy(watches->replica_sets);
         free(watches->selector);
         dict_clear(&watches->objects, target_watch_destroy);
+        budget_claim(&watches->budgets->count, watches->ns, &watches->count, 0);
+        free(watches->ns);
         free(watches);
     }
 }
@@ -128,6 +180,7 @@ follow_replica_sets(struct rollout_watches *watches, const struct rollout *rollo
                                                                .ns = rollout->meta.ns,
                                                                .label_selector = selector,
                                                                .view = &replica_set_view,
+                                                               .budget = REPLICA_SETS_BUDGET,
                                                                .consistent = true,
                                                                .quiet = true,
                                                                .changed = on_replica_set,
@@ -142,10 +195,17 @@ rollout_watches_follow(struct rollout_watches *watches, const struct rollout *ro
 {
     follow_replica_sets(watches, rollout);
 
+    watches->too_many = !budget_claim(&watches->budgets->count, watches->ns, &watches->count,
+                                      rollout->router.n_targets);
+
     struct dict wanted = {0};
-    for (size_t i = 0; i < rollout->n_inputs; i++) {
+    for (size_t i = 0; !watches->too_many && i < rollout->n_inputs; i++) {
         const struct target *target = rollout->inputs[i];
         struct target_watch *watch = dict_remove(&watches->objects, target->key);
+        if (watch && is_refused(watch) &&
+            budget_has_room(&watches->budgets->memory, watches->ns, watch->cost)) {
+            target_watch_destroy(STEAL(watch)); /* To list it again. */
+        }
         dict_put(&wanted, target->key, watch ? watch : target_watch_create(watches, target));
     }
     dict_clear(&watches->objects, target_watch_destroy);
@@ -176,6 +236,31 @@ hold_of(const struct informer *informer)
     return too_large ? (struct hold){REASON_UNREADABLE, too_large->value} : (struct hold){0};
 }
 
+static struct hold
+lack_of_room(const struct rollout_watches *watches, bool *own_fault)
+{
+    size_t cost = 0;
+    bool refused = false;
+    DICT_FOR_EACH (entry, &watches->objects) {
+        const struct target_watch *watch = entry->value;
+        cost += watch->cost;
+        refused |= is_refused(watch);
+    }
+    *own_fault = cost > BUDGET_OBJECTS;
+    const char *why = watches->too_many ? BUDGET_TOO_MANY
+                      : !refused        ? NULL
+                      : *own_fault      ? BUDGET_TOO_LARGE
+                                        : BUDGET_USED_UP;
+    return (struct hold){why ? REASON_OVER_BUDGET : REASON_NONE, why};
+}
+
+bool
+rollout_watches_are_crowded_out(const struct rollout_watches *watches)
+{
+    bool own_fault;
+    return lack_of_room(watches, &own_fault).reason && !own_fault;
+}
+
 struct hold
 rollout_watches_hold(const struct rollout_watches *watches)
 {
@@ -189,7 +274,8 @@ rollout_watches_hold(const struct rollout_watches *watches)
             worst = hold;
         }
     }
-    return worst;
+    bool own_fault;
+    return worst.reason ? worst : lack_of_room(watches, &own_fault);
 }
 
 struct routing
@@ -198,8 +284,7 @@ rollout_watches_plan(const struct rollout_watches *watches, const struct rollout
     struct dict objects = {0};
     DICT_FOR_EACH (entry, &watches->objects) {
         const struct target_watch *watch = entry->value;
-        dict_put(&objects, entry->key,
-                 watch->learned ? watch->learned : target_watch_watched(watch));
+        dict_put(&objects, entry->key, watch->object);
     }
     struct routing_inputs inputs = {rollout, informer_objects(watches->replica_sets), &objects};
     struct routing routing = routing_plan(&istio_backend, &inputs);
@@ -212,9 +297,7 @@ rollout_watches_learn(struct rollout_watches *watches, const struct target *targ
                       json_object *object)
 {
     struct target_watch *watch = watches ? dict_get(&watches->objects, target->key) : NULL;
-    json_object *watched = watch ? target_watch_watched(watch) : NULL;
-    if (watched && version_is_later(version_of(object), version_of(watched))) {
-        json_object_put(watch->learned);
-        watch->learned = json_view.parse(object);
+    if (watch && version_is_later(version_of(object), version_of(watch->object))) {
+        hold_object(watch, object);
     }
 }

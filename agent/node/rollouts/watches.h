@@ -3,10 +3,17 @@
 #pragma once
 
 #include "agent/kube/informer.h"
+#include "k8s/argo/budget.h"
 #include "k8s/argo/routing.h"
 
+/* What the watches of all Rollouts take, by the Rollout's namespace. */
+struct watch_budgets {
+    struct budget count, memory;
+};
+
 /* 'changed' may not destroy them. */
-struct rollout_watches *rollout_watches_create(struct kube *, void (*changed)(void *aux),
+struct rollout_watches *rollout_watches_create(struct kube *, struct watch_budgets *,
+                                               const char *ns, void (*changed)(void *aux),
                                                void *aux);
 void rollout_watches_destroy(struct rollout_watches *);
 
@@ -17,6 +24,9 @@ void rollout_watches_add_state(const struct rollout_watches *, struct cache_stat
 
 /* Why there is nothing to plan from though no watch fails, if so.  Valid until the loop runs. */
 struct hold rollout_watches_hold(const struct rollout_watches *);
+
+/* True if that is for want of room that other Rollouts have taken. */
+bool rollout_watches_are_crowded_out(const struct rollout_watches *);
 
 /* For the Rollout that they follow, when they are current and there is no hold. */
 struct routing rollout_watches_plan(const struct rollout_watches *, const struct rollout *);

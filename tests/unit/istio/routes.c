@@ -430,3 +430,63 @@ TEST(long_lists_are_refused_in_few_words)
     repeat(js_array(routing, "istio.virtualService.routes"), "'main'", 64);
     CHECK_HAS(rig_problem(&rig), "istio: routes has more than 64");
 }
+
+/* Steers 'routes' namesakes of 'route' in each of so many VirtualServices. */
+static struct rig
+rig_many(int services, int routes, const char *route)
+{
+    struct rig rig = rig_create();
+    rig_canary(&rig, "{" MANAGED "}");
+    rig_istio(&rig,
+              "{'virtualService': null, 'virtualServices': [], 'steps': {'1': " HEADER_A "}}");
+    for (int i = 0; i < services; i++) {
+        AUTO_FREE char *name = xasprintf("vs%d", i);
+        json_object *entry = test_json("{'routes': ['main']}");
+        js_set_string(entry, "name", name);
+        js_append(
+            js_array(rig.manifest, "spec.strategy.canary.trafficRouting.istio.virtualServices"),
+            entry);
+        repeat(js_array(rig_put(&rig, KIND_VIRTUAL_SERVICE, "shop", name, "{'http': []}"),
+                        "spec.http"),
+               route, routes);
+    }
+    rig_use_annotation(&rig);
+    return rig;
+}
+
+TEST(routes_are_bounded_over_all_virtual_services)
+{
+    AUTO_RIG struct rig within = rig_many(4, 64, MAIN_100_0), past = rig_many(5, 52, MAIN_100_0);
+    CHECK_STR(rig_converge(&within), "VVVV");
+    CHECK_HAS(rig_problem(&past),
+              "OverBudget: VirtualService shop/vs4: with it, the Rollout steers more than 256");
+}
+
+TEST(arms_and_managed_routes_are_bounded_before_they_are_made)
+{
+    AUTO_RIG struct rig rig = rig_many(2, 60, MAIN_100_0);
+    rig_status(&rig, "{'canary': {'currentExperiment': 'e', 'weights': {'additional': []}}}");
+    for (int i = 0; i < 20; i++) {
+        js_set_format(js_append_object(js_array(rig.manifest, "status.canary.weights.additional")),
+                      "serviceName", "arm%d", i);
+    }
+    CHECK_HAS(rig_problem(&rig), "managed routes and arms take more than 3 MiB");
+
+    rig_status(&rig, "{'canary': null, 'currentStepIndex': 1}");
+    json_object *first = http_route(&rig, "VirtualService shop/vs0", 0);
+    repeat(js_ensure_array(first, "match"), "{'port': 1}", 1000);
+    CHECK_HAS(rig_problem(&rig), "managed routes and arms take more than 3 MiB");
+    rig_status(&rig, "{'abort': true}");
+    CHECK_STR(rig_problem(&rig), "");
+}
+
+TEST(objects_that_could_not_be_read_back_are_not_written)
+{
+    AUTO_RIG struct rig rig = rig_many(2, 1, MAIN_100_0);
+    json_object *spec = js_object(rig_get(&rig, "VirtualService shop/vs0"), "spec");
+    repeat(js_ensure_array(spec, "padding"), "{}", 15000);
+    repeat(js_ensure_array(http_route(&rig, "VirtualService shop/vs1", 0), "padding"), "{}", 400);
+    CHECK_STR(rig_converge(&rig), "VV");
+    rig_status(&rig, "{'currentStepIndex': 1}");
+    CHECK_HAS(rig_problem(&rig), "OverBudget: its Istio objects take more than the 12 MiB");
+}

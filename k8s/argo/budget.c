@@ -1,0 +1,49 @@
+#include "k8s/argo/budget.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define ARRAY_COST ((size_t) 340)
+#define VALUE_COST ((size_t) 96)
+
+size_t
+budget_cost(json_object *value)
+{
+    const char *string = js_string(value, "");
+    size_t cost = js_object(value, "")  ? BUDGET_OBJECT_COST
+                  : js_array(value, "") ? ARRAY_COST
+                                        : VALUE_COST + (string ? strlen(string) : 0);
+    JS_FOR_EACH (item, value) {
+        cost += budget_cost(item);
+    }
+    JS_FOR_EACH_FIELD (field, value) {
+        cost += strlen(field.name) + budget_cost(field.value);
+    }
+    return cost;
+}
+
+bool
+budget_has_room(const struct budget *budget, const char *ns, size_t wanted)
+{
+    const size_t *used = dict_get(&budget->used, ns);
+    return (used ? *used : 0) + wanted <= budget->limit;
+}
+
+bool
+budget_claim(struct budget *budget, const char *ns, size_t *held, size_t wanted)
+{
+    size_t *used = dict_get(&budget->used, ns);
+    if (!used) {
+        used = xcalloc(1, sizeof *used);
+        dict_put(&budget->used, ns, used);
+    }
+    *used -= *held;
+    bool fits =
+        wanted <= *held || *used + wanted <= budget->limit + (*held ? budget->limit / 4 : 0);
+    *held = fits ? wanted : 0;
+    *used += *held;
+    if (!*used) {
+        free(dict_remove(&budget->used, ns));
+    }
+    return fits;
+}
