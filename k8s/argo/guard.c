@@ -4,6 +4,8 @@
 
 #define BACKOFF_FIRST SECONDS(60)
 #define BACKOFF_MOST SECONDS(600)
+#define ABORT_BACKOFF_FIRST SECONDS(1)
+#define ABORT_BACKOFF_MOST SECONDS(30)
 
 /* Nothing is gained by leaving traffic on a canary that has been given up. */
 static bool
@@ -82,7 +84,12 @@ track_reverts(struct guard *guard, const struct guard_input *input, struct rng *
     }
     if (guard->written && dict_count(&guard->drift)) {
         guard->written = false;
-        if (++guard->reverts >= GUARD_REVERTS) {
+        guard->reverts++;
+        if (is_plain_abort(&input->routing->decision)) {
+            /* Argo may well revert it, until the abort has reached its own cache. */
+            guard->resume_at = input->now + backoff_next(&guard->backoff, rng, ABORT_BACKOFF_FIRST,
+                                                         ABORT_BACKOFF_MOST);
+        } else if (guard->reverts >= GUARD_REVERTS) {
             guard->resume_at =
                 input->now + backoff_next(&guard->backoff, rng, BACKOFF_FIRST, BACKOFF_MOST);
         }
@@ -112,8 +119,9 @@ guard_judge(struct guard *guard, const struct guard_input *input, struct rng *rn
     if (!routing->n_writes) {
         return (struct verdict){VERDICT_REST, NEVER};
     }
-    if (guard->reverts >= GUARD_REVERTS && input->now < guard->resume_at) {
-        return (struct verdict){VERDICT_BACK_OFF, guard->resume_at};
+    if (input->now < guard->resume_at) {
+        bool contested = guard->reverts >= GUARD_REVERTS;
+        return (struct verdict){contested ? VERDICT_BACK_OFF : VERDICT_DELAY, guard->resume_at};
     }
     if (guarded && input->now < guard->drift_since + input->delay) {
         return (struct verdict){VERDICT_DELAY, guard->drift_since + input->delay};

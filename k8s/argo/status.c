@@ -72,7 +72,7 @@ why_unwritten(const struct routing *routing, enum verdict_kind verdict, enum rol
     }
     if (verdict == VERDICT_DELAY) {
         return (struct hold){REASON_GUARD_DELAY,
-                             "the routing is wrong, but not yet for rollouts.guard_delay"};
+                             "the routing is wrong, but Argo gets time to put it right"};
     }
     if (verdict != VERDICT_REST || !routing->n_writes) {
         return (struct hold){REASON_NONE, decision_rule_description(routing->decision.rule)};
@@ -113,7 +113,7 @@ rollout_status_planned(const struct rollout *rollout, const struct routing *rout
     if (verdict == VERDICT_BACK_OFF) {
         problems_file(&status.problems, rollout_ref(rollout), REASON_WRITE_REVERTED,
                       "another writer has reverted %s %d times running, so meshlet now writes it "
-                      "only every few minutes; have the other leave weights, subset labels and "
+                      "only now and then; have the other leave weights, subset labels and "
                       "managed routes alone",
                       routing->writes[0].target->key, GUARD_REVERTS);
     }

@@ -423,7 +423,7 @@ def test_one_namespaces_objects_are_bounded_as_a_whole(lab, ns, node, redis):
     agent = start(lab, redis, {"redis.lease_ttl": "4s"}, node=node, allow=["(?i)lease|OverBudget"])
     first, second, bystander = Canary(ns, "first"), Canary(ns, "second"), Canary(lab.namespace())
     padding = [{"name": f"r{i}", "match": [{"uri": {"prefix": f"/{i}"}}],
-                "route": [{"destination": {"host": "other"}}]} for i in range(1500)]
+                "route": [{"destination": {"host": "other"}}]} for i in range(1800)]
     for canary in first, second, bystander:
         canary.pod(node)
         canary.step(0)

@@ -118,6 +118,21 @@ TEST(three_reverts_running_back_off)
     CHECK_INT(at(&bench, resume), VERDICT_WRITE);
 }
 
+TEST(a_reverted_abort_is_written_again_within_seconds)
+{
+    AUTO_BENCH struct bench bench = {.rig = rig_toy(), .mode = MODE_GUARD};
+    rig_status(&bench.rig, "{'abort': true}");
+    rig_toy_set(&bench.rig, 20);
+    int64_t now = 0;
+    for (int reverts = 1; reverts <= 10; reverts++) {
+        CHECK_INT(at(&bench, now), VERDICT_WRITE);
+        rig_toy_set(&bench.rig, 20);
+        CHECK_INT(at(&bench, now), reverts < GUARD_REVERTS ? VERDICT_DELAY : VERDICT_BACK_OFF);
+        CHECK(bench.until - now <= SECONDS(reverts == 1 ? 1 : 30));
+        now = bench.until;
+    }
+}
+
 TEST(during_an_experiment_drive_lets_argo_go_first)
 {
     AUTO_BENCH struct bench bench = {.rig = rig_toy(), .mode = MODE_DRIVE};
