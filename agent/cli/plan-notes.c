@@ -1,59 +1,10 @@
 /* An empty plan is a riddle, so the text form says why each pod was left out. */
 #include "agent/cli/plan.h"
-#include "consul/registration/registration.h"
+#include "consul/registration/definition.h"
+#include "consul/sync/preview.h"
 #include "k8s/json/js.h"
-#include "k8s/objects/scope.h"
 
 #define MAX_POD_NOTES 20
-
-static const char *
-why_not_wanted(const struct plan *plan, const struct pod *pod)
-{
-    const struct sync_options *options = &plan->settings->sync;
-    AUTO_ENDPOINTS struct endpoints endpoints = endpoints_of(plan->cache, pod);
-    AUTO_PROBLEMS struct problems problems = {0};
-    struct registration_input input = {
-        options, pod, node_cache_namespace(plan->cache, pod->meta.ns), .endpoints = &endpoints};
-    AUTO_REGISTRATIONS struct registrations wanted = registrations_build(&input, &problems);
-    enum pod_role role = registration_role(pod);
-    if (!endpoints.count) {
-        return "no Service selects it";
-    }
-    if (role == ROLE_LEGACY) {
-        return "it registers itself, and meshlet would only keep its health check";
-    }
-    if (role == ROLE_MESH && !options->mesh) {
-        return "sync.mesh is off";
-    }
-    if (wanted.count || wanted.failed.count) {
-        return "see the problems";
-    }
-    if (role == ROLE_MESH) {
-        return "its Services are labelled service-ignore, or its annotations name others";
-    }
-    return options->plain == PLAIN_OFF
-               ? "it is not injected, and sync.plain is off"
-               : "it is not injected, and none of its Services asks for it with " CONSUL_KEY(
-                     "service-sync");
-}
-
-static const char *
-why_left_out(const struct plan *plan, const struct pod *pod)
-{
-    static const char *const scopes[] = {
-        [SCOPE_SYSTEM] = "its namespace is never synced",
-        [SCOPE_DENIED] = "its namespace is in sync.deny_namespaces",
-        [SCOPE_NOT_ALLOWED] = "its namespace is not in sync.allow_namespaces",
-    };
-    const struct sync_options *options = &plan->settings->sync;
-    enum namespace_scope scope =
-        namespace_scope(pod->meta.ns, &options->allow_namespaces, &options->deny_namespaces);
-    return scope != SCOPE_IN    ? scopes[scope]
-           : pod->finished      ? "it has finished"
-           : !pod->ip           ? "it has no status.podIP"
-           : pod->meta.deleting ? "it is terminating"
-                                : why_not_wanted(plan, pod);
-}
 
 static void
 note_pods(struct plan *plan)
@@ -67,7 +18,8 @@ note_pods(struct plan *plan)
         const struct pod *pod = entry->value;
         if (!dict_has(&registered, pod->meta.uid) && ++left_out <= MAX_POD_NOTES) {
             strlist_take(&plan->notes, xasprintf("Pod/%s is not registered: %s.", pod->meta.key,
-                                                 why_left_out(plan, pod)));
+                                                 preview_reason(plan->cache, &plan->settings->sync,
+                                                                pod->meta.key)));
         }
     }
     if (left_out > MAX_POD_NOTES) {

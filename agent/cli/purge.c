@@ -1,6 +1,4 @@
 /* meshlet purge: since a clean exit leaves everything in place, uninstalling needs this. */
-#include <string.h>
-
 #include "agent/cli/oneshot.h"
 #include "agent/net/listener.h"
 #include "consul/api/outcome.h"
@@ -39,10 +37,10 @@ is_purged(const void *mesh_too, json_object *service)
 static struct oneshot_reply
 deregister(struct oneshot *oneshot, const struct instance *instance)
 {
-    const char *ns = instance->consul_ns;
+    const char *ns = instance->definition->consul_ns;
     if (!str_eq(instance->token_hash, consul_client_token_hash(oneshot->consul))) {
-        const char *definition = instance->definition;
-        AUTO_JSON json_object *body = js_parse(definition, strlen(definition), NULL);
+        AUTO_JSON json_object *body = definition_to_body(instance->definition, instance->id,
+                                                         instance->destination, NULL, NULL);
         struct oneshot_reply reply =
             oneshot_call(oneshot, "PUT", "/v1/agent/service/register", NULL, ns, body);
         if (reply.error) {
@@ -64,7 +62,7 @@ purge_instance(struct oneshot *oneshot, const struct instance *instance, struct 
     }
 
     AUTO_ONESHOT_REPLY struct oneshot_reply reply = deregister(oneshot, instance);
-    bool failed = reply.error && reply.status != 404;
+    bool failed = reply.error && consul_outcome(reply.status, reply.error) != OUTCOME_ABSENT;
     oneshot_record(oneshot, kind, instance->id, failed ? ONESHOT_FAILED : ONESHOT_REMOVED,
                    failed ? reply.error : NULL);
     if (failed && instance->destination) {
@@ -78,7 +76,7 @@ is_forbidden(struct oneshot *oneshot, const char *path)
 {
     AUTO_ONESHOT_REPLY struct oneshot_reply reply =
         oneshot_call(oneshot, "GET", path, NULL, NULL, NULL);
-    return reply.status == 403;
+    return consul_outcome(reply.status, reply.error) == OUTCOME_FORBIDDEN;
 }
 
 /* Consul leaves what a token may not read out of a list, without a word.  These two calls do say

@@ -4,6 +4,7 @@
 
 #include "agent/cli/oneshot.h"
 #include "agent/runtime/clock.h"
+#include "consul/api/outcome.h"
 #include "consul/api/reap.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
@@ -31,7 +32,7 @@ method_exists(struct oneshot *oneshot, const char *method)
     AUTO_ONESHOT_REPLY struct oneshot_reply reply =
         oneshot_call(oneshot, "GET", "/v1/acl/auth-method/", method, ns, NULL);
     AUTO_FREE char *quoted = str_quote(method);
-    if (reply.status == 404) {
+    if (consul_outcome(reply.status, reply.error) == OUTCOME_ABSENT) {
         oneshot_fail(oneshot, "Consul has no auth method %s", quoted);
     } else if (reply.error) {
         oneshot_fail(oneshot, "cannot read the auth method %s (this command needs acl:write): %s",
@@ -58,7 +59,7 @@ reap_token(struct oneshot *oneshot, json_object *token, const char *pod)
 
     AUTO_ONESHOT_REPLY struct oneshot_reply deleted = oneshot_call(
         oneshot, "DELETE", "/v1/acl/token/", accessor, oneshot_namespace_of(oneshot, token), NULL);
-    bool failed = deleted.error && deleted.status != 404;
+    bool failed = deleted.error && consul_outcome(deleted.status, deleted.error) != OUTCOME_ABSENT;
     AUTO_FREE char *detail = xasprintf("pod %s is gone", pod);
     oneshot_record(oneshot, "token", accessor, failed ? ONESHOT_FAILED : ONESHOT_REMOVED,
                    failed ? deleted.error : detail);

@@ -26,7 +26,7 @@ struct consul_client {
     char *bearer; /* While a login is out, to keep it out of the error message. */
 
     struct http *ordinary, *blocking;
-    struct http *control; /* One connection for the session's own calls; idle between them. */
+    struct http *control; /* One connection for conn.h's own calls; idle between them. */
     struct calls control_calls;
     struct idle_close_watch idle_close;
 
@@ -36,6 +36,7 @@ struct consul_client {
     int64_t unready_since; /* NEVER while ready. */
     int64_t heard_at;      /* When an ordinary call was last answered. */
     bool had_error;
+    char *lockout;
 
     struct hooks hooks;
     struct component *component;
@@ -46,7 +47,7 @@ struct consul_client {
 struct consul_exchange {
     struct consul_client *client;
     char *token;
-    uint64_t write; /* As consul_conn_observe() wants it. */
+    bool write;
     struct timer overdue;
     consul_done_fn *done;
     void *aux;
@@ -112,6 +113,9 @@ report(struct consul_client *client)
     if (consul_conn_fault(conn)) {
         component_set(client->component, COMPONENT_FAILING, "%s: %s", client->address,
                       consul_conn_fault(conn));
+    } else if (consul_conn_ready(conn) && client->lockout) {
+        component_set(client->component, COMPONENT_FAILING, "%s: the ACL token may not write: %s",
+                      client->address, client->lockout);
     } else if (consul_conn_ready(conn)) {
         AUTO_FREE char *version = consul_version_format(consul_conn_version(conn));
         component_set(client->component, COMPONENT_OK, "%s, version %s%s", client->address, version,
@@ -251,7 +255,7 @@ on_reply(void *aux, const struct http_reply *reply)
     }
 
     struct consul_conn_reply answer = {reply->status, error, reply->body, reply->length};
-    consul_conn_observe(client->conn, &answer, exchange->write, clock_now());
+    consul_conn_observe(client->conn, &answer, clock_now());
     if (error) {
         timer_set(&client->timer, 0);
     } else {
@@ -284,15 +288,6 @@ exchange_destroy(void *aux)
     free(exchange);
 }
 
-/* Registrations and config entries share a path, and are told apart by their bodies. */
-static uint64_t
-identify_write(const char *path, json_object *body)
-{
-    uint64_t hash = hash_bytes(HASH_BASIS, path, strcspn(path, "?"));
-    return hash_string(hash, str_or(js_string(body, "ID"), str_or(js_string(body, "Name"), ""))) |
-           1;
-}
-
 void
 consul_send(struct consul_client *client, struct calls *calls, const struct consul_request *request,
             consul_done_fn *done, void *aux)
@@ -307,7 +302,7 @@ consul_send(struct consul_client *client, struct calls *calls, const struct cons
     *exchange = (struct consul_exchange){
         .client = client,
         .token = xstrdup_or_null(consul_conn_token(client->conn)),
-        .write = reads ? 0 : identify_write(request->path, request->body),
+        .write = !reads,
         .done = done,
         .aux = aux,
     };
@@ -413,7 +408,15 @@ consul_client_destroy(struct consul_client *client)
     free(client->token_file);
     free(client->auth_method);
     free(client->bearer);
+    free(client->lockout);
     free(client);
+}
+
+void
+consul_client_set_lockout(struct consul_client *client, const char *denial)
+{
+    xreplace(&client->lockout, xstrdup_or_null(denial));
+    report(client);
 }
 
 bool

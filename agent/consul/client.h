@@ -22,6 +22,10 @@ bool consul_client_ready(const struct consul_client *);
 /* Why it is not ready, or NULL if it is or the first try has not ended. */
 const char *consul_client_error(const struct consul_client *);
 
+/* One denied write is its object's problem.  This is for a token that can do nothing at all: it
+ * makes the component failing, with Consul's words, until it is called with NULL. */
+void consul_client_set_lockout(struct consul_client *, const char *denial);
+
 /* How long it has not been ready, in ms; 0 while it is. */
 int64_t consul_client_outage(const struct consul_client *);
 

@@ -16,9 +16,6 @@
 #define FILE_INTERVAL SECONDS(2)
 #define STEADY SECONDS(10) /* A token or connection that lasted this long is not flapping. */
 
-/* A write that is still wanted is tried again within 30 s. */
-#define DENIAL_MEMORY SECONDS(40)
-
 /* Something to ask Consul now and then. */
 struct conn_task {
     int64_t due;
@@ -50,10 +47,6 @@ struct consul_conn {
     struct backoff hangups;
     struct consul_version version, fallback;
     bool detected;
-
-    char *denial; /* The last write that got a 403. */
-    uint64_t denied_write;
-    int64_t denial_ends;
 };
 
 struct consul_conn *
@@ -86,7 +79,6 @@ consul_conn_destroy(struct consul_conn *s)
         free(s->auth.fault);
         free(s->file_fault);
         free(s->probe.fault);
-        free(s->denial);
         free(s);
     }
 }
@@ -116,9 +108,6 @@ task_hasten(struct conn_task *task, int64_t now)
 enum consul_conn_step
 consul_conn_next(struct consul_conn *s, int64_t now)
 {
-    if (s->denial && now >= s->denial_ends) {
-        xreplace(&s->denial, NULL);
-    }
     if (s->running != CONN_WAIT) {
         return CONN_WAIT;
     }
@@ -136,7 +125,7 @@ consul_conn_next(struct consul_conn *s, int64_t now)
 int64_t
 consul_conn_deadline(const struct consul_conn *s)
 {
-    int64_t deadline = s->denial ? s->denial_ends : NEVER;
+    int64_t deadline = NEVER;
     if (s->running == CONN_WAIT) {
         deadline = MIN(deadline, MIN(s->file_due, s->auth.due));
         deadline = MIN(deadline, s->authorized ? s->probe.due : NEVER);
@@ -191,7 +180,6 @@ use_token(struct consul_conn *s, const char *token, const char *accessor, int64_
     if (!s->authorized || !str_eq(token, s->token) || !str_eq(token_hash, s->token_hash)) {
         s->news |= consul_conn_ready(s);
         s->probe.due = now; /* This token may be allowed to read the version. */
-        xreplace(&s->denial, NULL);
     }
     xreplace(&s->token, xstrdup(token));
     xreplace(&s->token_hash, token_hash);
@@ -313,8 +301,7 @@ consul_conn_reply(struct consul_conn *s, const struct consul_conn_reply *reply, 
 }
 
 void
-consul_conn_observe(struct consul_conn *s, const struct consul_conn_reply *reply, uint64_t write,
-                    int64_t now)
+consul_conn_observe(struct consul_conn *s, const struct consul_conn_reply *reply, int64_t now)
 {
     if (reply->status == 403 && s->source == TOKEN_FILE) {
         s->file_due = now;
@@ -327,12 +314,6 @@ consul_conn_observe(struct consul_conn *s, const struct consul_conn_reply *reply
         task_hasten(&s->probe, now + CHECK_GAP);
     } else if (!reply->status || reply->status >= 500) {
         task_hasten(&s->probe, now);
-    } else if (write && reply->status == 403) {
-        xreplace(&s->denial, xasprintf("the ACL token may not write: %s", reply->error));
-        s->denied_write = write;
-        s->denial_ends = now + DENIAL_MEMORY;
-    } else if (write == s->denied_write && !reply->error) {
-        xreplace(&s->denial, NULL);
     }
 }
 
@@ -364,7 +345,7 @@ consul_conn_ready(const struct consul_conn *s)
 const char *
 consul_conn_fault(const struct consul_conn *s)
 {
-    const char *faults[] = {s->probe.fault, s->file_fault, s->auth.fault, s->denial};
+    const char *faults[] = {s->probe.fault, s->file_fault, s->auth.fault};
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
         if (faults[i]) {
             return faults[i];

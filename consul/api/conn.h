@@ -1,7 +1,7 @@
 /* Whether the Consul agent can be used, with which token and as which version: a state machine
  * that takes events and the time, and says what to do next.
  *
- * A token is used only once its accessor is known, so each registration can be marked with the
+ * A token is used only once its accessor is known, so each registration can name the
  * token that made it.  Until a new token has got that far the old one stays in use.  Ordinary
  * calls never change the state: one that fails only brings a check forward, and the check decides.
  * That is how a refused instance is told from a failing Consul. */
@@ -50,10 +50,8 @@ void consul_conn_token_read(struct consul_conn *, const char *token, const char 
                             int64_t now);
 void consul_conn_reply(struct consul_conn *, const struct consul_conn_reply *, int64_t now);
 
-/* An ordinary call has ended.  'write' is 0 for a read; otherwise it is the same number whenever
- * the same thing is written. */
-void consul_conn_observe(struct consul_conn *, const struct consul_conn_reply *, uint64_t write,
-                         int64_t now);
+/* An ordinary call has ended. */
+void consul_conn_observe(struct consul_conn *, const struct consul_conn_reply *, int64_t now);
 
 /* An ordinary call is still out, and Consul has said nothing for a while. */
 void consul_conn_silence(struct consul_conn *, int64_t now);
@@ -63,8 +61,8 @@ void consul_conn_hangup(struct consul_conn *, int64_t now);
 
 bool consul_conn_ready(const struct consul_conn *);
 
-/* What is wrong, or NULL.  A session can be ready and still have a fault, such as a write that was
- * denied or a login that could not be renewed. */
+/* What is wrong, or NULL.  It can be ready and still have a fault, such as a login
+ * that could not be renewed. */
 const char *consul_conn_fault(const struct consul_conn *);
 
 /* True, once, when it is time for the jobs to look again. */

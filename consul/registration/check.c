@@ -1,5 +1,8 @@
 #include "consul/registration/check.h"
 
+#include <string.h>
+
+#include "consul/registration/definition.h"
 #include "consul/registration/options.h"
 #include "k8s/json/js.h"
 #include "k8s/util/scalar.h"
@@ -14,15 +17,43 @@ check_id(const char *ns, const char *service_id)
 }
 
 json_object *
-check_ttl_body(const char *ns, const char *service_id, const char *ttl, bool passing)
+check_ttl_body(const char *ns, const char *service_id, const char *ttl, const char *notes,
+               bool passing, bool alone)
 {
     AUTO_FREE char *id = check_id(ns, service_id);
     json_object *check = json_object_new_object();
-    js_set_string(check, "CheckID", id);
+    js_set_nonempty(check, "CheckID", alone ? NULL : id);
     js_set_string(check, "Name", CHECK_NAME);
     js_set_string(check, "TTL", str_or(ttl, DEFAULT_CHECK_TTL));
     js_set_string(check, "Status", passing ? "passing" : "critical");
+    if (alone) {
+        js_set_string(check, "ID", id);
+        js_set_string(check, "ServiceID", service_id);
+    }
+    js_set_nonempty(check, "Notes", notes);
     return check;
+}
+
+char *
+check_notes(const char *ttl, const char *token_hash)
+{
+    struct text notes = {0};
+    if (!str_eq(ttl, DEFAULT_CHECK_TTL)) {
+        text_format(&notes, "TTL %s", ttl);
+    }
+    if (token_hash) {
+        text_format(&notes, "%s" META_SYNCED_WITH " %s", notes.length ? ", " : "", token_hash);
+    }
+    return text_steal(&notes);
+}
+
+char *
+check_ttl_in_notes(const char *notes)
+{
+    const char *rest = str_or(str_after(notes, "TTL "), "");
+    AUTO_FREE char *ttl = xmemdup0(rest, strcspn(rest, ","));
+    int64_t ms;
+    return xstrdup(scalar_duration(ttl, &ms) && ms ? ttl : DEFAULT_CHECK_TTL);
 }
 
 bool
@@ -32,13 +63,11 @@ check_is_passing(const struct pod *pod, const struct endpoint *endpoint)
 }
 
 char *
-check_output(const struct pod *pod, const struct endpoint *endpoint)
+check_output(const char *pod_key, bool terminating, bool passing)
 {
-    if (check_is_passing(pod, endpoint)) {
-        return xstrdup("Kubernetes health checks passing");
-    }
-    return xasprintf("Pod \"%s\" is %s", pod->meta.key,
-                     pod->meta.deleting ? "terminating" : "not ready");
+    return passing
+               ? xstrdup("Kubernetes health checks passing")
+               : xasprintf("Pod \"%s\" is %s", pod_key, terminating ? "terminating" : "not ready");
 }
 
 void

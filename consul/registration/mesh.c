@@ -1,18 +1,17 @@
-/* Injected pods: a service and its sidecar proxy, as consul-k8s 0.26 to 0.49 registers them. */
-#include <string.h>
+#include "consul/registration/mesh.h"
 
-#include "consul/registration/builder.h"
-#include "k8s/json/js.h"
-#include "k8s/util/scalar.h"
+#include "consul/registration/check.h"
+#include "consul/registration/tags.h"
+#include "consul/registration/tproxy.h"
+#include "consul/registration/upstreams.h"
 #include "k8s/util/text.h"
 
-#define NAME_KEY CONSUL_KEY("connect-service")
 #define PORT_KEY CONSUL_KEY("connect-service-port")
-#define ONLY_KEY CONSUL_KEY("kubernetes-service")
 #define SCRAPE_KEY CONSUL_KEY("prometheus-scrape-port")
 
 /* What the pod says about all its registrations. */
 struct mesh_pod {
+    const struct registration_input *input;
     struct strlist names; /* None, one, or one for each port. */
     struct strlist ports;
     struct strlist only;
@@ -30,22 +29,22 @@ position_of(const struct mesh_pod *mesh, const char *name)
 }
 
 static void
-check_lists(struct registration_builder *builder, const struct mesh_pod *mesh)
+check_lists(struct reader *reader, const struct mesh_pod *mesh)
 {
     if ((mesh->names.count > 1 || mesh->ports.count > 1) &&
         mesh->names.count != mesh->ports.count) {
-        AUTO_FREE char *ports = str_quote(str_or(builder_get(builder, PORT_KEY), ""));
-        builder_reject(builder, "InvalidMultiPort", NAME_KEY,
-                       str_or(builder_get(builder, NAME_KEY), ""),
-                       "lists %zu, but " PORT_KEY ": %s lists %zu; give one port for each service",
-                       mesh->names.count, ports, mesh->ports.count);
+        AUTO_FREE char *ports = str_quote(str_or(reader_get(reader, PORT_KEY), ""));
+        reader_reject(reader, REASON_INVALID_MULTI_PORT, MESH_NAME_KEY,
+                      str_or(reader_get(reader, MESH_NAME_KEY), ""),
+                      "lists %zu, but " PORT_KEY ": %s lists %zu; give one port for each service",
+                      mesh->names.count, ports, mesh->ports.count);
         return;
     }
     struct dict seen = {0};
     for (size_t i = 0; mesh->names.count > 1 && i < mesh->names.count; i++) {
         if (dict_put(&seen, mesh->names.items[i], mesh->names.items[i])) {
-            builder_reject(builder, "InvalidMultiPort", NAME_KEY, mesh->names.items[i],
-                           "is listed twice; give each port a Service of its own");
+            reader_reject(reader, REASON_INVALID_MULTI_PORT, MESH_NAME_KEY, mesh->names.items[i],
+                          "is listed twice; give each port a Service of its own");
             break;
         }
     }
@@ -53,143 +52,124 @@ check_lists(struct registration_builder *builder, const struct mesh_pod *mesh)
 }
 
 static int
-read_port(struct registration_builder *builder, const struct mesh_pod *mesh, size_t index)
+read_port(const struct mesh_pod *mesh, struct reader *reader, size_t index)
 {
     if (index >= mesh->ports.count) {
         return 0;
     }
-    int port = builder_port(builder, mesh->ports.items[index], 1);
+    int port = reader_port(mesh->input->pod, mesh->ports.items[index], 1);
     if (!port) {
-        builder_reject(builder, "InvalidPort", PORT_KEY, mesh->ports.items[index],
-                       "is neither the name of a container port nor a number from 1 to 65535");
+        reader_reject(reader, REASON_INVALID_PORT, PORT_KEY, mesh->ports.items[index],
+                      "is neither the name of a container port nor a number from 1 to 65535");
     }
     return port;
 }
 
-static json_object *
-make_tags(const struct registration_builder *builder)
+static void
+define_service(struct registration *registration, const struct registration_input *input,
+               struct reader *reader)
 {
-    json_object *tags = json_object_new_array();
-    tags_add_annotated(builder, CONSUL_KEY("service-tags"), tags);
-    tags_add_annotated(builder, CONSUL_KEY("connect-service-tags"), tags);
-    tags_add_extra(builder, tags);
-    return tags;
-}
+    struct definition *service = registration->service;
+    tags_add_annotated(service, input->pod, reader_get(reader, CONSUL_KEY("service-tags")));
+    tags_add_annotated(service, input->pod, reader_get(reader, CONSUL_KEY("connect-service-tags")));
+    tags_add_extra(service, input);
 
-static json_object *
-make_meta(struct registration_builder *builder)
-{
-    json_object *meta = json_object_new_object();
-    js_set_string(meta, "pod-name", builder->pod->meta.name);
-    js_set_string(meta, "k8s-service-name", builder->endpoint->service->meta.name);
-    js_set_string(meta, "k8s-namespace", builder->pod->meta.ns);
-    js_set_string(meta, "managed-by", CONSUL_K8S_OWNER);
-    tags_complete_meta(builder, meta);
-    return meta;
+    definition_set_meta(service, "pod-name", input->pod->meta.name);
+    definition_set_meta(service, "k8s-service-name", registration->endpoint->service->meta.name);
+    definition_set_meta(service, "k8s-namespace", input->pod->meta.ns);
+    definition_set_meta(service, "managed-by", CONSUL_K8S_OWNER);
+    tags_complete_meta(service, input, reader);
 }
 
 /* A bad port is reported even with metrics off, but then stops nothing. */
 static void
-add_metrics(struct registration_builder *builder, json_object *proxy)
+add_metrics(struct sidecar *sidecar, const struct registration_input *input, struct reader *reader)
 {
-    bool enabled = builder_bool(builder, CONSUL_KEY("enable-metrics"), builder->options->metrics);
-    const char *text = builder_get(builder, SCRAPE_KEY);
-    int port = text ? builder_port(builder, text, 1024) : builder->options->metrics_port;
+    bool enabled = reader_bool(reader, CONSUL_KEY("enable-metrics"), input->options->metrics);
+    size_t faults = reader_faults(reader);
+    const char *text = reader_get(reader, SCRAPE_KEY);
+    int port = text ? reader_port(input->pod, text, 1024) : input->options->metrics_port;
     if (text && !port) {
-        struct registration_builder unused = *builder;
-        builder_reject(enabled ? builder : &unused, "InvalidPort", SCRAPE_KEY, text,
-                       "is neither the name of a container port nor a number from 1024 to 65535");
+        reader_reject(reader, REASON_INVALID_PORT, SCRAPE_KEY, text,
+                      "is neither the name of a container port nor a number from 1024 to 65535");
     }
     if (enabled) {
-        js_set_format(js_ensure_object(proxy, "Config"), "envoy_prometheus_bind_addr", "0.0.0.0:%d",
-                      port);
+        sidecar->metrics_address = xasprintf("0.0.0.0:%d", port);
+    } else {
+        reader_forgive(reader, faults);
     }
 }
 
 static void
-add_proxy_checks(struct registration_builder *builder, const struct registration *registration,
-                 int index)
+define_proxy(struct registration *registration, const struct registration_input *input,
+             struct reader *reader, int index)
 {
-    check_add_proxy(js_ensure_array(registration->proxy, "Checks"), registration->id,
-                    builder->pod->ip, PROXY_PORT + index,
-                    builder_bool(builder, CONSUL_KEY("use-proxy-health-check"), false));
-}
-
-static void
-add_bodies(struct registration_builder *builder, struct registration *registration, int port,
-           int index)
-{
-    AUTO_JSON json_object *tags = make_tags(builder);
-    AUTO_JSON json_object *meta = make_meta(builder);
-    registration->service = builder_body(builder, registration, port, tags, meta);
-    builder_add_ttl_check(builder, registration);
-
-    json_object *body = builder_body(builder, registration, PROXY_PORT + index, tags, meta);
-    registration->proxy = body;
-    js_set_format(body, "ID", "%s" PROXY_SUFFIX, registration->id);
-    js_set_format(body, "Name", "%s" PROXY_SUFFIX, registration->name);
-    js_set_string(body, "Kind", "connect-proxy");
-
-    json_object *proxy = js_ensure_object(body, "Proxy");
-    js_set_string(proxy, "DestinationServiceName", registration->name);
-    js_set_string(proxy, "DestinationServiceID", registration->id);
-    if (port) {
-        js_set_string(proxy, "LocalServiceAddress", "127.0.0.1");
-        js_set_int(proxy, "LocalServicePort", port);
+    const struct definition *service = registration->service;
+    AUTO_FREE char *name = xasprintf("%s" PROXY_SUFFIX, service->name);
+    struct definition *proxy = registration->proxy = definition_create_proxy(service, name);
+    proxy->port = PROXY_PORT + index;
+    if (service->port) {
+        proxy->sidecar->local_address = xstrdup("127.0.0.1");
+        proxy->sidecar->local_port = service->port;
     }
     if (index == 0) {
-        upstreams_add(builder, registration, proxy);
+        upstreams_add(registration, input, reader);
     }
-    add_metrics(builder, proxy);
-    tproxy_apply(builder, registration, port);
-    add_proxy_checks(builder, registration, index);
+    add_metrics(proxy->sidecar, input, reader);
+    tproxy_apply(registration, input, reader);
+    registration->http_listener_check =
+        reader_bool(reader, CONSUL_KEY("use-proxy-health-check"), false);
 }
 
 static void
-build_one(const struct registration_builder *common, const struct mesh_pod *mesh,
-          const struct endpoint *endpoint, struct registrations *results)
+build_one(const struct mesh_pod *mesh, struct reader *reader, const char *service,
+          struct registrations *results)
 {
-    struct registration_builder builder = *common;
-    builder.endpoint = endpoint;
-    const char *name = endpoint->service->meta.name;
-    size_t index = mesh->names.count > 1 ? position_of(mesh, name) : 0;
+    const struct registration_input *input = mesh->input;
+    reader_forgive(reader, 0);
+    const char *name = mesh->names.count == 1 ? mesh->names.items[0] : service;
     if (mesh->names.count == 1) {
-        name = mesh->names.items[0];
-        builder_check_name(&builder, NAME_KEY, name);
+        reader_check_name(reader, MESH_NAME_KEY, name);
     }
 
     struct registration registration =
-        builder_registration(&builder, xasprintf("%s-%s", builder.pod->meta.name, name), name);
-    if (registration_role(builder.pod) == ROLE_MESH) {
-        add_bodies(&builder, &registration, read_port(&builder, mesh, index), (int) index);
+        registration_start(input, endpoints_find(input->endpoints, service),
+                           xasprintf("%s-%s", input->pod->meta.name, name), name);
+    if (registration_role(input->pod) == ROLE_MESH) {
+        size_t index = mesh->names.count > 1 ? position_of(mesh, name) : 0;
+        registration.service->port = read_port(mesh, reader, index);
+        define_service(&registration, input, reader);
+        define_proxy(&registration, input, reader, (int) index);
     }
-    builder_commit(&builder, &registration, results);
+    registrations_add(results, &registration, !reader_faults(reader));
 }
 
-static bool
-is_wanted(const struct mesh_pod *mesh, const struct service *service)
+static enum service_choice
+choose(const struct mesh_pod *mesh, const struct service *service)
 {
     const char *name = service->meta.name;
-    return !service_is_ignored(service) && (!mesh->only.count || strlist_has(&mesh->only, name)) &&
-           (mesh->names.count <= 1 || strlist_has(&mesh->names, name));
+    return registration_ignores(service)                               ? SERVICE_IGNORED
+           : mesh->only.count && !strlist_has(&mesh->only, name)       ? SERVICE_NOT_THE_ONE
+           : mesh->names.count > 1 && !strlist_has(&mesh->names, name) ? SERVICE_NOT_LISTED
+                                                                       : SERVICE_CHOSEN;
 }
 
 /* With one connect-service, every Service gives the same ID.  Staying with the Service that the
  * pod is registered under spares it a write each time Argo moves a selector. */
 static void
-build_shared(const struct registration_builder *builder, const struct mesh_pod *mesh,
-             const struct strlist *wanted, const struct registration_input *input,
+build_shared(const struct mesh_pod *mesh, struct reader *reader, const struct strlist *wanted,
              struct registrations *results)
 {
     static const struct strlist none;
-    const struct strlist *current = input->current_services ? input->current_services : &none;
+    const struct strlist *current = mesh->input->current_services;
+    current = current ? current : &none;
     const char *chosen = wanted->items[0];
     for (size_t i = wanted->count; i--;) {
         if (strlist_has(current, wanted->items[i])) {
             chosen = wanted->items[i];
         }
     }
-    build_one(builder, mesh, endpoints_find(input->endpoints, chosen), results);
+    build_one(mesh, reader, chosen, results);
 
     for (size_t i = 0; !results->count && i < wanted->count; i++) {
         strlist_add_new(&results->failed, wanted->items[i]);
@@ -200,65 +180,86 @@ build_shared(const struct registration_builder *builder, const struct mesh_pod *
 }
 
 static void
-report_several(const struct registration_builder *builder, const struct strlist *services)
+report_several(struct reader *reader, const struct strlist *services)
 {
     AUTO_FREE char *list = strlist_join(services, ", ");
-    problems_add(builder->problems, builder->source, "MultipleServices",
-                 "the pod is registered for each of the Services %s, but its init container waits "
-                 "for exactly one service and one proxy; choose a Service with " ONLY_KEY
-                 ", or give them one name with " NAME_KEY,
-                 list);
+    reader_fail(reader, REASON_MULTIPLE_SERVICES,
+                "the pod is registered for each of the Services %s, but its init container waits "
+                "for exactly one service and one proxy; choose a Service with " MESH_ONLY_KEY
+                ", or give them one name with " MESH_NAME_KEY,
+                list);
 }
 
 static void
-build_all(struct registration_builder *builder, const struct mesh_pod *mesh,
-          const struct registration_input *input, struct registrations *results)
+build_all(const struct mesh_pod *mesh, struct reader *reader, struct registrations *results)
 {
+    const struct endpoints *endpoints = mesh->input->endpoints;
     AUTO_STRLIST struct strlist wanted = {0};
-    for (size_t i = 0; i < input->endpoints->count; i++) {
-        const struct service *service = input->endpoints->items[i].service;
-        if (is_wanted(mesh, service)) {
-            strlist_add(&wanted, service->meta.name);
+    for (size_t i = 0; i < endpoints->count; i++) {
+        if (choose(mesh, endpoints->items[i].service) == SERVICE_CHOSEN) {
+            strlist_add(&wanted, endpoints->items[i].service->meta.name);
         }
     }
 
-    bool ours = registration_role(builder->pod) == ROLE_MESH;
-    if (ours && (wanted.count || (input->endpoints->count && mesh->names.count > 1))) {
-        check_lists(builder, mesh);
+    bool ours = registration_role(mesh->input->pod) == ROLE_MESH;
+    if (ours && (wanted.count || (endpoints->count && mesh->names.count > 1))) {
+        check_lists(reader, mesh);
     }
-    if (builder->failed) {
+    if (reader_faults(reader)) {
         /* Broken lists do not say which Services were meant. */
-        for (size_t i = 0; i < input->endpoints->count; i++) {
-            if (!service_is_ignored(input->endpoints->items[i].service)) {
-                strlist_add(&results->failed, input->endpoints->items[i].service->meta.name);
+        for (size_t i = 0; i < endpoints->count; i++) {
+            if (!registration_ignores(endpoints->items[i].service)) {
+                strlist_add(&results->failed, endpoints->items[i].service->meta.name);
             }
         }
     } else if (mesh->names.count == 1 && wanted.count) {
-        build_shared(builder, mesh, &wanted, input, results);
+        build_shared(mesh, reader, &wanted, results);
     } else {
         for (size_t i = 0; i < wanted.count; i++) {
-            build_one(builder, mesh, endpoints_find(input->endpoints, wanted.items[i]), results);
+            build_one(mesh, reader, wanted.items[i], results);
         }
         if (ours && !mesh->names.count && results->count > 1) {
-            report_several(builder, &wanted);
+            report_several(reader, &wanted);
         }
     }
 }
 
+static struct mesh_pod
+mesh_pod_read(const struct registration_input *input)
+{
+    const struct pod *pod = input->pod;
+    struct mesh_pod mesh = {.input = input};
+    strlist_split(&mesh.names, strmap_get(&pod->meta.annotations, MESH_NAME_KEY), ',');
+    strlist_split(&mesh.ports, strmap_get(&pod->meta.annotations, PORT_KEY), ',');
+    strlist_split(&mesh.only, strmap_get(&pod->meta.annotations, MESH_ONLY_KEY), '\0');
+    return mesh;
+}
+
+static void
+mesh_pod_clear(struct mesh_pod *mesh)
+{
+    strlist_clear(&mesh->names);
+    strlist_clear(&mesh->ports);
+    strlist_clear(&mesh->only);
+}
+
 void
-mesh_build(const struct registration_builder *blank, const struct registration_input *input,
+mesh_choose(const struct registration_input *input, enum service_choice *choices)
+{
+    struct mesh_pod mesh = mesh_pod_read(input);
+    for (size_t i = 0; i < input->endpoints->count; i++) {
+        choices[i] = choose(&mesh, input->endpoints->items[i].service);
+    }
+    mesh_pod_clear(&mesh);
+}
+
+void
+mesh_build(const struct registration_input *input, struct problems *problems,
            struct registrations *results)
 {
-    struct registration_builder builder = *blank;
-    builder.annotations = &builder.pod->meta.annotations;
-    builder.source = pod_ref(builder.pod);
-
-    struct mesh_pod mesh = {0};
-    strlist_split(&mesh.names, builder_get(&builder, NAME_KEY), ',');
-    strlist_split(&mesh.ports, builder_get(&builder, PORT_KEY), ',');
-    strlist_split(&mesh.only, builder_get(&builder, ONLY_KEY), '\0');
-    build_all(&builder, &mesh, input, results);
-    strlist_clear(&mesh.names);
-    strlist_clear(&mesh.ports);
-    strlist_clear(&mesh.only);
+    AUTO_READER struct reader *reader =
+        reader_create(&input->pod->meta, "Pod", input->options->version, problems);
+    struct mesh_pod mesh = mesh_pod_read(input);
+    build_all(&mesh, reader, results);
+    mesh_pod_clear(&mesh);
 }

@@ -1,166 +1,171 @@
-/* Pods outside the mesh: one instance for each Service that asks for it. */
-#include "consul/registration/builder.h"
-#include "k8s/json/js.h"
+#include "consul/registration/plain.h"
+
+#include "consul/registration/tags.h"
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 
-#define SYNC_KEY CONSUL_KEY("service-sync")
 #define NAME_KEY CONSUL_KEY("service-name")
 #define PORT_KEY CONSUL_KEY("service-port")
 #define WEIGHT_KEY CONSUL_KEY("service-weight")
 
 /* The annotation without white space around it, which the caller frees; "" if absent. */
 static char *
-get_trimmed(const struct registration_builder *builder, const char *key)
+get_trimmed(const struct reader *reader, const char *key)
 {
-    AUTO_FREE char *copy = xstrdup(str_or(builder_get(builder, key), ""));
+    AUTO_FREE char *copy = xstrdup(str_or(reader_get(reader, key), ""));
     return xstrdup(str_trim(copy));
 }
 
 static char *
-read_name(struct registration_builder *builder)
+read_name(const struct registration_input *input, const struct meta *service, struct reader *reader)
 {
-    const struct meta *service = &builder->endpoint->service->meta;
-    AUTO_FREE char *name = get_trimmed(builder, NAME_KEY);
+    AUTO_FREE char *name = get_trimmed(reader, NAME_KEY);
     if (*name) {
-        builder_check_name(builder, NAME_KEY, name);
+        reader_check_name(reader, NAME_KEY, name);
         return STEAL(name);
     }
-    return builder->options->namespace_suffix ? xasprintf("%s-%s", service->name, service->ns)
-                                              : xstrdup(service->name);
+    return input->options->namespace_suffix ? xasprintf("%s-%s", service->name, service->ns)
+                                            : xstrdup(service->name);
 }
 
 /* The pod's port behind the Service's port number 'index'. */
 static int
-target_port(struct registration_builder *builder, size_t index)
+target_port(const struct endpoint *endpoint, size_t index, struct reader *of_pod)
 {
-    const struct service *service = builder->endpoint->service;
+    const struct service *service = endpoint->service;
     const struct service_port *port = &service->ports[index];
-    if (!builder->endpoint->ports[index]) {
+    if (!endpoint->ports[index]) {
         bool listed = !service->selector.count;
         AUTO_FREE char *name = str_quote(listed ? port->port.name : port->target.name);
-        problems_add(builder->problems, pod_ref(builder->pod), "InvalidPort",
-                     "port %d of Service %s leads nowhere: %s named %s", port->port.number,
-                     service->meta.name,
-                     listed ? "this pod's EndpointSlice has no port"
-                            : "this pod has no container port",
-                     name);
-        builder->failed = true;
+        reader_fail(of_pod, REASON_INVALID_PORT, "port %d of Service %s leads nowhere: %s named %s",
+                    port->port.number, service->meta.name,
+                    listed ? "this pod's EndpointSlice has no port"
+                           : "this pod has no container port",
+                    name);
     }
-    return builder->endpoint->ports[index];
+    return endpoint->ports[index];
 }
 
 static int
-read_port(struct registration_builder *builder)
+read_port(const struct endpoint *endpoint, struct reader *reader, struct reader *of_pod)
 {
-    const struct service *service = builder->endpoint->service;
-    AUTO_FREE char *wanted = get_trimmed(builder, PORT_KEY);
+    const struct service *service = endpoint->service;
+    AUTO_FREE char *wanted = get_trimmed(reader, PORT_KEY);
     if (!*wanted) {
-        return service->n_ports ? target_port(builder, 0) : 0;
+        return service->n_ports ? target_port(endpoint, 0, of_pod) : 0;
     }
     for (size_t i = 0; i < service->n_ports; i++) {
         if (str_eq(service->ports[i].port.name, wanted)) {
-            return target_port(builder, i);
+            return target_port(endpoint, i, of_pod);
         }
     }
 
     int number = 0;
     if (!scalar_port(wanted, &number)) {
-        builder_reject(
-            builder, "InvalidPort", PORT_KEY, wanted,
-            "is neither the name of a port of this Service nor a number from 1 to 65535");
+        reader_reject(reader, REASON_INVALID_PORT, PORT_KEY, wanted,
+                      "is neither the name of a port of this Service nor a number from 1 to 65535");
         return 0;
     }
     for (size_t i = 0; i < service->n_ports; i++) {
         if (service->ports[i].port.number == number) {
-            return target_port(builder, i);
+            return target_port(endpoint, i, of_pod);
         }
     }
     return number;
 }
 
 static void
-add_weights(struct registration_builder *builder, json_object *body)
+read_weight(struct definition *definition, struct reader *reader)
 {
-    AUTO_FREE char *text = get_trimmed(builder, WEIGHT_KEY);
+    AUTO_FREE char *text = get_trimmed(reader, WEIGHT_KEY);
     int64_t weight;
     if (scalar_int(text, 1, 65535, &weight)) {
-        json_object *weights = js_ensure_object(body, "Weights");
-        js_set_int(weights, "Passing", weight);
-        js_set_int(weights, "Warning", 1);
+        definition->passing_weight = (int) weight;
+        definition->warning_weight = 1;
     } else if (*text) {
-        builder_reject(builder, "InvalidWeight", WEIGHT_KEY, text,
-                       "is not a whole number from 1 to 65535");
+        reader_reject(reader, REASON_INVALID_WEIGHT, WEIGHT_KEY, text,
+                      "is not a whole number from 1 to 65535");
     }
 }
 
-static json_object *
-make_tags(const struct registration_builder *builder)
+static void
+add_tags(struct definition *definition, const struct registration_input *input,
+         const struct reader *reader)
 {
-    json_object *tags = json_object_new_array();
-    if (!str_empty(builder->options->plain_tag)) {
-        js_append_string(tags, builder->options->plain_tag);
+    if (!str_empty(input->options->plain_tag)) {
+        strlist_add(&definition->tags, input->options->plain_tag);
     }
-    tags_add_annotated(builder, CONSUL_KEY("service-tags"), tags);
-    tags_add_extra(builder, tags);
-    return tags;
+    tags_add_annotated(definition, input->pod, reader_get(reader, CONSUL_KEY("service-tags")));
+    tags_add_extra(definition, input);
 }
 
 /* There is no pod-name: a mesh pod's init container counts the instances that have it. */
-static json_object *
-make_meta(struct registration_builder *builder)
+static void
+add_origin(struct definition *definition, const struct pod *pod, const struct endpoint *endpoint)
 {
-    const struct pod *pod = builder->pod;
-    json_object *meta = json_object_new_object();
-    js_set_string(meta, "managed-by", MESHLET_OWNER);
-    js_set_string(meta, "external-source", "kubernetes");
-    js_set_string(meta, "external-k8s-ns", pod->meta.ns);
-    js_set_string(meta, "external-k8s-ref-kind", "Pod");
-    js_set_string(meta, "external-k8s-ref-name", pod->meta.name);
-    js_set_nonempty(meta, "external-k8s-node-name", pod->node);
+    definition_set_meta(definition, "managed-by", MESHLET_OWNER);
+    definition_set_meta(definition, "external-source", "kubernetes");
+    definition_set_meta(definition, "external-k8s-ns", pod->meta.ns);
+    definition_set_meta(definition, "external-k8s-ref-kind", "Pod");
+    definition_set_meta(definition, "external-k8s-ref-name", pod->meta.name);
+    if (!str_empty(pod->node)) {
+        definition_set_meta(definition, "external-k8s-node-name", pod->node);
+    }
 
-    const struct service *service = builder->endpoint->service;
+    const struct service *service = endpoint->service;
     for (size_t i = 0; i < service->n_ports; i++) {
-        if (*service->ports[i].port.name && builder->endpoint->ports[i]) {
+        if (*service->ports[i].port.name && endpoint->ports[i]) {
             AUTO_FREE char *key = xasprintf("port-%s", service->ports[i].port.name);
-            js_set_format(meta, key, "%d", builder->endpoint->ports[i]);
+            AUTO_FREE char *port = xasprintf("%d", endpoint->ports[i]);
+            definition_set_meta(definition, key, port);
         }
     }
-    tags_complete_meta(builder, meta);
-    return meta;
+}
+
+/* With sync.plain=all only a valid "false" keeps a Service out. */
+enum service_choice
+plain_choice(const struct sync_options *options, const struct service *service)
+{
+    const char *value = strmap_get(&service->meta.annotations, PLAIN_SYNC_KEY);
+    bool wanted = options->plain == PLAIN_ALL;
+    scalar_bool(value, &wanted);
+    return registration_ignores(service) ? SERVICE_IGNORED
+           : wanted                      ? SERVICE_CHOSEN
+           : value                       ? SERVICE_OPTED_OUT
+                                         : SERVICE_NOT_OPTED_IN;
 }
 
 void
-plain_build(const struct registration_builder *blank, const struct endpoint *endpoint,
-            struct registrations *results)
+plain_build(const struct registration_input *input, const struct endpoint *endpoint,
+            struct problems *problems, struct registrations *results)
 {
-    const struct service *service = endpoint->service;
-    if (blank->options->plain == PLAIN_OFF || service_is_ignored(service)) {
+    const struct pod *pod = input->pod;
+    const struct meta *service = &endpoint->service->meta;
+    enum service_choice choice = plain_choice(input->options, endpoint->service);
+    if (choice == SERVICE_IGNORED || choice == SERVICE_NOT_OPTED_IN) {
         return;
     }
-    struct registration_builder builder = *blank;
-    builder.endpoint = endpoint;
-    builder.annotations = &service->meta.annotations;
-    builder.source = service_ref(service);
+    struct consul_version version = input->options->version;
+    AUTO_READER struct reader *reader = reader_create(service, "Service", version, problems);
+    AUTO_READER struct reader *of_pod = reader_create(&pod->meta, "Pod", version, problems);
 
-    /* With sync.plain=all only a valid "false" keeps a Service out; else a malformed value may
-     * have been meant either way, and what is registered stays. */
-    if (!builder_bool(&builder, SYNC_KEY, builder.options->plain == PLAIN_ALL)) {
-        if (builder.failed) {
-            strlist_add_new(&results->failed, service->meta.name);
+    /* A malformed value may have been meant either way, so what is registered stays. */
+    reader_bool(reader, PLAIN_SYNC_KEY, false);
+    if (choice == SERVICE_OPTED_OUT) {
+        if (reader_faults(reader)) {
+            strlist_add_new(&results->failed, service->name);
         }
         return;
     }
-    builder.failed = false;
+    reader_forgive(reader, 0);
 
-    AUTO_FREE char *name = read_name(&builder);
-    AUTO_JSON json_object *tags = make_tags(&builder);
-    AUTO_JSON json_object *meta = make_meta(&builder);
-    char *id =
-        xasprintf("%s_%s_%s", builder.pod->meta.ns, builder.pod->meta.name, service->meta.name);
-    struct registration registration = builder_registration(&builder, id, name);
-    registration.service = builder_body(&builder, &registration, read_port(&builder), tags, meta);
-    add_weights(&builder, registration.service);
-    builder_add_ttl_check(&builder, &registration);
-    builder_commit(&builder, &registration, results);
+    AUTO_FREE char *name = read_name(input, service, reader);
+    struct registration registration = registration_start(
+        input, endpoint, xasprintf("%s_%s_%s", pod->meta.ns, pod->meta.name, service->name), name);
+    add_tags(registration.service, input, reader);
+    add_origin(registration.service, pod, endpoint);
+    tags_complete_meta(registration.service, input, reader);
+    registration.service->port = read_port(endpoint, reader, of_pod);
+    read_weight(registration.service, reader);
+    registrations_add(results, &registration, !reader_faults(reader) && !reader_faults(of_pod));
 }

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "consul/registration/builder.h"
-#include "k8s/json/js.h"
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 
@@ -19,37 +17,57 @@ registration_role(const struct pod *pod)
 }
 
 bool
-service_is_ignored(const struct service *service)
+registration_ignores(const struct service *service)
 {
     return scalar_is_true(strmap_get(&service->meta.labels, CONSUL_KEY("service-ignore")));
 }
 
-struct registrations
-registrations_build(const struct registration_input *input, struct problems *problems)
+bool
+registration_owns_meta_key(const char *key)
 {
-    struct registrations results = {0};
-    const struct registration_builder blank = {input->options, input->pod, input->ns,
-                                               .ns_unknown = input->ns_unknown,
-                                               .problems = problems};
-    if (registration_role(input->pod) != ROLE_PLAIN) {
-        mesh_build(&blank, input, &results);
-    } else {
-        for (size_t i = 0; i < input->endpoints->count; i++) {
-            plain_build(&blank, &input->endpoints->items[i], &results);
-        }
-    }
-    return results;
+    return str_eq(key, "pod-name") || str_eq(key, META_POD_UID) || str_eq(key, "managed-by") ||
+           str_starts(key, "k8s-") || str_starts(key, "external-") || str_starts(key, "synced-");
 }
 
-void
+static char *
+consul_namespace(const struct sync_options *options, const struct pod *pod)
+{
+    if (!options->namespaces) {
+        return NULL;
+    }
+    return options->namespace_mirroring
+               ? xasprintf("%s%s", str_or(options->mirroring_prefix, ""), pod->meta.ns)
+               : xstrdup(str_or(options->destination_namespace, "default"));
+}
+
+struct registration
+registration_start(const struct registration_input *input, const struct endpoint *endpoint,
+                   char *id, const char *name)
+{
+    AUTO_FREE char *consul_ns = consul_namespace(input->options, input->pod);
+    return (struct registration){id, endpoint,
+                                 .service = definition_create(name, consul_ns, input->pod->ip)};
+}
+
+static void
 registration_clear(struct registration *registration)
 {
     free(registration->id);
-    free(registration->name);
-    free(registration->consul_namespace);
+    definition_unref(registration->service);
+    definition_unref(registration->proxy);
     free(registration->gateway_upstream);
-    json_object_put(registration->service);
-    json_object_put(registration->proxy);
+}
+
+void
+registrations_add(struct registrations *results, struct registration *registration, bool valid)
+{
+    if (valid) {
+        results->items = xgrow(results->items, results->count, sizeof *results->items);
+        results->items[results->count++] = *registration;
+    } else {
+        strlist_add_new(&results->failed, registration->endpoint->service->meta.name);
+        registration_clear(registration);
+    }
 }
 
 void
@@ -61,21 +79,4 @@ registrations_clear(struct registrations *registrations)
     free(registrations->items);
     strlist_clear(&registrations->failed);
     *registrations = (struct registrations){0};
-}
-
-void
-registration_rename(struct registration *registration, const struct pod *pod, const char *id)
-{
-    xreplace(&registration->id, xstrdup(id));
-    id = registration->id;
-    if (registration->service) {
-        AUTO_FREE char *check = check_id(pod->meta.ns, id);
-        js_set_string(registration->service, "ID", id);
-        js_set_string(js_at(js_array(registration->service, "Checks"), 0), "CheckID", check);
-    }
-    if (registration->proxy) {
-        js_set_format(registration->proxy, "ID", "%s" PROXY_SUFFIX, id);
-        js_set_string(js_object(registration->proxy, "Proxy"), "DestinationServiceID", id);
-        js_set_string(js_at(js_array(registration->proxy, "Checks"), 1), "AliasService", id);
-    }
 }

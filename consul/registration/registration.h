@@ -1,18 +1,10 @@
-/* What one pod's annotations and Services ask to have registered.
- *
- * This looks at neither the namespace lists nor sync.mesh, nor at what Consul holds: whether a
- * registration may be made, and under which ID, is decided in sync.h. */
+/* What one pod's annotations and Services ask to have registered; builder.h works it out. */
 #pragma once
 
-#include "consul/registration/check.h"
+#include "consul/registration/definition.h"
 #include "consul/registration/options.h"
 #include "k8s/objects/endpoints.h"
 
-#define META_SYNCED_BY "synced-by"
-#define META_SYNCED_WITH "synced-with"
-#define META_POD_UID "pod-uid"
-#define MESHLET_OWNER "meshlet"
-#define CONSUL_K8S_OWNER "consul-k8s-endpoints-controller"
 #define PROXY_SUFFIX "-sidecar-proxy"
 
 enum pod_role {
@@ -24,24 +16,28 @@ enum pod_role {
 enum pod_role registration_role(const struct pod *);
 
 /* True if the Service is labelled to have no instances. */
-bool service_is_ignored(const struct service *);
+bool registration_ignores(const struct service *);
 
-/* Ownership, the name guard and init containers rest on these keys, so a tenant may not set them.
- */
+/* Ownership, the name guard and init containers rest on these keys, so no tenant may set them. */
 bool registration_owns_meta_key(const char *key);
+
+/* Whether a Service of which the pod is an endpoint asks for an instance. */
+enum service_choice {
+    SERVICE_CHOSEN,
+    SERVICE_IGNORED,
+    SERVICE_NOT_OPTED_IN,
+    SERVICE_OPTED_OUT,
+    SERVICE_NOT_THE_ONE, /* The pod's annotation kubernetes-service names another. */
+    SERVICE_NOT_LISTED,  /* In a multi-port pod's annotation connect-service. */
+};
 
 /* One instance, with its proxy if it has one. */
 struct registration {
-    char *id;
-    char *name;
-    char *consul_namespace;          /* NULL with Consul namespaces off. */
+    char *id;                        /* The one that it would like. */
     const struct endpoint *endpoint; /* The Service that it stands for. */
-
-    /* Bodies for /v1/agent/service/register.  A plain pod has no proxy; a legacy pod has neither.
-     * The TTL check is Checks[0] of 'service'.  The two share one Meta, which has room for
-     * META_SYNCED_WITH, and one Tags. */
-    json_object *service;
-    json_object *proxy;
+    struct definition *service;      /* Of a legacy pod, only the name and the address. */
+    struct definition *proxy;        /* NULL unless it is a mesh pod's. */
+    bool http_listener_check;
 
     /* An upstream, as written, that is valid only with a mesh gateway; or NULL. */
     char *gateway_upstream;
@@ -71,9 +67,10 @@ struct registration_input {
     bool ns_unknown; /* 'ns' is NULL although the Namespace exists. */
 };
 
-/* The result borrows from 'endpoints'.  A problem need not mean that nothing is registered. */
-struct registrations registrations_build(const struct registration_input *, struct problems *);
-void registrations_clear(struct registrations *);
+/* Starts one, with a bare definition of its service.  Takes 'id' over. */
+struct registration registration_start(const struct registration_input *, const struct endpoint *,
+                                       char *id, const char *name);
 
-/* Moves a registration, its proxy and their checks to the service ID 'id'. */
-void registration_rename(struct registration *, const struct pod *, const char *id);
+/* Takes 'registration' over: into the items if it is 'valid', else its Service has failed. */
+void registrations_add(struct registrations *, struct registration *, bool valid);
+void registrations_clear(struct registrations *);

@@ -1,8 +1,7 @@
-/* An instance's tags and Meta. */
+#include "consul/registration/tags.h"
+
 #include <string.h>
 
-#include "consul/registration/builder.h"
-#include "k8s/json/js.h"
 #include "k8s/objects/workload.h"
 #include "k8s/util/text.h"
 
@@ -15,23 +14,23 @@
 #define KEY_ALPHABET "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 
 static const char *
-expand(const struct registration_builder *builder, const char *value)
+expand(const struct pod *pod, const char *value)
 {
-    return str_eq(value, "$POD_NAME") ? builder->pod->meta.name : value;
+    return str_eq(value, "$POD_NAME") ? pod->meta.name : value;
 }
 
 void
-tags_add_annotated(const struct registration_builder *builder, const char *key, json_object *tags)
+tags_add_annotated(struct definition *definition, const struct pod *pod, const char *value)
 {
     AUTO_TEXT struct text tag = {0};
-    for (const char *p = builder_get(builder, key); p; p = *p ? p + 1 : NULL) {
+    for (const char *p = value; p; p = *p ? p + 1 : NULL) {
         if (*p && *p != ',') {
             p += p[0] == '\\' && p[1] == ',';
             text_putc(&tag, *p);
         } else if (tag.length) {
             const char *trimmed = str_trim(tag.data);
             if (*trimmed) {
-                js_append_string(tags, expand(builder, trimmed));
+                strlist_add(&definition->tags, expand(pod, trimmed));
             }
             text_clear(&tag);
         }
@@ -39,81 +38,79 @@ tags_add_annotated(const struct registration_builder *builder, const char *key, 
 }
 
 void
-tags_add_extra(const struct registration_builder *builder, json_object *tags)
+tags_add_extra(struct definition *definition, const struct registration_input *input)
 {
-    const struct strlist *extra = &builder->options->extra_tags;
+    const struct strlist *extra = &input->options->extra_tags;
     for (size_t i = 0; i < extra->count; i++) {
-        js_append_string(tags, expand(builder, extra->items[i]));
+        strlist_add(&definition->tags, expand(input->pod, extra->items[i]));
     }
 }
 
-bool
-registration_owns_meta_key(const char *key)
-{
-    return str_eq(key, "pod-name") || str_eq(key, META_POD_UID) || str_eq(key, "managed-by") ||
-           str_starts(key, "k8s-") || str_starts(key, "external-") || str_starts(key, "synced-");
-}
-
 static void
-add_rollout(const struct registration_builder *builder, json_object *meta)
+add_rollout(struct definition *definition, const struct registration_input *input)
 {
-    const struct meta *pod = &builder->pod->meta;
-    AUTO_FREE char *rollout = workload_rollout(builder->pod);
+    const struct meta *pod = &input->pod->meta;
+    AUTO_FREE char *rollout = workload_rollout(input->pod);
     if (!rollout) {
         return;
     }
-    js_set_string(meta, "rollout", rollout);
-    js_set_string(meta, "rollout-hash", strmap_get(&pod->labels, ROLLOUT_HASH_LABEL));
+    definition_set_meta(definition, "rollout", rollout);
+    definition_set_meta(definition, "rollout-hash", strmap_get(&pod->labels, ROLLOUT_HASH_LABEL));
     const char *identity =
-        workload_identity(&pod->labels, &pod->annotations, builder->options->identity_key);
+        workload_identity(&pod->labels, &pod->annotations, input->options->identity_key);
     if (identity) {
-        js_set_string(meta, "identity", identity);
-        js_set_string(
-            meta, "env",
-            workload_env(&pod->labels, &pod->annotations, builder->options->env_key, pod->ns));
+        definition_set_meta(definition, "identity", identity);
+        definition_set_meta(
+            definition, "env",
+            workload_env(&pod->labels, &pod->annotations, input->options->env_key, pod->ns));
     }
 }
 
-static void
-add_annotated(struct registration_builder *builder, const struct strpair *pair, json_object *meta)
+/* The Meta key that an annotation sets, or NULL. */
+static const char *
+read_key(struct reader *reader, const struct strpair *pair)
 {
     const char *key = str_after(pair->key, META_PREFIX);
     if (!key || registration_owns_meta_key(key)) {
-        return;
+        return NULL;
     }
     if (!*key || strlen(key) > MAX_KEY || key[strspn(key, KEY_ALPHABET)]) {
-        builder_reject(builder, "InvalidMeta", META_PREFIX "<key>", key,
-                       "is not a Meta key; Consul takes 1 to %d letters, digits, _ and -", MAX_KEY);
+        reader_reject(reader, REASON_INVALID_META, META_PREFIX "<key>", key,
+                      "is not a Meta key; Consul takes 1 to %d letters, digits, _ and -", MAX_KEY);
     } else if (str_starts(key, "consul-")) {
-        builder_reject(builder, "InvalidMeta", META_PREFIX "<key>", key,
-                       "starts with consul-, which Consul keeps for itself; choose another key");
+        reader_reject(reader, REASON_INVALID_META, META_PREFIX "<key>", key,
+                      "starts with consul-, which Consul keeps for itself; choose another key");
     } else if (strlen(pair->value) > MAX_VALUE) {
-        builder_reject(builder, "InvalidMeta", pair->key, pair->value,
-                       "is %zu bytes long; Consul takes at most %d", strlen(pair->value),
-                       MAX_VALUE);
+        reader_reject(reader, REASON_INVALID_META, pair->key, pair->value,
+                      "is %zu bytes long; Consul takes at most %d", strlen(pair->value), MAX_VALUE);
     } else {
-        js_set_string(meta, key, expand(builder, pair->value));
+        return key;
     }
+    return NULL;
 }
 
 void
-tags_complete_meta(struct registration_builder *builder, json_object *meta)
+tags_complete_meta(struct definition *definition, const struct registration_input *input,
+                   struct reader *reader)
 {
-    js_set_string(meta, META_SYNCED_BY, MESHLET_OWNER);
-    js_set_string(meta, META_POD_UID, builder->pod->meta.uid);
-    add_rollout(builder, meta);
+    definition_set_meta(definition, META_SYNCED_BY, MESHLET_OWNER);
+    definition_set_meta(definition, META_POD_UID, input->pod->meta.uid);
+    add_rollout(definition, input);
 
     /* Room for synced-with is always kept, so that turning ACLs on breaks no pod. */
-    int ours = json_object_object_length(meta) + 1;
-    for (size_t i = 0; i < builder->annotations->count; i++) {
-        add_annotated(builder, &builder->annotations->pairs[i], meta);
+    int ours = (int) definition->n_meta + 1, total = ours;
+    const struct strmap *annotations = reader_annotations(reader);
+    for (size_t i = 0; i < annotations->count; i++) {
+        const char *key = read_key(reader, &annotations->pairs[i]);
+        total += key && !definition_meta(definition, key);
+        if (key && total <= MAX_PAIRS) {
+            definition_set_meta(definition, key, expand(input->pod, annotations->pairs[i].value));
+        }
     }
-    int total = json_object_object_length(meta) + 1;
     if (total > MAX_PAIRS) {
-        builder_fail(builder, "InvalidMeta",
-                     META_PREFIX
-                     "<key>: %d pairs and meshlet's %d are more than the %d that Consul "
-                     "takes; remove %d",
-                     total - ours, ours, MAX_PAIRS, total - MAX_PAIRS);
+        reader_fail(reader, REASON_INVALID_META,
+                    META_PREFIX "<key>: %d pairs and meshlet's %d are more than the %d that Consul "
+                                "takes; remove %d",
+                    total - ours, ours, MAX_PAIRS, total - MAX_PAIRS);
     }
 }

@@ -23,38 +23,39 @@ struct agent_call {
     char *id;        /* The instance that it is for. */
     char *subject;   /* The ID, check ID, name or namespace that it acts on. */
     char *consul_ns; /* NULL with Consul namespaces off. */
-    json_object *body;
+
+    struct instance *instance; /* To register, or with the check to add. */
+    bool passing;              /* An update's. */
+    char *text;                /* An update's output, or a new namespace's default policy. */
 
     /* It takes traffic away because our caches lack something, and caches can be stale. */
     bool needs_confirmation;
 };
 
+struct agent_call agent_call_make(enum agent_call_type, const char *id, const char *subject,
+                                  const char *consul_ns);
 void agent_call_clear(struct agent_call *);
 
 bool agent_call_writes(const struct agent_call *);
-char *agent_call_path(const struct agent_call *); /* The caller frees it. */
-char *
-agent_call_describe(const struct agent_call *); /* "register web-0-web"; the caller frees it. */
 
-/* When a write may next be tried, given how Consul has refused it; 0 for at once. */
+/* The kind of write that it is, or that a read leads to. */
+enum write_kind agent_call_kind(const struct agent_call *);
+
+/* The caller owns what these return. */
+char *agent_call_path(const struct agent_call *);
+json_object *agent_call_body(const struct agent_call *); /* May be NULL. */
+char *agent_call_describe(const struct agent_call *);    /* "register web-0-web" */
+
+/* When it may next be tried, given how Consul has refused it; 0 for at once. */
 int64_t agent_call_retry_at(const struct agent_call *, const struct instance_table *);
 
-/* A refusal lasts only while each plan calls this for its write, or for a read that leads to it. */
-void agent_call_note_wanted(const struct agent_call *, const struct instance_table *);
-
-enum agent_call_result {
-    CALL_ACCEPTED,
-    CALL_FAILED,  /* For now: try again soon. */
-    CALL_REFUSED, /* It is on record in the instance, and planning goes round it. */
-};
-
 struct agent_call_reply {
-    int status; /* 0 if there was no reply. */
+    enum outcome outcome;
+    const char *error; /* NULL on success. */
     const char *body;
-    const char *error; /* NULL for a 2xx. */
 };
 
-enum agent_call_result agent_call_take_reply(const struct agent_call *,
-                                             const struct agent_call_reply *,
-                                             struct instance_table *, struct server_cache *,
-                                             int64_t now);
+/* For any call but CALL_READ_CATALOG.  Returns false if it should simply be tried again; a refusal
+ * goes on record in the instance, and planning goes round it. */
+bool agent_call_take_reply(const struct agent_call *, const struct agent_call_reply *,
+                           struct instance_table *, struct server_cache *, int64_t now);

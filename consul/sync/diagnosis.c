@@ -1,29 +1,123 @@
-/* The steps follow a pod's way into Consul.  They go on past an obstacle where they can, so that
- * one run shows all that there is to change; the first obstacle becomes the summary. */
+/* The words for what the planner has found; there are no rules here.  The first obstacle becomes
+ * the summary. */
 #include "consul/sync/diagnosis.h"
 
-#include <stdlib.h>
+#include <string.h>
 
-#include "consul/registration/check.h"
-#include "consul/registration/registration.h"
+#include "consul/registration/mesh.h"
+#include "consul/registration/plain.h"
+#include "consul/sync/planner.h"
 #include "k8s/json/js.h"
-#include "k8s/objects/scope.h"
 #include "k8s/report/explanation.h"
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 
-#define SYNC_KEY CONSUL_KEY("service-sync")
 #define IGNORE_KEY CONSUL_KEY("service-ignore")
-#define ONLY_KEY CONSUL_KEY("kubernetes-service")
-#define NAMES_KEY CONSUL_KEY("connect-service")
 #define CHECK_LAGS "See whether \"meshlet status\" shows a dry run or pending writes."
+#define WHERE_SET "; \"meshlet config\" shows where it is set."
+#define SEE_KUBERNETES "Look at kubernetes in \"meshlet status\"."
+#define DESCRIBE "kubectl -n {ns} describe pod {pod}"
+#define SELECTS_BUT "The Service {service} selects it, but "
+#define OPT_IN "kubectl -n {ns} annotate --overwrite service {service} " PLAIN_SYNC_KEY "=true"
+#define NAME_ONE "Name a Service that selects the pod in its annotation "
+#define FOLLOWS ", but what was registered before follows the pod until it goes."
+#define NAMES_OTHERS "its annotations name other Services"
+#define NONE_ASKS "it is not injected, and none of its Services asks for it with " PLAIN_SYNC_KEY
 #define MOST_PASSED_OVER 10
+
+#define WORDS(code, topic, ...) [FOUND_##code] = {.check = topic, .detail = __VA_ARGS__}
+
+static const struct wording {
+    const char *check;
+    const char *detail;
+    const char *advice;   /* If it is an obstacle. */
+    const char *note;     /* For "meshlet plan". */
+    const char *harmless; /* If set, the detail when it is none. */
+} wordings[] = {
+    WORDS(IN_SCOPE, "namespace", "{ns} is in scope."),
+    WORDS(SYSTEM_NAMESPACE, "namespace", "{ns} is a system namespace, which is always left out.",
+          "Run the workload in another namespace.", "its namespace is never synced"),
+    WORDS(DENIED_NAMESPACE, "namespace", "The namespace {ns} is left out by sync.deny_namespaces.",
+          "Take the namespace out of sync.deny_namespaces" WHERE_SET,
+          "its namespace is in sync.deny_namespaces",
+          "{ns} is left out by sync.deny_namespaces" FOLLOWS),
+    WORDS(UNLISTED_NAMESPACE, "namespace", "The namespace {ns} is not in sync.allow_namespaces.",
+          "Add the namespace to sync.allow_namespaces" WHERE_SET,
+          "its namespace is not in sync.allow_namespaces",
+          "{ns} is not in sync.allow_namespaces" FOLLOWS),
+
+    WORDS(PLAIN, "kind", "It is a plain pod: it has no injected sidecar."),
+    WORDS(MESH, "kind", "It is a mesh pod: it has an injected sidecar."),
+    WORDS(LEGACY, "kind",
+          "It is a legacy mesh pod: it registers itself, and meshlet keeps its check."),
+    WORDS(PLAIN_OFF, "kind", "It has no injected sidecar, and sync.plain is off.",
+          "Have it injected, or set sync.plain to annotated and restart meshlet.",
+          "it is not injected, and sync.plain is off"),
+    WORDS(MESH_OFF, "kind", "It is a mesh pod, and sync.mesh is off.",
+          "Set sync.mesh to true" WHERE_SET, "sync.mesh is off"),
+    WORDS(YIELDING, "kind", "It is a mesh pod, and mesh sync is paused: {yield}",
+          "Stop consul-k8s's endpoints controller, or if there is none, empty sync.yield_to_lease "
+          "and "
+          "restart meshlet.",
+          "mesh sync yields to consul-k8s"),
+
+    WORDS(ADDRESS, "address", "Its IP address is {ip}."),
+    WORDS(FINISHED, "address", "It has finished (Succeeded or Failed), so it serves nothing.",
+          "A finished pod never runs again; ask about the one that replaces it.",
+          "it has finished"),
+    WORDS(NO_ADDRESS, "address", "It has no IP address yet.",
+          "If it does not start, see why with: " DESCRIBE, "it has no status.podIP"),
+
+    WORDS(SERVICES_UNLISTED, "services", "The Services of {ns} have not been listed yet.",
+          SEE_KUBERNETES),
+    WORDS(SERVICE_UNREADABLE, "services",
+          "A Service or EndpointSlice of {ns} is too large to read, and may be the pod's.",
+          "Shrink the object that \"meshlet status\" names under ObjectTooLarge."),
+    WORDS(NO_SERVICE, "services", NULL, NULL, "no Service selects it"),
+    WORDS(SERVICE, "services", "The Service {service} selects it."),
+    WORDS(SERVICE_SHARED, "services",
+          SELECTS_BUT "the pod's annotations give it no instance of its own."),
+    WORDS(SERVICE_IGNORED, "services", SELECTS_BUT "is labelled " IGNORE_KEY "=true.",
+          "kubectl -n {ns} label service {service} " IGNORE_KEY "-",
+          "its Service is labelled " IGNORE_KEY),
+    WORDS(NOT_OPTED_IN, "services", SELECTS_BUT "has not opted in with " PLAIN_SYNC_KEY ".", OPT_IN,
+          NONE_ASKS),
+    WORDS(OPTED_OUT, "services", SELECTS_BUT "has opted out with " PLAIN_SYNC_KEY ".", OPT_IN,
+          NONE_ASKS),
+    WORDS(NOT_THE_ONE, "services", SELECTS_BUT "the pod's annotation " MESH_ONLY_KEY " is {only}.",
+          NAME_ONE MESH_ONLY_KEY ".", NAMES_OTHERS),
+    WORDS(NOT_LISTED, "services", SELECTS_BUT "the pod's annotation " MESH_NAME_KEY " is {names}.",
+          NAME_ONE MESH_NAME_KEY ".", NAMES_OTHERS),
+
+    WORDS(PROBLEM, "problem", "It has a problem that has yet to be filed.", "Ask again."),
+    WORDS(TERMINATING, "consul", "It is terminating, and such a pod is never newly registered.",
+          NULL, "it is terminating"),
+    WORDS(NOT_SELF_REGISTERED, "consul",
+          "It has not registered itself under its own name and IP address.",
+          "Read the log of its init container, which does that.",
+          "it registers itself, and meshlet would only keep its health check"),
+    WORDS(STILL_READING, "consul",
+          "It has no instance yet; meshlet is still reading what it must know.",
+          "Run \"meshlet wait\"; if that times out, see \"meshlet status\"."),
+
+    WORDS(READY, "health", "It is ready."),
+    WORDS(PUBLISHED, "health", "It is not ready, but its Service publishes it all the same."),
+    WORDS(CHECK_STILL_PASSING, "health", "It is not ready, but its check is still passing.",
+          CHECK_LAGS),
+    WORDS(UNREADY, "health", "It is not ready, so its check is critical.",
+          "See which probe fails with: " DESCRIBE),
+    WORDS(PUBLISHED_STILL_CRITICAL, "health",
+          "It is not ready, and although its Service publishes it, its check is still critical.",
+          CHECK_LAGS),
+    WORDS(CHECK_STILL_CRITICAL, "health", "It is ready, but its check is still critical.",
+          CHECK_LAGS),
+    WORDS(DRAINING, "health", "It is terminating, so its check is critical."),
+};
 
 struct diagnosis {
     const struct diagnosis_input *in;
     const struct pod *pod;
-    enum pod_role role;
-    bool has_instances;
+    struct dict instances; /* The pod's, by ID. */
     json_object *out;
 };
 
@@ -58,71 +152,6 @@ check_missing(struct diagnosis *d)
     }
 }
 
-static void
-check_scope(struct diagnosis *d)
-{
-    const struct sync_options *options = d->in->options;
-    const char *ns = d->in->ns;
-    enum namespace_scope scope =
-        namespace_scope(ns, &options->allow_namespaces, &options->deny_namespaces);
-    const char *rule = scope == SCOPE_DENIED ? "is left out by sync.deny_namespaces"
-                                             : "is not in sync.allow_namespaces";
-    if (scope == SCOPE_IN) {
-        PASS(d, "namespace", "%s is in scope.", ns);
-    } else if (scope == SCOPE_SYSTEM) {
-        FAIL(d, "namespace", "%s is a system namespace, which is always left out.", ns);
-        ADVISE(d, "Run the workload in another namespace.");
-    } else if (d->has_instances) {
-        PASS(d, "namespace", "%s %s, but what was registered before follows the pod until it goes.",
-             ns, rule);
-    } else {
-        FAIL(d, "namespace", "The namespace %s %s.", ns, rule);
-        ADVISE(d, "%s; \"meshlet config\" shows where it is set.",
-               scope == SCOPE_DENIED ? "Take the namespace out of sync.deny_namespaces"
-                                     : "Add the namespace to sync.allow_namespaces");
-    }
-}
-
-static bool
-check_address(struct diagnosis *d)
-{
-    if (d->pod->finished) {
-        FAIL(d, "address", "It has finished (Succeeded or Failed), so it serves nothing.");
-        ADVISE(d, "A finished pod never runs again; ask about the one that replaces it.");
-    } else if (!d->pod->ip) {
-        FAIL(d, "address", "It has no IP address yet.");
-        ADVISE(d, "If it does not start, see why with: kubectl -n %s describe pod %s", d->in->ns,
-               d->in->name);
-    } else {
-        PASS(d, "address", "Its IP address is %s.", d->pod->ip);
-    }
-    return pod_is_addressable(d->pod);
-}
-
-static void
-check_role(struct diagnosis *d)
-{
-    const struct sync_options *options = d->in->options;
-    if (d->role == ROLE_PLAIN && options->plain == PLAIN_OFF) {
-        FAIL(d, "kind", "It has no injected sidecar, and sync.plain is off.");
-        ADVISE(d, "Have it injected, or set sync.plain to annotated and restart meshlet.");
-    } else if (d->role == ROLE_PLAIN) {
-        PASS(d, "kind", "It is a plain pod: it has no injected sidecar.");
-    } else if (!options->mesh && !d->has_instances) {
-        FAIL(d, "kind", "It is a mesh pod, and sync.mesh is off.");
-        ADVISE(d, "Set sync.mesh to true; \"meshlet config\" shows where it is set.");
-    } else if (d->in->yield_reason) {
-        FAIL(d, "kind", "It is a mesh pod, and mesh sync is paused: %s", d->in->yield_reason);
-        ADVISE(d, "Stop consul-k8s's endpoints controller, or if there is none, empty "
-                  "sync.yield_to_lease and restart meshlet.");
-    } else if (d->role == ROLE_LEGACY) {
-        PASS(d, "kind",
-             "It is a legacy mesh pod: it registers itself, and meshlet keeps its check.");
-    } else {
-        PASS(d, "kind", "It is a mesh pod: it has an injected sidecar.");
-    }
-}
-
 /* How far a selector is from the labels: wrong pairs first, then wrong characters. */
 static size_t
 distance_of(const struct strmap *selector, const struct strmap *labels)
@@ -143,7 +172,7 @@ nearest_service(const struct diagnosis *d)
 {
     const struct service *nearest = NULL;
     size_t least = SIZE_MAX;
-    DICT_FOR_EACH (entry, node_cache_services_in(d->in->cache, d->in->ns)) {
+    DICT_FOR_EACH (entry, node_cache_services_in(d->in->world->cache, d->in->ns)) {
         const struct service *service = entry->value;
         size_t distance = distance_of(&service->selector, &d->pod->meta.labels);
         if (service->selector.count && !service->external_name &&
@@ -185,91 +214,65 @@ report_no_service(struct diagnosis *d)
            nearest->meta.name);
 }
 
-/* Says why a Service that selects the pod gives no instance.  That is an obstacle only if no other
- * gives one. */
-static void
-report_passed_over(struct diagnosis *d, const struct service *service, bool obstacle)
+/* Fills in a wording's {fields}.  The caller frees the result. */
+static char *
+fill_in(const struct diagnosis *d, const char *wording, const char *service)
 {
-    const char *name = service->meta.name;
-    const char *only = strmap_get(&d->pod->meta.annotations, ONLY_KEY);
-    AUTO_FREE char *why = NULL, *advice = NULL;
-    if (service_is_ignored(service)) {
-        why = xstrdup("is labelled " IGNORE_KEY "=true");
-        advice = xasprintf("kubectl -n %s label service %s " IGNORE_KEY "-", d->in->ns, name);
-    } else if (d->role == ROLE_PLAIN) {
-        why = xstrdup(strmap_get(&service->meta.annotations, SYNC_KEY)
-                          ? "has opted out with " SYNC_KEY
-                          : "has not opted in with " SYNC_KEY);
-        advice = xasprintf("kubectl -n %s annotate --overwrite service %s " SYNC_KEY "=true",
-                           d->in->ns, name);
-    } else if (!obstacle) {
-        why = xstrdup("the pod's annotations give it no instance of its own");
-    } else {
-        const char *key = str_empty(only) || str_eq(only, name) ? NAMES_KEY : ONLY_KEY;
-        AUTO_FREE char *value = str_quote(strmap_get(&d->pod->meta.annotations, key));
-        why = xasprintf("the pod's annotation %s is %s", key, value);
-        advice = xasprintf("Name a Service that selects the pod in its annotation %s.", key);
+    const struct strmap *annotations = &d->pod->meta.annotations;
+    AUTO_FREE char *only = str_quote(str_or(strmap_get(annotations, MESH_ONLY_KEY), ""));
+    AUTO_FREE char *names = str_quote(str_or(strmap_get(annotations, MESH_NAME_KEY), ""));
+    const char *const fields[][2] = {
+        {"{ns}", d->in->ns},
+        {"{pod}", d->in->name},
+        {"{ip}", d->pod->ip},
+        {"{service}", service},
+        {"{only}", only},
+        {"{names}", names},
+        {"{yield}", d->in->yield_reason},
+    };
+    struct text text = {0};
+    while (*wording) {
+        size_t i = 0;
+        while (i < ARRAY_SIZE(fields) && !str_starts(wording, fields[i][0])) {
+            i++;
+        }
+        if (i < ARRAY_SIZE(fields)) {
+            text_puts(&text, str_or(fields[i][1], ""));
+            wording += strlen(fields[i][0]);
+        } else {
+            text_putc(&text, *wording++);
+        }
     }
+    return text_steal(&text);
+}
 
-    explanation_step(d->out, "services", !obstacle, "The Service %s selects it, but %s.", name,
-                     why);
-    if (obstacle) {
+static void
+tell(struct diagnosis *d, struct pod_finding finding)
+{
+    if (finding.code == FOUND_NO_SERVICE) {
+        report_no_service(d);
+        return;
+    }
+    const struct wording *wording = &wordings[finding.code];
+    AUTO_FREE char *detail =
+        fill_in(d, finding.obstacle ? wording->detail : str_or(wording->harmless, wording->detail),
+                finding.service);
+    explanation_step(d->out, wording->check, !finding.obstacle, "%s", detail);
+    if (finding.obstacle && wording->advice) {
+        AUTO_FREE char *advice = fill_in(d, wording->advice, finding.service);
         ADVISE(d, "%s", advice);
     }
 }
 
-static bool
-gives_instance(const struct registrations *registrations, const struct endpoint *endpoint)
-{
-    for (size_t i = 0; i < registrations->count; i++) {
-        if (registrations->items[i].endpoint == endpoint) {
-            return true;
-        }
-    }
-    return strlist_has(&registrations->failed, endpoint->service->meta.name);
-}
-
 static void
-check_services(struct diagnosis *d)
+tell_findings(struct diagnosis *d, const struct sync_plan *plan)
 {
-    if (!d->in->services_listed) {
-        FAIL(d, "services", "The Services of %s have not been listed yet.", d->in->ns);
-        ADVISE(d, "Look at kubernetes in \"meshlet status\".");
-        return;
-    }
-    AUTO_ENDPOINTS struct endpoints endpoints = endpoints_of(d->in->cache, d->pod);
-    if (!endpoints.count) {
-        if (d->in->service_unreadable) {
-            FAIL(d, "services",
-                 "A Service or EndpointSlice of %s is too large to read, and may be the pod's.",
-                 d->in->ns);
-            ADVISE(d, "Shrink the object that \"meshlet status\" names under ObjectTooLarge.");
-        }
-        report_no_service(d);
-        return;
-    }
-
-    /* check_role() has spoken of sync.plain=off; this shows what would come next. */
-    struct sync_options options = *d->in->options;
-    options.plain = options.plain == PLAIN_OFF ? PLAIN_ANNOTATED : options.plain;
-    AUTO_STRLIST struct strlist current = {0};
-    JS_FOR_EACH (instance, d->in->instances) {
-        strlist_add_new(&current, str_or(js_string(instance, "service"), ""));
-    }
-    struct registration_input input = {&options, d->pod,
-                                       node_cache_namespace(d->in->cache, d->in->ns), &endpoints,
-                                       .current_services = &current};
-    AUTO_PROBLEMS struct problems unused = {0};
-    AUTO_REGISTRATIONS struct registrations registrations = registrations_build(&input, &unused);
-
     size_t passed_over = 0;
-    for (const struct endpoint *each = endpoints.items; each < endpoints.items + endpoints.count;
-         each++) {
-        if (gives_instance(&registrations, each)) {
-            PASS(d, "services", "The Service %s selects it.", each->service->meta.name);
-        } else if (passed_over++ < MOST_PASSED_OVER) {
-            report_passed_over(d, each->service,
-                               !registrations.count && !registrations.failed.count);
+    for (size_t i = 0; i < plan->n_findings; i++) {
+        const struct pod_finding *finding = &plan->findings[i];
+        if (!finding->service || finding->code == FOUND_SERVICE ||
+            passed_over++ < MOST_PASSED_OVER) {
+            tell(d, *finding);
         }
     }
 }
@@ -280,8 +283,7 @@ check_problems(struct diagnosis *d)
     for (size_t i = 0; d->in->problems && i < d->in->problems->count; i++) {
         const struct problem *problem = &d->in->problems->items[i];
         FAIL(d, "problem", "%s on %s: %s", problem->reason, problem->object, problem->message);
-        ADVISE(d, "Remove the cause of the problem %s; meshlet then tries again by itself.",
-               problem->reason);
+        explanation_advise_for(d->out, problem->code);
     }
 }
 
@@ -297,91 +299,45 @@ first_obstacle(const struct diagnosis *d)
 }
 
 static void
-check_instance(struct diagnosis *d, json_object *instance)
+check_instance(struct diagnosis *d, const struct instance *instance)
 {
     static const struct {
-        const char *state, *meaning, *advice;
-    } states[] = {
-        {"pending", "is waiting to be written", "Run \"meshlet wait\", and ask again."},
-        {"held", "is kept as it was, until the pod's inputs are valid and known", NULL},
-        {"dry-run", "would be written, but sync.dry_run is on", "Set sync.dry_run to false."},
-        {"refused", "was refused by Consul", NULL},
-        {"yielding", "is left to consul-k8s", NULL},
+        const char *meaning, *advice;
+    } standings[] = {
+        [STANDING_PENDING] = {"is waiting to be written", "Run \"meshlet wait\", and ask again."},
+        [STANDING_HELD] = {"is kept as it was, until the pod's inputs are valid and known", NULL},
+        [STANDING_DRY_RUN] = {"would be written, but sync.dry_run is on",
+                              "Set sync.dry_run to false."},
+        [STANDING_REFUSED] = {"was refused by Consul", NULL},
+        [STANDING_YIELDING] = {"is left to consul-k8s", NULL},
     };
 
-    const char *id = str_or(js_string(instance, "id"), "?");
-    for (size_t i = 0; i < ARRAY_SIZE(states); i++) {
-        if (js_is(instance, "state", states[i].state)) {
-            FAIL(d, "consul", "%s %s.", id, states[i].meaning);
-            if (states[i].advice && !d->in->consul_error) {
-                ADVISE(d, "%s", states[i].advice);
-            }
-            return;
-        }
+    const struct definition *definition = instance->definition;
+    enum instance_standing standing = world_standing(d->in->world, instance);
+    if (standing == STANDING_REGISTERED) {
+        AUTO_FREE char *address =
+            scalar_format_host_port(str_or(definition->address, "?"), definition->port);
+        PASS(d, "consul", "%s is registered as %s, at %s.", instance->id,
+             str_or(definition->name, "?"), address);
+        return;
     }
-    AUTO_FREE char *address = scalar_format_host_port(str_or(js_string(instance, "address"), "?"),
-                                                      (int) js_int(instance, "port", 0));
-    PASS(d, "consul", "%s is registered as %s, at %s.", id,
-         str_or(js_string(instance, "name"), "?"), address);
+    FAIL(d, "consul", "%s %s.", instance->id, standings[standing].meaning);
+    if (standings[standing].advice && !d->in->consul_error) {
+        ADVISE(d, "%s", standings[standing].advice);
+    }
 }
 
 static void
 check_consul(struct diagnosis *d)
 {
-    if (d->in->consul_error && (d->has_instances || !first_obstacle(d))) {
+    if (d->in->consul_error && (dict_count(&d->instances) || !first_obstacle(d))) {
         FAIL(d, "consul", "Consul cannot be asked: %s", d->in->consul_error);
         ADVISE(d, "Repair this node's Consul agent, or the way to it; meshlet keeps trying.");
     }
-    JS_FOR_EACH (instance, d->in->instances) {
-        check_instance(d, instance);
-    }
-    if (d->has_instances || first_obstacle(d)) {
-        return;
-    }
-
-    if (d->pod->meta.deleting) {
-        FAIL(d, "consul", "It is terminating, and such a pod is never newly registered.");
-    } else if (d->role == ROLE_LEGACY) {
-        FAIL(d, "consul", "It has not registered itself under its own name and IP address.");
-        ADVISE(d, "Read the log of its init container, which does that.");
-    } else {
-        FAIL(d, "consul", "It has no instance yet; meshlet is still reading what it must know.");
-        ADVISE(d, "Run \"meshlet wait\"; if that times out, see \"meshlet status\".");
-    }
-}
-
-static bool
-is_published_unready(const struct diagnosis *d)
-{
-    AUTO_ENDPOINTS struct endpoints endpoints = endpoints_of(d->in->cache, d->pod);
-    for (size_t i = 0; i < endpoints.count; i++) {
-        if (check_is_passing(d->pod, &endpoints.items[i])) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static void
-check_readiness(struct diagnosis *d)
-{
-    bool critical = js_find(d->in->instances, "status", "critical") != NULL;
-    if (d->pod->meta.deleting) {
-        FAIL(d, "health", "It is terminating, so its check is critical.");
-    } else if (d->pod->ready && critical) {
-        FAIL(d, "health", "It is ready, but its check is still critical.");
-        ADVISE(d, CHECK_LAGS);
-    } else if (d->pod->ready) {
-        PASS(d, "health", "It is ready.");
-    } else if (critical) {
-        FAIL(d, "health", "It is not ready, so its check is critical.");
-        ADVISE(d, "See which probe fails with: kubectl -n %s describe pod %s", d->in->ns,
-               d->in->name);
-    } else if (is_published_unready(d)) {
-        PASS(d, "health", "It is not ready, but its Service publishes it all the same.");
-    } else {
-        FAIL(d, "health", "It is not ready, but its check is still passing.");
-        ADVISE(d, CHECK_LAGS);
+    AUTO_STRLIST struct strlist ids = {0};
+    dict_keys(&d->instances, &ids);
+    for (size_t i = 0; i < ids.count; i++) {
+        check_instance(d, dict_get(&d->instances, ids.items[i]));
     }
 }
 
@@ -393,7 +349,7 @@ check_other_checks(struct diagnosis *d)
         const char *service = js_string(field.value, "ServiceID");
         if (!js_is(field.value, "Status", "critical") || js_is(field.value, "Name", CHECK_NAME) ||
             js_is(field.value, "Type", "alias") ||
-            (!str_empty(service) && !js_find(d->in->instances, "id", service))) {
+            (!str_empty(service) && !dict_has(&d->instances, service))) {
             continue;
         }
 
@@ -427,38 +383,50 @@ conclude(struct diagnosis *d, bool synced)
 }
 
 json_object *
-diagnose_pod(const struct diagnosis_input *input)
+diagnosis_of_pod(const struct diagnosis_input *input)
 {
+    const struct sync_world *world = input->world;
     AUTO_FREE char *key = object_key(input->ns, input->name);
     struct diagnosis d = {.in = input,
-                          .pod = input->unreadable ? NULL : node_cache_pod(input->cache, key),
-                          .has_instances = js_length(input->instances) > 0,
+                          .pod = input->unreadable ? NULL : node_cache_pod(world->cache, key),
                           .out = explanation_create("Pod", input->ns, input->name)};
     if (!d.pod) {
         check_missing(&d);
         conclude(&d, false);
         return d.out;
     }
+    for (const struct instance *each = instance_table_of_pod(world->table, key); each;
+         each = each->next_of_pod) {
+        if (world_tends(world, each)) {
+            dict_put(&d.instances, each->id, (void *) each);
+        }
+    }
 
     if (input->out_of_touch) {
         FAIL(&d, "kubernetes", "Kubernetes cannot be reached, so this is the last known state.");
-        ADVISE(&d, "Look at kubernetes in \"meshlet status\".");
+        ADVISE(&d, SEE_KUBERNETES);
     }
-    d.role = registration_role(d.pod);
     PASS(&d, "node", "It runs on this node, %s.", input->node);
-    check_scope(&d);
-    check_role(&d);
-    if (check_address(&d)) {
-        check_services(&d);
-    }
+    AUTO_PLAN struct sync_plan plan = planner_run(world, key);
+    tell_findings(&d, &plan);
     check_problems(&d);
     check_consul(&d);
+    if (plan.reason && !first_obstacle(&d)) {
+        tell(&d, (struct pod_finding){plan.reason, true, NULL});
+    }
 
     bool synced = !first_obstacle(&d);
-    if (d.has_instances) {
-        check_readiness(&d);
+    if (plan.health) {
+        tell(&d, (struct pod_finding){plan.health, plan.health > FOUND_PUBLISHED, NULL});
         check_other_checks(&d);
     }
     conclude(&d, synced);
+    dict_clear(&d.instances, NULL);
     return d.out;
+}
+
+const char *
+diagnosis_note(enum finding_code code)
+{
+    return str_or(wordings[code].note, "see the problems");
 }

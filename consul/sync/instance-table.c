@@ -6,23 +6,56 @@
 #include "k8s/json/js.h"
 #include "k8s/json/peek.h"
 #include "k8s/json/stream.h"
+#include "k8s/util/text.h"
+
+struct instance_table {
+    struct dict instances; /* ID -> struct instance */
+    struct dict pods;      /* pod key -> its first instance */
+
+    struct dict written; /* IDs written since the current list was asked for. */
+    uint64_t listed;     /* A hash of the last list, or 0 if there have been writes since. */
+};
+
+struct instance_table *
+instance_table_create(void)
+{
+    return xcalloc(1, sizeof(struct instance_table));
+}
 
 void
-instance_table_clear(struct instance_table *table)
+instance_table_destroy(struct instance_table *table)
 {
     dict_clear(&table->instances, instance_destroy);
     dict_clear(&table->pods, NULL);
     dict_clear(&table->written, NULL);
-    table->listed = 0;
+    free(table);
+}
+
+const struct dict *
+instance_table_all(const struct instance_table *table)
+{
+    return &table->instances;
+}
+
+const struct dict *
+instance_table_pods(const struct instance_table *table)
+{
+    return &table->pods;
 }
 
 struct instance *
+instance_table_edit(struct instance_table *table, const char *id)
+{
+    return dict_get(&table->instances, id);
+}
+
+const struct instance *
 instance_table_get(const struct instance_table *table, const char *id)
 {
     return dict_get(&table->instances, id);
 }
 
-struct instance *
+const struct instance *
 instance_table_of_pod(const struct instance_table *table, const char *pod_key)
 {
     return dict_get(&table->pods, pod_key);
@@ -53,12 +86,11 @@ instance_table_put(struct instance_table *table, struct instance *instance)
     struct instance *old = instance_table_take(table, instance->id);
     if (old && old->owner == instance->owner && str_eq(old->pod_key, instance->pod_key) &&
         str_eq(old->pod_uid, instance->pod_uid)) {
-        instance->memory = old->memory;
-        old->memory = (struct instance_memory){0};
+        instance->history = old->history;
+        old->history = (struct instance_history){0};
     }
     instance_destroy(old);
 
-    instance->memory.registered |= instance->present;
     dict_put(&table->instances, instance->id, instance);
     if (instance->pod_key) {
         instance->next_of_pod = dict_put(&table->pods, instance->pod_key, instance);
@@ -74,12 +106,40 @@ instance_table_expect_list(struct instance_table *table)
 void
 instance_table_note_write(struct instance_table *table, const char *id)
 {
-    struct instance *instance = instance_table_get(table, id);
+    struct instance *instance = instance_table_edit(table, id);
     if (instance) {
         instance->digest = 0;
     }
     dict_put(&table->written, id, NULL);
     table->listed = 0;
+}
+
+void
+instance_table_retry_refused(struct instance_table *table)
+{
+    DICT_FOR_EACH (entry, &table->instances) {
+        refusals_hasten(((struct instance *) entry->value)->history.refusals);
+    }
+}
+
+/* Consul lists only what the token may read, and each instance says which token wrote it. */
+const char *
+instance_table_lockout(const struct instance_table *table, const char *token_hash)
+{
+    const char *first = NULL;
+    DICT_FOR_EACH (entry, &table->instances) {
+        const struct instance *instance = entry->value;
+        const char *denial = refusals_denial(instance->history.refusals);
+        bool ours = instance->owner == OWNER_OTHER
+                        ? instance->checks.ttl && str_ends(instance->checks.notes, token_hash)
+                        : instance->owner == OWNER_MESHLET && !instance->destination &&
+                              str_eq(instance->token_hash, token_hash);
+        if (ours && !denial && instance_is_present(instance)) {
+            return NULL;
+        }
+        first = first ? first : denial;
+    }
+    return first;
 }
 
 /* Parsing a full node's list takes long enough to delay a health change, and it mostly repeats the
@@ -127,7 +187,7 @@ take_service(void *aux, const struct json_stream_item *item)
     const uint64_t *checks = dict_get(&listing->check_digests, item->name);
     uint64_t digest = hash_bytes(HASH_BASIS, item->text, item->length) + (checks ? *checks : 0);
     const struct instance *known = instance_table_get(listing->table, item->name);
-    if (known && known->present && known->digest == digest) {
+    if (known && instance_is_present(known) && known->digest == digest) {
         instance_destroy(dict_put(&listing->instances, known->id, NULL));
         return;
     }
@@ -139,7 +199,6 @@ take_service(void *aux, const struct json_stream_item *item)
     }
     struct instance *instance = instance_parse(service, listing->consul_namespaces);
     if (instance) {
-        instance->present = true;
         instance->digest = digest;
         instance_destroy(dict_put(&listing->instances, instance->id, instance));
     } else {
@@ -170,18 +229,18 @@ read_map(const char *text, json_stream_fn *take, struct agent_listing *listing)
 }
 
 static bool
-mark_vanished(struct instance_table *table, const struct dict *listed)
+take_vanished(struct instance_table *table, const struct dict *listed)
 {
     bool changed = false;
     DICT_FOR_EACH (entry, &table->instances) {
         struct instance *instance = entry->value;
-        if (!instance->present || dict_has(listed, entry->key) ||
+        if (!instance_is_present(instance) || dict_has(listed, entry->key) ||
             dict_has(&table->written, entry->key)) {
             continue;
         }
         changed = true;
         if (instance->owner == OWNER_MESHLET) {
-            instance->present = instance->checks.has_ttl = false;
+            instance->state = INSTANCE_LOST;
         } else {
             instance_destroy(instance_table_take(table, instance->id));
         }
@@ -192,9 +251,9 @@ mark_vanished(struct instance_table *table, const struct dict *listed)
 static bool
 take_differences(struct instance_table *table, struct dict *listed)
 {
-    bool changed = mark_vanished(table, listed);
+    bool changed = take_vanished(table, listed);
     DICT_FOR_EACH (entry, listed) {
-        struct instance *known = instance_table_get(table, entry->key), *instance = entry->value;
+        struct instance *known = instance_table_edit(table, entry->key), *instance = entry->value;
         if (!instance || dict_has(&table->written, entry->key)) {
             continue;
         }

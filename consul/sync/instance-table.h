@@ -1,28 +1,25 @@
 /* What the Consul agent holds, as last listed and as changed by our writes since; and the IDs that
- * we have given to pods.  An instance of ours that vanishes stays here as absent, which is how a
+ * we have given to pods.  An instance of ours that vanishes stays here as lost, which is how a
  * pod keeps its ID and its last good registration when Consul comes back empty. */
 #pragma once
 
 #include "consul/sync/instance.h"
 #include "k8s/util/dict.h"
 
-/* All zeroes is empty. */
-struct instance_table {
-    struct dict instances; /* ID -> struct instance */
-    struct dict pods;      /* pod key -> its first instance */
+struct instance_table *instance_table_create(void);
+void instance_table_destroy(struct instance_table *);
 
-    struct dict written; /* IDs written since the current list was asked for. */
-    uint64_t listed;     /* A hash of the last list, or 0 if there have been writes since. */
-};
+/* Every instance by ID, and each pod's first by the pod's key. */
+const struct dict *instance_table_all(const struct instance_table *);
+const struct dict *instance_table_pods(const struct instance_table *);
 
-void instance_table_clear(struct instance_table *);
-
-struct instance *instance_table_get(const struct instance_table *, const char *id);
+const struct instance *instance_table_get(const struct instance_table *, const char *id);
+struct instance *instance_table_edit(struct instance_table *, const char *id);
 
 /* The first of a pod's instances; follow 'next_of_pod'. */
-struct instance *instance_table_of_pod(const struct instance_table *, const char *pod_key);
+const struct instance *instance_table_of_pod(const struct instance_table *, const char *pod_key);
 
-/* Takes 'instance' over.  It inherits the memory of one that it replaces for the same pod. */
+/* Takes 'instance' over.  It inherits the history of one that it replaces for the same pod. */
 void instance_table_put(struct instance_table *, struct instance *);
 
 /* Takes the instance out, and returns it (or NULL) for the caller to destroy. */
@@ -32,6 +29,13 @@ struct instance *instance_table_take(struct instance_table *, const char *id);
  * ends; the list then does not overrule what the write did. */
 void instance_table_expect_list(struct instance_table *);
 void instance_table_note_write(struct instance_table *, const char *id);
+
+/* What was refused may pass with a new token, or a new Consul. */
+void instance_table_retry_refused(struct instance_table *);
+
+/* If Consul denies our token some write, and nothing shows that it may make any, Consul's words;
+ * else NULL. */
+const char *instance_table_lockout(const struct instance_table *, const char *token_hash);
 
 enum instance_table_change {
     INSTANCE_TABLE_SAME,

@@ -3,32 +3,38 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "consul/registration/registration.h"
-#include "consul/sync/definition.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
 
+#define STRINGS_OF(i)                                                                              \
+    {                                                                                              \
+        &(i)->id, &(i)->destination, &(i)->token_hash, &(i)->pod_ns, &(i)->pod_name,               \
+            &(i)->pod_uid, &(i)->pod_key, &(i)->service, &(i)->checks.ttl, &(i)->checks.notes      \
+    }
+
 static char *
-copy_string(json_object *object, const char *name)
+copy_meta(const struct instance *instance, const char *key)
 {
-    return xstrdup_or_null(str_or(js_string(object, name), NULL));
+    return xstrdup_or_null(str_or(definition_meta(instance->definition, key), NULL));
 }
 
 static void
-read_origin(struct instance *instance, json_object *meta)
+read_origin(struct instance *instance)
 {
-    instance->owner = js_is(meta, META_SYNCED_BY, MESHLET_OWNER)    ? OWNER_MESHLET
-                      : js_is(meta, "managed-by", CONSUL_K8S_OWNER) ? OWNER_CONSUL_K8S
-                                                                    : OWNER_OTHER;
-    instance->plain = instance->owner == OWNER_MESHLET && !js_field(meta, "pod-name");
-    instance->pod_ns = copy_string(meta, instance->plain ? "external-k8s-ns" : "k8s-namespace");
-    instance->pod_name = copy_string(meta, instance->plain ? "external-k8s-ref-name" : "pod-name");
-    instance->pod_uid = copy_string(meta, META_POD_UID);
-    instance->token_hash = copy_string(meta, META_SYNCED_WITH);
+    const struct definition *definition = instance->definition;
+    instance->owner =
+        str_eq(definition_meta(definition, META_SYNCED_BY), MESHLET_OWNER)    ? OWNER_MESHLET
+        : str_eq(definition_meta(definition, "managed-by"), CONSUL_K8S_OWNER) ? OWNER_CONSUL_K8S
+                                                                              : OWNER_OTHER;
+    instance->plain = instance->owner == OWNER_MESHLET && !definition_meta(definition, "pod-name");
+    instance->pod_ns = copy_meta(instance, instance->plain ? "external-k8s-ns" : "k8s-namespace");
+    instance->pod_name =
+        copy_meta(instance, instance->plain ? "external-k8s-ref-name" : "pod-name");
+    instance->pod_uid = copy_meta(instance, META_POD_UID);
 
     const char *last = strrchr(instance->id, '_');
     instance->service =
-        instance->plain && last ? xstrdup(last + 1) : copy_string(meta, "k8s-service-name");
+        instance->plain && last ? xstrdup(last + 1) : copy_meta(instance, "k8s-service-name");
 
     /* Without a pod to ask about, it could never be shown to be stale. */
     if (!instance->pod_ns || !instance->pod_name) {
@@ -39,17 +45,33 @@ read_origin(struct instance *instance, json_object *meta)
     }
 }
 
-static void
-read_definition(struct instance *instance, json_object *service, bool consul_namespaces)
+struct instance *
+instance_create(const char *id, struct definition *definition, const char *destination,
+                const char *token_hash)
 {
-    AUTO_JSON json_object *whole = definition_canonical(service, consul_namespaces, false);
-    instance->definition = xstrdup(js_dump(whole));
-    if (instance->destination) {
-        AUTO_JSON json_object *core = definition_canonical(service, consul_namespaces, true);
-        instance->core = hash_string(HASH_BASIS, js_dump(core));
-    } else {
-        instance->core = hash_string(HASH_BASIS, instance->definition);
-    }
+    struct instance *instance = xmalloc(sizeof *instance);
+    *instance = (struct instance){
+        .id = xstrdup(id),
+        .destination = xstrdup_or_null(destination),
+        .token_hash = xstrdup_or_null(token_hash),
+        .definition = definition_ref(definition),
+        .whole = definition_hash(definition, false),
+        .state = INSTANCE_CLAIMED,
+    };
+    instance->core = destination ? definition_hash(definition, true) : instance->whole;
+    read_origin(instance);
+    return instance;
+}
+
+struct instance *
+instance_create_proxy(const char *service_id, const struct registration *registration,
+                      const char *token_hash)
+{
+    AUTO_FREE char *id = xasprintf("%s" PROXY_SUFFIX, service_id);
+    struct instance *proxy = instance_create(id, registration->proxy, service_id, token_hash);
+    proxy->checks.listener = registration->http_listener_check ? LISTENER_HTTP : LISTENER_TCP;
+    proxy->checks.has_alias = true;
+    return proxy;
 }
 
 struct instance *
@@ -58,27 +80,40 @@ instance_parse(json_object *service, bool consul_namespaces)
     if (str_empty(js_string(service, "ID"))) {
         return NULL;
     }
-    struct instance *instance = xcalloc(1, sizeof *instance);
-    instance->id = copy_string(service, "ID");
-    instance->name = copy_string(service, js_field(service, "Service") ? "Service" : "Name");
-    if (consul_namespaces) {
-        instance->consul_ns = xstrdup(str_or(js_string(service, "Namespace"), "default"));
-    }
-    instance->address = copy_string(service, "Address");
-    instance->port = (int) (js_int(service, "Port", 0) & 0xffff);
-    if (js_is(service, "Kind", "connect-proxy")) {
-        instance->destination =
-            xstrdup(str_or(js_string(service, "Proxy.DestinationServiceID"), ""));
-    }
-
-    read_origin(instance, js_object(service, "Meta"));
-    if (instance->owner != OWNER_OTHER) {
-        read_definition(instance, service, consul_namespaces);
+    AUTO_DEFINITION struct definition *whole = definition_parse(service, consul_namespaces);
+    struct instance *instance = instance_create(
+        js_string(service, "ID"), whole,
+        whole->sidecar ? str_or(js_string(service, "Proxy.DestinationServiceID"), "") : NULL,
+        str_or(js_string(service, "Meta." META_SYNCED_WITH), NULL));
+    instance->state = INSTANCE_LIVE;
+    if (instance->owner == OWNER_OTHER) {
+        struct definition *bare = definition_create(whole->name, whole->consul_ns, whole->address);
+        bare->port = whole->port;
+        definition_unref(instance->definition);
+        instance->definition = bare;
+        instance->whole = instance->core = definition_hash(bare, false);
     }
     JS_FOR_EACH (check, js_array(service, "Checks")) {
         instance_add_check(instance, check);
     }
     return instance;
+}
+
+struct instance *
+instance_copy(const struct instance *instance)
+{
+    struct instance *copy = xmalloc(sizeof *copy);
+    *copy = *instance;
+    char **strings[] = STRINGS_OF(copy);
+    for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
+        *strings[i] = xstrdup_or_null(*strings[i]);
+    }
+    definition_ref(copy->definition);
+    copy->state = INSTANCE_CLAIMED;
+    copy->digest = copy->checks.output = 0;
+    copy->history = (struct instance_history){0};
+    copy->next_of_pod = NULL;
+    return copy;
 }
 
 void
@@ -88,16 +123,12 @@ instance_destroy(void *value)
     if (!instance) {
         return;
     }
-    char *strings[] = {instance->id,       instance->name,        instance->consul_ns,
-                       instance->address,  instance->destination, instance->pod_ns,
-                       instance->pod_name, instance->pod_uid,     instance->pod_key,
-                       instance->service,  instance->token_hash,  instance->definition};
+    char **strings[] = STRINGS_OF(instance);
     for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
-        free(strings[i]);
+        free(*strings[i]);
     }
-    for (size_t i = 0; i < N_REFUSAL_SLOTS; i++) {
-        free(instance->memory.refusals[i].message);
-    }
+    definition_unref(instance->definition);
+    refusals_keep(&instance->history.refusals, 0);
     free(instance);
 }
 
@@ -106,7 +137,7 @@ instance_destroy(void *value)
 static bool
 trace_legacy_pod(struct instance *instance, const char *ns)
 {
-    AUTO_FREE char *suffix = xasprintf("-%s", str_or(instance->name, ""));
+    AUTO_FREE char *suffix = xasprintf("-%s", str_or(instance->definition->name, ""));
     size_t length = strlen(instance->id);
     if (!str_ends(instance->id, suffix) || length == strlen(suffix)) {
         return false;
@@ -122,16 +153,16 @@ trace_legacy_pod(struct instance *instance, const char *ns)
     return true;
 }
 
-static bool
-is_ttl_check(struct instance *instance, const char *id)
+void
+instance_set_ttl_check(struct instance *instance, const char *ns, const char *ttl,
+                       const char *notes, bool passing)
 {
-    AUTO_FREE char *ns = xmemdup0(id, strcspn(id, "/"));
-    AUTO_FREE char *ours = check_id(ns, instance->id);
-    if (!*ns || !str_eq(id, ours)) {
-        return false;
+    if (instance->owner == OWNER_OTHER ? trace_legacy_pod(instance, ns)
+                                       : str_eq(ns, instance->pod_ns)) {
+        xreplace(&instance->checks.ttl, xstrdup(ttl));
+        xreplace(&instance->checks.notes, xstrdup_or_null(str_or(notes, NULL)));
+        instance->checks.passing = passing;
     }
-    return instance->owner == OWNER_OTHER ? trace_legacy_pod(instance, ns)
-                                          : str_eq(ns, instance->pod_ns);
 }
 
 void
@@ -139,11 +170,13 @@ instance_add_check(struct instance *instance, json_object *check)
 {
     struct instance_checks *checks = &instance->checks;
     const char *id = str_or(js_string(check, "CheckID"), str_or(js_string(check, "ID"), ""));
-    if (is_ttl_check(instance, id)) {
-        checks->has_ttl = true;
-        checks->passing = js_is(check, "Status", "passing");
+    AUTO_FREE char *ns = xmemdup0(id, strcspn(id, "/"));
+    AUTO_FREE char *ours = check_id(ns, instance->id);
+    if (*ns && str_eq(id, ours)) {
+        AUTO_FREE char *ttl = check_ttl_in_notes(js_string(check, "Notes"));
+        instance_set_ttl_check(instance, ns, ttl, js_string(check, "Notes"),
+                               js_is(check, "Status", "passing"));
         checks->output = hash_string(HASH_BASIS, js_string(check, "Output"));
-        checks->notes = hash_string(HASH_BASIS, js_string(check, "Notes"));
     } else if (js_is(check, "Name", LISTENER_CHECK_NAME)) {
         bool http = js_is(check, "Type", "http") || js_string(check, "HTTP");
         checks->listener = http ? LISTENER_HTTP : LISTENER_TCP;
@@ -152,44 +185,67 @@ instance_add_check(struct instance *instance, json_object *check)
     }
 }
 
-static bool
-same_check_definitions(const struct instance_checks *a, const struct instance_checks *b)
+bool
+instance_is_present(const struct instance *instance)
 {
-    return a->has_ttl == b->has_ttl && a->notes == b->notes && a->listener == b->listener &&
-           a->has_alias == b->has_alias;
+    return instance->state >= INSTANCE_LIVE;
+}
+
+bool
+instance_was_registered(const struct instance *instance)
+{
+    return instance->state >= INSTANCE_LOST;
+}
+
+bool
+instance_is_of(const struct instance *instance, const struct pod *pod)
+{
+    /* consul-k8s noted no UID, so what it left belongs to whichever pod has the name. */
+    return pod && str_eq(instance->pod_key, pod->meta.key) &&
+           (!instance->pod_uid || str_eq(instance->pod_uid, pod->meta.uid));
+}
+
+/* All that a registration sets, but the definition. */
+static bool
+same_surroundings(const struct instance *a, const struct instance *b)
+{
+    return str_eq(a->destination, b->destination) && str_eq(a->token_hash, b->token_hash) &&
+           !a->checks.ttl == !b->checks.ttl && str_eq(a->checks.notes, b->checks.notes) &&
+           a->checks.listener == b->checks.listener && a->checks.has_alias == b->checks.has_alias;
 }
 
 bool
 instance_satisfies(const struct instance *actual, const struct instance *wanted)
 {
     /* If it differs although we sent just this, a config entry has been merged into it. */
-    bool merged = actual->core == wanted->core &&
-                  actual->memory.sent == hash_string(HASH_BASIS, wanted->definition);
-    return actual->present && (merged || str_eq(actual->definition, wanted->definition)) &&
-           str_eq(actual->token_hash, wanted->token_hash) &&
-           same_check_definitions(&actual->checks, &wanted->checks);
+    bool merged = actual->core == wanted->core && actual->history.sent == wanted->whole;
+    return instance_is_present(actual) && (merged || actual->whole == wanted->whole) &&
+           same_surroundings(actual, wanted);
 }
 
 bool
 instance_equal(const struct instance *a, const struct instance *b)
 {
-    return a->present == b->present && a->owner == b->owner &&
-           str_eq(a->definition, b->definition) && str_eq(a->token_hash, b->token_hash) &&
-           str_eq(a->address, b->address) && str_eq(a->pod_ns, b->pod_ns) &&
-           str_eq(a->pod_name, b->pod_name) && same_check_definitions(&a->checks, &b->checks) &&
+    return instance_is_present(a) == instance_is_present(b) && a->owner == b->owner &&
+           a->whole == b->whole && str_eq(a->pod_ns, b->pod_ns) &&
+           str_eq(a->pod_name, b->pod_name) && same_surroundings(a, b) &&
            a->checks.passing == b->checks.passing && a->checks.output == b->checks.output;
 }
 
 json_object *
-instance_to_body(const struct instance *instance, const char *check_ttl, bool passing)
+instance_to_body(const struct instance *instance)
 {
-    json_object *body = js_parse(instance->definition, strlen(instance->definition), NULL);
-    json_object *checks = js_ensure_array(body, "Checks");
-    if (instance->destination) {
-        check_add_proxy(checks, instance->destination, str_or(instance->address, ""),
-                        instance->port, instance->checks.listener == LISTENER_HTTP);
-    } else {
-        js_append(checks, check_ttl_body(instance->pod_ns, instance->id, check_ttl, passing));
+    const struct instance_checks *has = &instance->checks;
+    const struct definition *definition = instance->definition;
+    json_object *checks = has->ttl || has->listener ? json_object_new_array() : NULL;
+    if (has->ttl) {
+        js_append(checks, check_ttl_body(instance->pod_ns, instance->id, has->ttl, has->notes,
+                                         has->passing, false));
     }
-    return body;
+    if (has->listener) {
+        check_add_proxy(checks, str_or(instance->destination, ""), str_or(definition->address, ""),
+                        definition->port, has->listener == LISTENER_HTTP);
+    }
+    return definition_to_body(definition, instance->id, instance->destination, instance->token_hash,
+                              checks);
 }

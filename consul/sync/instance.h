@@ -1,10 +1,36 @@
-/* One service instance on the Consul agent, in a compact form that is the same whether it was read
- * from the agent's list or from a registration body.  So the two can be compared. */
+/* One service instance on the Consul agent, or one that we want there.  It has the same form
+ * whether it was read from the agent's list or made from a registration, so the two compare.
+ *
+ *                 the servers             Consul takes
+ *                 allow it                the registration
+ *   --> RESERVED ------------> CLAIMED ------------------> LIVE <-- a list shows it
+ *          |                        |                       ^|
+ *          |                        |             the pod's ||  the pod asks for what cannot be
+ *          |                        |          wish is good ||  had, or its inputs are unknown
+ *          |                        |                       |v
+ *          |                        |       LOST <-------- HELD     LIVE and HELD become LOST when
+ *          |    no longer wanted    |        | `--> LIVE    |       a list lacks them, and LEAVING
+ *          v                        v        v              v       when they are no longer wanted
+ *          `--------------------> (dropped) <----------- LEAVING
+ *                                             deregistered
+ *
+ * A plan names each instance's next state (plan.h).  Lists and replies make the other moves. */
 #pragma once
 
-#include <json-c/json.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "consul/registration/check.h"
+#include "consul/registration/registration.h"
+#include "consul/sync/refusal.h"
+
+enum instance_state {
+    INSTANCE_RESERVED, /* The ID is kept for a pod while Consul's servers are asked. */
+    INSTANCE_CLAIMED,  /* It is the pod's, and yet to be written. */
+    INSTANCE_LOST,     /* It has been in Consul, so putting it back is nothing new. */
+
+    /* These are in Consul. */
+    INSTANCE_LIVE,    /* It follows what its pod asks for; or it is not ours. */
+    INSTANCE_HELD,    /* It stays as it is, but for its health. */
+    INSTANCE_LEAVING, /* It is to be removed. */
+};
 
 enum instance_owner {
     OWNER_OTHER,
@@ -19,78 +45,79 @@ enum listener_check {
 };
 
 struct instance_checks {
-    bool has_ttl;
+    char *ttl;   /* Of our TTL check, as written; NULL if it has none. */
+    char *notes; /* That check's, or NULL. */
     bool passing;
-    uint64_t output; /* Hashes. */
-    uint64_t notes;
+    uint64_t output; /* A hash. */
 
     enum listener_check listener;
     bool has_alias;
 };
 
-/* A write that Consul has turned down. */
-struct refusal {
-    unsigned count;
-    uint64_t what; /* A hash of the write: a different one is tried at once. */
-    int64_t retry_at;
-    char *message; /* NULL while it may still be a passing fault. */
-    bool forbidden;
-    bool wanted; /* The plan under way still asks for such a write. */
-};
-
-enum refusal_slot {
-    REFUSED_REGISTER,
-    REFUSED_DEREGISTER,
-    REFUSED_CHECK,
-    N_REFUSAL_SLOTS
+enum readiness_seen {
+    SEEN_NOTHING,
+    SEEN_READY,
+    SEEN_UNREADY,
+    SEEN_BOTH
 };
 
 /* What this process knows about an ID beyond what Consul shows. */
-struct instance_memory {
-    bool registered; /* It has been in Consul, so putting it back is nothing new. */
-    bool tentative;  /* The ID is reserved while the catalog is asked about the name. */
-    bool held;       /* Kept as it is, since what the pod asks for cannot be had. */
-    bool seen_ready, seen_unready; /* The pod, while its Service was unknown. */
-    uint64_t sent;                 /* A hash of the definition that we last registered. */
-    int64_t asked_at;              /* When this claim first waited for a server, or 0. */
-    int64_t refreshed_at;          /* When we last updated the TTL check, or 0. */
-    struct refusal refusals[N_REFUSAL_SLOTS];
+struct instance_history {
+    uint64_t sent;            /* The hash of the definition that we last registered. */
+    int64_t asked_at;         /* When it was reserved, or 0. */
+    int64_t refreshed_at;     /* When we last wrote the TTL check, or 0. */
+    enum readiness_seen seen; /* Of the pod, while its Service was unknown. */
+    struct refusals *refusals;
 };
 
 /* Strings that do not apply are NULL. */
 struct instance {
     char *id;
-    char *name;
-    char *consul_ns; /* NULL with Consul namespaces off. */
-    char *address;
-    int port;
-    char *destination; /* A proxy's service ID. */
+    char *destination;             /* A proxy's service ID. */
+    char *token_hash;              /* Meta synced-with. */
+    struct definition *definition; /* Of another's instance, only its name and address. */
+    uint64_t whole, core;          /* Its definition_hash(). */
 
     enum instance_owner owner;
     bool plain;
     char *pod_ns, *pod_name, *pod_uid;
-    char *pod_key;    /* Of another's instance, only if it has our TTL check: a legacy pod's. */
-    char *service;    /* The Kubernetes Service. */
-    char *token_hash; /* Meta synced-with. */
+    char *pod_key; /* Of another's instance, only if it has our TTL check: a legacy pod's. */
+    char *service; /* The Kubernetes Service. */
 
-    /* The fields that we set, less the mark and the checks, as canonical JSON; NULL if another's.
-     * 'core' hashes those that Consul's central configuration never adds to. */
-    char *definition;
-    uint64_t core;
-
-    bool present;    /* In Consul now.  Otherwise this is only our claim on the ID. */
+    enum instance_state state;
     uint64_t digest; /* Of its text in the last list; 0 if we have written since. */
     struct instance_checks checks;
-    struct instance_memory memory;
+    struct instance_history history;
     struct instance *next_of_pod;
 };
 
+/* A claim without checks.  It adds a reference to the definition.  The last two may be NULL. */
+struct instance *instance_create(const char *id, struct definition *, const char *destination,
+                                 const char *token_hash);
+
+/* A claim for the proxy, with its checks, of a registration whose service has this ID. */
+struct instance *instance_create_proxy(const char *service_id, const struct registration *,
+                                       const char *token_hash);
+
 /* Takes an item of /v1/agent/services, or a registration body.  Returns NULL if it has no ID. */
 struct instance *instance_parse(json_object *, bool consul_namespaces);
+
+/* A claim on the same ID, with the same definition and checks. */
+struct instance *instance_copy(const struct instance *);
 void instance_destroy(void *);
 
 /* Takes an item of /v1/agent/checks, or a check in a registration body. */
 void instance_add_check(struct instance *, json_object *check);
+
+/* Gives it our TTL check, for a pod of the namespace 'ns'.  'notes' may be NULL. */
+void instance_set_ttl_check(struct instance *, const char *ns, const char *ttl, const char *notes,
+                            bool passing);
+
+bool instance_is_present(const struct instance *);     /* In Consul now. */
+bool instance_was_registered(const struct instance *); /* That, or lost. */
+
+/* True if it was registered for this very pod, which may be NULL. */
+bool instance_is_of(const struct instance *, const struct pod *);
 
 /* True if Consul's 'actual' need not be registered again to say what 'wanted' does. */
 bool instance_satisfies(const struct instance *actual, const struct instance *wanted);
@@ -98,5 +125,5 @@ bool instance_satisfies(const struct instance *actual, const struct instance *wa
 /* True if Consul shows the same of both. */
 bool instance_equal(const struct instance *, const struct instance *);
 
-/* A body that registers one of ours again as it is, or was.  The caller owns it. */
-json_object *instance_to_body(const struct instance *, const char *check_ttl, bool passing);
+/* The body that registers it, which the caller owns. */
+json_object *instance_to_body(const struct instance *);

@@ -7,3 +7,6 @@
 /* Appends the registration bodies to the array 'services', each service before its proxy. */
 void preview_services(const struct node_cache *, const struct sync_options *, json_object *services,
                       struct problems *);
+
+/* Why the pod 'key' is not among them, as a clause. */
+const char *preview_reason(const struct node_cache *, const struct sync_options *, const char *key);

@@ -1,46 +1,57 @@
 /* What Consul's servers have said lately, where a registration depends on it. */
 #pragma once
 
-#include "consul/names/names.h"
-#include "k8s/util/dict.h"
+#include <stdint.h>
 
-struct name_fact {
+#include "consul/names/name-use.h"
+
+struct server_cache *server_cache_create(void);
+void server_cache_destroy(struct server_cache *);
+
+/* Forgets what was read before 'cutoff', and all about namespaces. */
+void server_cache_expire(struct server_cache *, int64_t cutoff);
+
+/* Names.  'consul_ns' may be NULL. */
+
+struct cached_name {
     struct name_use use;
     int64_t read_at;
 };
 
-enum namespace_fact {
+/* NULL if it has not been read. */
+const struct cached_name *server_cache_name(const struct server_cache *, const char *consul_ns,
+                                            const char *name);
+
+/* True if it is recent enough to register on. */
+bool server_cache_name_is_fresh(const struct cached_name *, int64_t now);
+
+/* Takes 'use' over, and leaves it empty. */
+void server_cache_take_name(struct server_cache *, const char *consul_ns, const char *name,
+                            struct name_use *use, int64_t now);
+
+/* Counts a use by the Kubernetes namespace 'ns' that the catalog has yet to show. */
+void server_cache_note_use(struct server_cache *, const char *consul_ns, const char *name,
+                           const char *ns);
+
+/* The mesh gateway mode. */
+
+struct cached_gateway {
+    int64_t read_at; /* 0 if never. */
+    bool missing;    /* proxy-defaults is known to set none. */
+};
+
+struct cached_gateway server_cache_gateway(const struct server_cache *);
+
+/* Takes the reply of /v1/config/proxy-defaults, or NULL if it could not be read. */
+void server_cache_take_proxy_defaults(struct server_cache *, const char *reply, int64_t now);
+
+/* Consul's namespaces. */
+
+enum namespace_state {
     NAMESPACE_UNREAD,
     NAMESPACE_MISSING,
     NAMESPACE_EXISTS
 };
 
-/* All zeroes knows nothing. */
-struct server_cache {
-    struct dict names;      /* "namespace/name" in Consul -> struct name_fact */
-    struct dict namespaces; /* Consul namespace -> enum namespace_fact */
-
-    int64_t gateway_read_at; /* 0 if never. */
-    bool gateway_missing;    /* proxy-defaults is known to set no mesh gateway mode. */
-};
-
-/* Forgets what was read before 'cutoff', and all about namespaces. */
-void server_cache_expire(struct server_cache *, int64_t cutoff);
-void server_cache_clear(struct server_cache *);
-
-/* NULL if it has not been read.  'consul_ns' may be NULL. */
-struct name_fact *server_cache_name(const struct server_cache *, const char *consul_ns,
-                                    const char *name);
-
-/* True if the fact is recent enough to register on. */
-bool name_fact_is_fresh(const struct name_fact *, int64_t now);
-
-/* Takes the reply of /v1/catalog/service/<name>.  Returns false if it is malformed. */
-bool server_cache_take_catalog(struct server_cache *, const char *consul_ns, const char *name,
-                               const char *reply, int64_t now);
-
-/* Takes the reply of /v1/config/proxy-defaults, or NULL if it could not be read. */
-void server_cache_take_proxy_defaults(struct server_cache *, const char *reply, int64_t now);
-
-enum namespace_fact server_cache_namespace(const struct server_cache *, const char *consul_ns);
-void server_cache_set_namespace(struct server_cache *, const char *consul_ns, enum namespace_fact);
+enum namespace_state server_cache_namespace(const struct server_cache *, const char *consul_ns);
+void server_cache_set_namespace(struct server_cache *, const char *consul_ns, enum namespace_state);

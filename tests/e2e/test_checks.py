@@ -1,5 +1,7 @@
 """Keeping checks fresh, leaving an operator's maintenance alone, and writing nothing at all."""
 
+import time
+
 from lab import wait_equal, wait_for
 
 
@@ -50,3 +52,30 @@ def test_a_dry_run_shows_services_and_writes_nothing(lab, ns, node, each_consul)
     agent.drop_in("dry.conf", "")
     agent.cli("reload")
     wait_equal(lambda: sorted(consul.services()), ["web-0-web", "web-0-web-sidecar-proxy"])
+
+
+def test_a_dry_run_keeps_checks_alive_by_the_ttl_that_they_carry(lab, ns, node, consul):
+    ns.service("web", sync=True)
+    ns.pod("web-0", node)
+    agent = lab.agent({"consul.check_ttl": "2s"}, node=node, consul=consul)
+    wait_for(consul.health)
+    agent.settings.update({"consul.check_ttl": "100000h", "sync.dry_run": "true"})
+    agent.restart()
+    before = len(consul.writes())
+    wait_for(lambda: len(consul.writes()) >= before + 5, "refreshes for longer than the TTL")
+    assert all("/check/update/" in each for each in consul.writes()[before:])
+    assert consul.health() == {f"{ns}_web-0_web": "passing"}
+
+
+def test_a_busy_consul_gets_its_retry_after_and_no_extra_list(lab, ns, node, consul):
+    proxy = lab.http_proxy(consul)
+    ns.service("web", sync=True)
+    ns.pod("web-0", node)
+    lab.agent({"consul.address": proxy.url, "consul.resync": "1h"}, node=node, consul=consul)
+    lists = proxy.fault("GET /v1/agent/services")
+    busy = proxy.fault("PUT .*/check/update", status=429, headers={"Retry-After": "1"}, times=2)
+    start = time.monotonic()
+    ns.set_ready("web-0", False)
+    wait_equal(consul.health, {f"{ns}_web-0_web": "critical"})
+    assert time.monotonic() - start >= 2
+    assert (busy.hits, lists.hits) == (2, 0)

@@ -153,3 +153,42 @@ def test_a_login_is_renewed(lab, ns, node):
     wait_for(lambda: marks(consul) != old_marks, "the new token's mark")
     agent.wait_synced()
     assert account.token[:100] not in all_output(agent)
+
+
+def test_a_narrow_token_hurts_only_the_pods_that_it_does_not_cover(lab, ns, node):
+    consul = acl_consul(lab)
+    add_policy(consul, "narrow", 'service "web" { policy = "write" }\n'
+                                 'node_prefix "" { policy = "read" }')
+    file = replace_file(lab.folder / "token", new_token(consul, "narrow")["SecretID"])
+    ns.service("web", sync=True)
+    ns.service("other", sync=True)
+    ns.pod("web-0", node)
+    agent = lab.agent({"consul.token_file": file}, node=node, consul=consul,
+                      allow=["ConsulRefused"])
+    ns.pod("other-0", node, app="other")
+    for _ in range(2):
+        wait_equal(lambda: [(each["object"], each["reason"]) for each in agent.problems()],
+                   [(f"Pod/{ns}/other-0", "ConsulRefused")])
+        wait_equal(lambda: agent.client.request("GET", "/readyz").status, 200)
+        assert agent.status()["healthy"]
+        agent.restart()
+
+
+def test_a_refused_hand_over_to_a_new_token_is_tried_again(lab, ns, node):
+    consul = acl_consul(lab)
+    proxy, old = lab.http_proxy(consul), new_token(consul, "meshlet")
+    file = replace_file(lab.folder / "token", old["SecretID"])
+    ns.service("web", sync=True)
+    ns.pod("web-0", node)
+    agent = lab.agent({"consul.token_file": file, "consul.address": proxy.url}, node=node,
+                      consul=consul, allow=[FAILING, "ConsulRefused"])
+    wait_for(lambda: catalog(consul, "web"))
+
+    agent.stop()
+    ns.delete("Pod", "web-0")
+    delete_token(consul, old)
+    replace_file(file, new_token(consul, "meshlet")["SecretID"])
+    refusal = proxy.fault("PUT .*/register", status=403, body=b"Permission denied", times=1)
+    agent.start()
+    wait_equal(lambda: catalog(consul, "web"), {})
+    assert refusal.hits == 1

@@ -1,7 +1,7 @@
 /* Pods and Services to registrations.  The input is {"options": {...}, "objects": [...]}. */
 #include "consul/registration/registration.h"
+#include "consul/sync/planner.h"
 #include "consul/sync/preview.h"
-#include "consul/sync/sync.h"
 #include "tests/fuzz/fuzz.h"
 
 #define META_KEY FUZZ_LABEL "_ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -56,7 +56,7 @@ check_owner(const struct instance *instance, const struct node_cache *cache)
     const struct pod *pod = node_cache_pod(cache, instance->pod_key);
     HOLDS(instance->owner == OWNER_MESHLET && pod);
     SAME_TEXT(instance->pod_uid, pod->meta.uid);
-    SAME_TEXT(instance->address, pod->ip);
+    SAME_TEXT(instance->definition->address, pod->ip);
 }
 
 /* An agent that starts with these in Consul neither adds nor removes anything. */
@@ -64,21 +64,20 @@ static void
 check_restart(const struct node_cache *cache, const struct sync_options *options,
               json_object *bodies)
 {
-    struct instance_table table = {0};
+    struct instance_table *table = instance_table_create();
     JS_FOR_EACH (body, bodies) {
         struct instance *instance = instance_parse(body, options->namespaces);
-        HOLDS(instance && !instance_table_get(&table, instance->id));
-        HOLDS(!instance->destination || instance_table_get(&table, instance->destination));
+        HOLDS(instance && !instance_table_get(table, instance->id));
+        HOLDS(!instance->destination || instance_table_get(table, instance->destination));
         check_owner(instance, cache);
-        instance->present = true;
-        instance_table_put(&table, instance);
+        instance_table_put(table, instance);
     }
-    struct sync_world world = {.cache = cache, .options = options, .table = &table, .now = 1};
+    struct sync_world world = {.cache = cache, .options = options, .table = table, .now = 1};
     DICT_FOR_EACH (entry, node_cache_pods(cache)) {
-        AUTO_PLAN struct sync_plan plan = sync_plan_pod(&world, entry->key);
+        AUTO_PLAN struct sync_plan plan = planner_run(&world, entry->key);
         HOLDS(plan.call.type == CALL_NONE || plan.call.type == CALL_UPDATE_CHECK);
     }
-    instance_table_clear(&table);
+    instance_table_destroy(table);
 }
 
 static json_object *

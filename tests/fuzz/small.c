@@ -102,20 +102,20 @@ fuzz_scalars(char *text)
 
 /* The index by pod has exactly the instances that have a pod, and ours can be registered again. */
 static void
-check_registry(const struct instance_table *table)
+check_table(const struct instance_table *table)
 {
     size_t with_pod = 0, indexed = 0;
-    DICT_FOR_EACH (entry, &table->instances) {
+    DICT_FOR_EACH (entry, instance_table_all(table)) {
         const struct instance *instance = entry->value;
         SAME_TEXT(instance->id, entry->key);
-        HOLDS(instance->present || instance->owner == OWNER_MESHLET);
+        HOLDS(instance_is_present(instance) || instance->owner == OWNER_MESHLET);
         with_pod += instance->pod_key != NULL;
         if (instance->owner != OWNER_OTHER) {
-            AUTO_JSON json_object *body = instance_to_body(instance, "1h", true);
+            AUTO_JSON json_object *body = instance_to_body(instance);
             HOLDS(js_is(body, "ID", instance->id));
         }
     }
-    DICT_FOR_EACH (entry, &table->pods) {
+    DICT_FOR_EACH (entry, instance_table_pods(table)) {
         for (const struct instance *each = entry->value; each; each = each->next_of_pod) {
             SAME_TEXT(each->pod_key, entry->key);
             HOLDS(each == instance_table_get(table, each->id) && ++indexed <= with_pod);
@@ -128,22 +128,23 @@ check_registry(const struct instance_table *table)
 static void
 fuzz_lists(char *text)
 {
-    struct instance_table table = {0};
+    struct instance_table *table = instance_table_create();
     bool namespaces = strstr(text, "Namespace") != NULL;
     for (const char *services; (services = strsep(&text, "\n")) && text;) {
         const char *checks = strsep(&text, "\n");
-        size_t before = dict_count(&table.instances);
+        size_t before = dict_count(instance_table_all(table));
         enum instance_table_change change =
-            instance_table_take_list(&table, services, checks, namespaces);
-        HOLDS(change == INSTANCE_TABLE_CHANGED || dict_count(&table.instances) == before);
-        check_registry(&table);
+            instance_table_take_list(table, services, checks, namespaces);
+        HOLDS(change == INSTANCE_TABLE_CHANGED || dict_count(instance_table_all(table)) == before);
+        check_table(table);
 
         /* The same again is no news, also when it has to be parsed to see that. */
-        table.listed = 0;
-        HOLDS(instance_table_take_list(&table, services, checks, namespaces) ==
+        instance_table_note_write(table, "");
+        instance_table_expect_list(table);
+        HOLDS(instance_table_take_list(table, services, checks, namespaces) ==
               (change == INSTANCE_TABLE_MALFORMED ? change : INSTANCE_TABLE_SAME));
     }
-    instance_table_clear(&table);
+    instance_table_destroy(table);
 }
 
 int

@@ -1,11 +1,8 @@
-/* A list may come from a stale cache, and a watch may have stalled.  So unless a watch has shown
- * the pod to end, nothing is removed until live reads agree with what our caches say of the pod, of
- * its Service and, for a Service without a selector, of its slices.  If they do not, a watch is
- * about to bring the news, and the pod is planned again. */
+#include "agent/node/services/confirm.h"
+
 #include <stdlib.h>
 
 #include "agent/kube/local-watches.h"
-#include "agent/node/services/state.h"
 #include "agent/runtime/log.h"
 #include "agent/runtime/problem-set.h"
 #include "k8s/json/js.h"
@@ -14,13 +11,70 @@
 /* A slice has up to 1,000 endpoints, and a page must stay within what js_parse() takes. */
 #define SLICES_PER_PAGE "4"
 
+struct confirmer {
+    const struct job_context *context;
+    const char *job;
+    struct strlist ended;     /* UIDs. */
+    struct strlist confirmed; /* Removals that live reads have borne out since the last event. */
+    unsigned events;          /* Counts them, so that a read can tell that it was overtaken. */
+    struct problems obstacle;
+};
+
 struct confirmation {
     struct work_item *item;
-    struct services *services;
+    struct confirmer *confirmer;
     char *ns, *pod, *uid, *service, *address;
     char *subject;
     unsigned events;
 };
+
+struct confirmer *
+confirmer_create(const struct job_context *context, const char *job)
+{
+    struct confirmer *confirmer = xmalloc(sizeof *confirmer);
+    *confirmer = (struct confirmer){.context = context, .job = job};
+    return confirmer;
+}
+
+void
+confirmer_destroy(struct confirmer *confirmer)
+{
+    confirmer_rest(confirmer, true);
+    problems_clear(&confirmer->obstacle);
+    free(confirmer);
+}
+
+void
+confirmer_note_event(struct confirmer *confirmer)
+{
+    confirmer->events++;
+    strlist_clear(&confirmer->confirmed);
+}
+
+void
+confirmer_note_end(struct confirmer *confirmer, const char *uid)
+{
+    strlist_add_new(&confirmer->ended, uid);
+}
+
+void
+confirmer_rest(struct confirmer *confirmer, bool settled)
+{
+    strlist_clear(&confirmer->confirmed);
+    if (settled) {
+        strlist_clear(&confirmer->ended);
+    }
+}
+
+void
+confirmer_report(struct confirmer *confirmer, bool wanted, struct problems *problems)
+{
+    if (wanted) {
+        problems_extend(problems, &confirmer->obstacle);
+    } else {
+        problems_clear(&confirmer->obstacle);
+    }
+}
 
 /* A service and its proxy go for the same reason, so they share one confirmation. */
 static char *
@@ -30,38 +84,39 @@ subject_of(const struct instance *instance)
 }
 
 bool
-confirm_is_done(const struct pod_state *state, const struct instance *instance)
+confirmer_allows(const struct confirmer *confirmer, const struct instance *instance)
 {
     AUTO_FREE char *subject = subject_of(instance);
-    return strlist_has(&state->confirmed, subject) ||
-           (instance->pod_uid && strlist_has(&state->ended, instance->pod_uid));
+    return strlist_has(&confirmer->confirmed, subject) ||
+           (instance->pod_uid && strlist_has(&confirmer->ended, instance->pod_uid));
 }
 
 /* Makes 'problems' the reason why the removal is stuck.  The pod's other problems stay filed. */
 static void
 file_obstacle(const struct confirmation *confirmation, const struct problems *problems)
 {
-    struct problem_set *problem_set = confirmation->services->context->problem_set;
-    struct pod_state *state = services_pod(confirmation->services, confirmation->item->key);
-    problems_clear(&state->unconfirmed);
-    problems_extend(&state->unconfirmed, problems);
+    struct problem_set *problem_set = confirmation->confirmer->context->problem_set;
+    struct confirmer *confirmer = confirmation->confirmer;
+    problems_clear(&confirmer->obstacle);
+    problems_extend(&confirmer->obstacle, problems);
 
     AUTO_PROBLEMS struct problems all = {0};
-    const struct problems *filed = problem_set_get(problem_set, SERVICES_JOB, state->key);
+    const struct problems *filed =
+        problem_set_get(problem_set, confirmer->job, confirmation->item->key);
     if (filed) {
         problems_extend(&all, filed);
     }
     problems_extend(&all, problems);
-    problem_set_set(problem_set, SERVICES_JOB, state->key, &all);
+    problem_set_set(problem_set, confirmer->job, confirmation->item->key, &all);
 }
 
 static void
 agree(struct confirmation *confirmation)
 {
-    struct pod_state *state = services_pod(confirmation->services, confirmation->item->key);
-    problems_clear(&state->unconfirmed);
-    if (state->events == confirmation->events) {
-        strlist_add_new(&state->confirmed, confirmation->subject);
+    struct confirmer *confirmer = confirmation->confirmer;
+    problems_clear(&confirmer->obstacle);
+    if (confirmer->events == confirmation->events) {
+        strlist_add_new(&confirmer->confirmed, confirmation->subject);
     }
     work_finish(confirmation->item, WORK_MORE);
 }
@@ -69,24 +124,25 @@ agree(struct confirmation *confirmation)
 static void
 disagree(struct confirmation *confirmation, const struct kube_reply *reply)
 {
-    log_debug("pod %s: a removal waits: %s", confirmation->item->key,
-              reply->error && !reply->absent ? reply->error : "our cache is behind");
-    if (reply->status == 403) {
+    const char *why = reply->error && !reply->absent ? reply->error : "our cache is behind";
+    log_debug("pod %s: a removal waits: %s", confirmation->item->key, why);
+    if (reply->outcome == OUTCOME_FORBIDDEN) {
         /* No retry will cure this, and the watches may not show it. */
         AUTO_PROBLEMS struct problems problems = {0};
-        problems_add(
-            &problems, (struct object_ref){"v1", "Pod", confirmation->ns, confirmation->pod, NULL},
-            "RemovalUnconfirmed", "its instances stay until this can be read: %s", reply->error);
+        problems_file(&problems,
+                      (struct object_ref){"v1", "Pod", confirmation->ns, confirmation->pod, NULL},
+                      REASON_REMOVAL_UNCONFIRMED, "its instances stay until this can be read: %s",
+                      reply->error);
         file_obstacle(confirmation, &problems);
     }
-    work_retry_after(confirmation->item, reply->retry_after);
+    work_fail(confirmation->item, OUTCOME_RETRY, reply->retry_after, "a removal waits: %s", why);
 }
 
 static bool
 is_as_cached(const struct confirmation *confirmation, const struct kube_kind *kind,
              const char *name, json_object *live)
 {
-    const struct local_watches *local = confirmation->services->context->local;
+    const struct local_watches *local = confirmation->confirmer->context->local;
     return str_eq(local_version(local, kind, confirmation->ns, name),
                   js_string(live, "metadata.resourceVersion"));
 }
@@ -124,7 +180,7 @@ read_slices(struct confirmation *confirmation, const char *page)
         text_put_url(&query, page);
     }
     kube_send(
-        confirmation->services->context->kube, &confirmation->item->calls,
+        confirmation->confirmer->context->kube, &confirmation->item->calls,
         &(struct kube_request){.kind = &kube_slices, .ns = confirmation->ns, .query = query.data},
         on_slices, confirmation);
 }
@@ -150,12 +206,12 @@ on_service(void *aux, const struct kube_reply *reply)
 static void
 refuse_other_node(struct confirmation *confirmation, json_object *pod)
 {
-    const struct job_context *context = confirmation->services->context;
+    const struct job_context *context = confirmation->confirmer->context;
     AUTO_PROBLEMS struct problems problems = {0};
-    problems_add(&problems, object_ref_from_json(pod), "PodOnAnotherNode",
-                 "this Consul agent has its instances, but it runs on node %s, not %s; they are "
-                 "left alone; check node.name and consul.address",
-                 str_or(js_string(pod, "spec.nodeName"), "(none)"), context->settings->node_name);
+    problems_file(&problems, object_ref_from_json(pod), REASON_POD_ON_ANOTHER_NODE,
+                  "this Consul agent has its instances, but it runs on node %s, not %s; they are "
+                  "left alone; check node.name and consul.address",
+                  str_or(js_string(pod, "spec.nodeName"), "(none)"), context->settings->node_name);
     file_obstacle(confirmation, &problems);
     work_finish(confirmation->item, WORK_REFUSED);
 }
@@ -171,7 +227,7 @@ static void
 on_pod(void *aux, const struct kube_reply *reply)
 {
     struct confirmation *confirmation = aux;
-    const struct job_context *context = confirmation->services->context;
+    const struct job_context *context = confirmation->confirmer->context;
     json_object *pod = reply->body;
     bool is_pod = js_is(pod, "metadata.name", confirmation->pod);
     bool elsewhere = is_pod && !js_is(pod, "spec.nodeName", context->settings->node_name);
@@ -205,26 +261,26 @@ release(void *data)
 }
 
 void
-confirm_start(struct work_item *item, const struct instance *instance)
+confirmer_start(struct confirmer *confirmer, struct work_item *item,
+                const struct instance *instance)
 {
-    struct services *services = item->aux;
     struct confirmation *confirmation = xmalloc(sizeof *confirmation);
     *confirmation = (struct confirmation){
         .item = item,
-        .services = services,
+        .confirmer = confirmer,
         .ns = xstrdup(instance->pod_ns),
         .pod = xstrdup(instance->pod_name),
         .uid = xstrdup_or_null(instance->pod_uid),
         .service = xstrdup_or_null(instance->service),
-        .address = xstrdup_or_null(instance->address),
+        .address = xstrdup_or_null(instance->definition->address),
         .subject = subject_of(instance),
-        .events = services_pod(services, item->key)->events,
+        .events = confirmer->events,
     };
     item->data = confirmation;
     item->release = release;
 
     /* A slow API server must not keep health changes from Consul. */
     work_step_aside(item);
-    kube_get(services->context->kube, &item->calls, &kube_pods, confirmation->ns, confirmation->pod,
-             on_pod, confirmation);
+    kube_get(confirmer->context->kube, &item->calls, &kube_pods, confirmation->ns,
+             confirmation->pod, on_pod, confirmation);
 }

@@ -1,24 +1,19 @@
-/* "meshlet explain pod": gathers what consul/sync/diagnosis.c needs, with at most one live read. */
+#include "agent/node/services/explain.h"
+
 #include <stdlib.h>
 
 #include "agent/consul/client.h"
 #include "agent/kube/local-watches.h"
-#include "agent/node/services/state.h"
-#include "agent/node/services/yield.h"
-#include "agent/runtime/problem-set.h"
-#include "consul/sync/diagnosis.h"
 #include "k8s/json/js.h"
 #include "k8s/util/scalar.h"
-#include "k8s/util/text.h"
 
 #define READ_TIME SECONDS(5)
 
 /* It joins the asker's calls, so that it is freed when they are cancelled. */
-struct pod_question {
+struct open_question {
     struct call call;
     struct calls reads;
-    struct services *services;
-    char *ns, *name, *key;
+    struct pod_question asked; /* With copies of its strings. */
     explain_done_fn *done;
     void *aux;
 };
@@ -26,56 +21,27 @@ struct pod_question {
 static void
 question_destroy(struct call *call)
 {
-    struct pod_question *question = CONTAINER_OF(call, struct pod_question, call);
+    struct open_question *question = CONTAINER_OF(call, struct open_question, call);
     calls_cancel(&question->reads);
-    free(question->ns);
-    free(question->name);
-    free(question->key);
+    free((char *) question->asked.ns);
+    free((char *) question->asked.name);
     free(question);
-}
-
-static json_object *
-instances_of(const struct pod_question *question)
-{
-    AUTO_JSON json_object *all = listing_build(question->services);
-    json_object *own = json_object_new_array();
-    JS_FOR_EACH (instance, all) {
-        if (js_is(instance, "namespace", question->ns) && js_is(instance, "pod", question->name)) {
-            js_append(own, json_object_get(instance));
-        }
-    }
-    return own;
 }
 
 /* 'input' holds what the live read gave. */
 static void
-answer(struct pod_question *question, struct diagnosis_input input)
+answer(struct open_question *question, struct diagnosis_input input)
 {
-    const struct services *services = question->services;
-    const struct job_context *context = services->context;
-    struct sync_options options = context->settings->sync;
-    options.version = consul_client_version(context->consul);
-    AUTO_JSON json_object *instances = instances_of(question);
-
-    input.cache = local_cache(context->local);
-    input.options = &options;
+    const struct job_context *context = question->asked.context;
     input.node = context->settings->node_name;
-    input.ns = question->ns;
-    input.name = question->name;
-    input.services_listed = local_services_listed(context->local, question->ns);
+    input.ns = question->asked.ns;
+    input.name = question->asked.name;
     input.out_of_touch = kube_outage(context->kube) > 0;
-    input.unreadable = local_unreadable(context->local, &kube_pods, question->ns, question->name);
-    input.service_unreadable =
-        local_unreadable(context->local, &kube_services, question->ns, NULL) ||
-        local_unreadable(context->local, &kube_slices, question->ns, NULL);
-    input.problems = problem_set_get(context->problem_set, SERVICES_JOB, question->key);
-    input.instances = instances;
-    input.consul_error = str_or(
-        input.consul_error, str_or(consul_client_error(context->consul), services->resync.error));
-    input.yield_reason = services_yielding(services) ? yield_reason(services->yield) : NULL;
+    input.unreadable = local_unreadable(context->local, &kube_pods, input.ns, input.name);
+    input.consul_error = str_or(input.consul_error, consul_client_error(context->consul));
 
     call_leave(&question->call);
-    question->done(question->aux, diagnose_pod(&input));
+    question->done(question->aux, question->asked.diagnose(question->asked.job, &input));
     question_destroy(&question->call);
 }
 
@@ -97,25 +63,20 @@ on_checks(void *question, const struct http_reply *reply, const char *error)
 }
 
 void
-explain_pod(void *job, const char *ns, const char *name, struct calls *calls, explain_done_fn *done,
-            void *aux)
+explain_pod(const struct pod_question *asked, struct calls *calls, explain_done_fn *done, void *aux)
 {
-    struct pod_question *question = xmalloc(sizeof *question);
-    *question = (struct pod_question){.services = job,
-                                      .ns = xstrdup(ns),
-                                      .name = xstrdup(name),
-                                      .key = object_key(ns, name),
-                                      .done = done,
-                                      .aux = aux};
+    struct open_question *question = xmalloc(sizeof *question);
+    *question = (struct open_question){.asked = *asked, .done = done, .aux = aux};
+    question->asked.ns = xstrdup(asked->ns);
+    question->asked.name = xstrdup(asked->name);
     call_join(&question->call, calls, question_destroy);
 
-    const struct job_context *context = question->services->context;
-    AUTO_JSON json_object *instances = instances_of(question);
-    if (!node_cache_pod(local_cache(context->local), question->key)) {
+    const struct job_context *context = asked->context;
+    if (!dict_has(node_cache_pods_in(local_cache(context->local), asked->ns), asked->name)) {
         struct kube_request request = {
-            .kind = &kube_pods, .ns = ns, .name = name, .timeout = READ_TIME};
+            .kind = &kube_pods, .ns = asked->ns, .name = asked->name, .timeout = READ_TIME};
         kube_send(context->kube, &question->reads, &request, on_pod, question);
-    } else if (js_length(instances) && consul_client_ready(context->consul)) {
+    } else if (asked->has_instances && consul_client_ready(context->consul)) {
         struct consul_request request = {.path = "/v1/agent/checks",
                                          .ns = context->settings->sync.namespaces ? "*" : NULL,
                                          .timeout = READ_TIME};

@@ -1,83 +1,29 @@
+/* When the job may act, and its status. */
 #include "agent/node/services/job.h"
 
 #include <stdlib.h>
 
 #include "agent/consul/client.h"
 #include "agent/kube/local-watches.h"
-#include "agent/node/services/state.h"
+#include "agent/node/services/explain.h"
+#include "agent/node/services/listing.h"
+#include "agent/node/services/reconcile.h"
 #include "agent/node/services/yield.h"
-#include "agent/runtime/problem-set.h"
-#include "k8s/util/text.h"
 
-/* Consul's agent serialises writes, so more would only queue there, ahead of a health change. */
-#define CONCURRENT_WRITES 3
+struct services {
+    const struct job_context *context;
+    struct component *component;
+    struct hook local_hook, consul_hook;
 
-static void
-on_wake(void *aux)
-{
-    struct pod_state *state = aux;
-    worker_submit_urgent(state->services->worker, state->key); /* A TTL may be running out. */
-}
+    struct instance_table *table;
+    struct resync *resync;
+    struct yield *yield;
+    struct reconciler *reconciler;
 
-struct pod_state *
-services_pod(struct services *services, const char *key)
-{
-    struct pod_state *state = dict_get(&services->pods, key);
-    if (!state) {
-        state = xcalloc(1, sizeof *state);
-        state->services = services;
-        state->key = xstrdup(key);
-        timer_init(&state->wake, services->context->loop, on_wake, state);
-        dict_put(&services->pods, key, state);
-    }
-    return state;
-}
-
-static void
-pod_state_destroy(void *value)
-{
-    struct pod_state *state = value;
-    if (state) {
-        timer_stop(&state->wake);
-        strlist_clear(&state->ended);
-        strlist_clear(&state->confirmed);
-        problems_clear(&state->unconfirmed);
-        free(state->lookup);
-        free(state->key);
-        free(state);
-    }
-}
-
-void
-services_forget_pod(struct services *services, const char *key)
-{
-    pod_state_destroy(dict_remove(&services->pods, key));
-}
-
-void
-services_submit_all(struct services *services)
-{
-    if (!services->active) {
-        return;
-    }
-    AUTO_FREE const struct pod **pods =
-        node_cache_pods_by_age(local_cache(services->context->local));
-    for (size_t i = 0; pods[i]; i++) {
-        worker_submit(services->worker, pods[i]->meta.key);
-    }
-    DICT_FOR_EACH (entry, &services->table.pods) {
-        worker_submit(services->worker, entry->key);
-    }
-    DICT_FOR_EACH (entry, &services->pods) {
-        worker_submit(services->worker, entry->key);
-    }
-}
-
-bool
-services_yielding(const struct services *services)
-{
-    return yield_state(services->yield) != YIELD_NO;
-}
+    bool started; /* The caches have been whole enough once. */
+    bool swept;   /* Every pod has been planned since the job last had to wait. */
+    bool ready;
+};
 
 /* What the job is waiting for, or NULL if it may act. */
 static const char *
@@ -93,36 +39,20 @@ awaited(const struct services *services)
     if (yield_state(services->yield) == YIELD_UNKNOWN) {
         return "the list of Leases";
     }
-    return services->resync.current ? NULL : "Consul";
+    return resync_is_current(services->resync) ? NULL : "Consul";
 }
 
 static bool
 is_synced(const void *job)
 {
     const struct services *services = job;
-    return services->active && services->swept && yield_state(services->yield) != YIELD_BLIND;
+    return services->swept && yield_state(services->yield) != YIELD_BLIND;
 }
 
 static bool
 is_ready(const void *job)
 {
     return ((const struct services *) job)->ready;
-}
-
-/* A token that may write nothing has not had its first sync accepted. */
-static bool
-is_locked_out(const struct services *services)
-{
-    if (services->accepted) {
-        return false;
-    }
-    DICT_FOR_EACH (entry, &services->table.instances) {
-        const struct instance *instance = entry->value;
-        if (instance->memory.refusals[REFUSED_REGISTER].forbidden) {
-            return true;
-        }
-    }
-    return false;
 }
 
 static void
@@ -133,9 +63,9 @@ show_state(struct services *services)
     /* Before the first lists, Leases fail as everything does, and "kubernetes" says why. */
     if (yield == YIELD_BLIND && services->started) {
         component_set(component, COMPONENT_FAILING, "%s", yield_reason(services->yield));
-    } else if (services->resync.error) {
-        component_set(component, COMPONENT_FAILING, "%s", services->resync.error);
-    } else if (!services->active) {
+    } else if (resync_error(services->resync)) {
+        component_set(component, COMPONENT_FAILING, "%s", resync_error(services->resync));
+    } else if (awaited(services)) {
         component_set(component, COMPONENT_STARTING, "waiting for %s", awaited(services));
     } else if (yield == YIELD_YES) {
         component_set(component, COMPONENT_YIELDING, "%s", yield_reason(services->yield));
@@ -146,57 +76,111 @@ show_state(struct services *services)
     }
 }
 
-void
-services_review(struct services *services)
+/* Call when an input to awaited() or to the status may have changed. */
+static void
+review(void *job)
 {
+    struct services *services = job;
     const struct job_context *context = services->context;
     services->started |=
         local_has_listed(context->local, &kube_pods) && local_settled(context->local);
 
-    bool was_active = services->active;
-    services->active = !awaited(services);
-    if (services->active && !was_active) {
-        services_submit_all(services);
-    }
-    bool idle =
-        services->active && !worker_pending(services->worker) && !worker_pending(services->reader);
-    services->swept = idle || (services->active && services->swept);
+    bool active = !awaited(services);
+    reconciler_set_mode(services->reconciler,
+                        active                                ? RECONCILE_ALL
+                        : resync_is_current(services->resync) ? RECONCILE_REFRESH
+                                                              : RECONCILE_NOTHING,
+                        yield_state(services->yield) != YIELD_NO);
+    bool idle = active && reconciler_is_idle(services->reconciler);
+    services->swept = idle || (active && services->swept);
 
-    if (idle && local_synced(context->local)) {
-        services->ready = services->ready || !is_locked_out(services);
-        if (!kube_outage(context->kube)) {
-            metrics_mark_synced(context->metrics, SERVICES_JOB);
-        }
+    if (idle) {
+        const char *lockout =
+            instance_table_lockout(services->table, consul_client_token_hash(context->consul));
+        consul_client_set_lockout(context->consul, lockout);
+        services->ready |= local_synced(context->local) && !lockout;
+    }
+    if (idle && local_synced(context->local) && !kube_outage(context->kube)) {
+        metrics_mark_synced(context->metrics, SERVICES_JOB);
     }
     show_state(services);
-}
-
-static void
-on_drained(void *job)
-{
-    services_review(job);
-}
-
-static void
-reconsider(void *job)
-{
-    struct services *services = job;
-    services_submit_all(services);
-    services_review(services);
 }
 
 static void
 reconfigure(void *job)
 {
     struct services *services = job;
-    resync_within(services, services->context->settings->consul.resync);
-    reconsider(services);
+    resync_within(services->resync, services->context->settings->consul.resync);
+    reconciler_submit_all(services->reconciler);
+    review(services);
 }
 
 static void
 on_consul(void *job, const void *event UNUSED)
 {
-    resync_restart(job);
+    struct services *services = job;
+    resync_restart(services->resync);
+    instance_table_retry_refused(services->table);
+    review(services);
+}
+
+static void
+on_listed(void *job, bool differs)
+{
+    struct services *services = job;
+    reconciler_take_list(services->reconciler, differs);
+    review(services);
+}
+
+static void
+on_local(void *job, const void *local_event)
+{
+    struct services *services = job;
+    const struct local_event *event = local_event;
+    reconciler_take_event(services->reconciler, event);
+    if (event->type == LOCAL_STATE) {
+        review(services);
+    }
+}
+
+static json_object *
+list(void *job)
+{
+    struct sync_world world = reconciler_world(((struct services *) job)->reconciler, NULL);
+    return listing_build(&world);
+}
+
+static void
+count(const void *job, json_object *counts)
+{
+    struct sync_world world = reconciler_world(((const struct services *) job)->reconciler, NULL);
+    listing_count(&world, counts);
+}
+
+static json_object *
+diagnose(void *job, const struct diagnosis_input *read)
+{
+    struct services *services = job;
+    struct sync_world world = reconciler_world(services->reconciler, read->ns);
+    AUTO_FREE char *key = object_key(read->ns, read->name);
+    struct diagnosis_input input = *read;
+    input.world = &world;
+    input.problems = problem_set_get(services->context->problem_set, SERVICES_JOB, key);
+    input.consul_error = str_or(input.consul_error, resync_error(services->resync));
+    input.yield_reason =
+        str_or(yield_reason(services->yield), "the Leases have not been listed yet");
+    return diagnosis_of_pod(&input);
+}
+
+static void
+explain(void *job, const char *ns, const char *name, struct calls *calls, explain_done_fn *done,
+        void *aux)
+{
+    struct services *services = job;
+    AUTO_FREE char *key = object_key(ns, name);
+    bool has_instances = instance_table_of_pod(services->table, key) != NULL;
+    explain_pod(&(struct pod_question){services->context, ns, name, has_instances, diagnose, job},
+                calls, done, aux);
 }
 
 static void *
@@ -205,19 +189,14 @@ create(const struct job_context *context)
     struct services *services = xcalloc(1, sizeof *services);
     services->context = context;
     services->component = health_add(context->health, SERVICES_JOB);
-    services->worker = worker_create(context->queue, &(struct worker_spec){
-                                                         .job = SERVICES_JOB,
-                                                         .concurrency = CONCURRENT_WRITES,
-                                                         .run = pod_reconcile,
-                                                         .drained = on_drained,
-                                                         .aux = services,
-                                                     });
-    lookups_init(services, on_drained);
-    services->yield = yield_create(context, reconsider, services);
-    hook_add(&services->local_hook, local_hooks(context->local), changes_take, services);
+    services->table = instance_table_create();
+    services->resync = resync_create(context, services->table, on_listed, services);
+    services->reconciler =
+        reconciler_create(context, services->table, services->resync, review, services);
+    services->yield = yield_create(context, review, services);
+    hook_add(&services->local_hook, local_hooks(context->local), on_local, services);
     hook_add(&services->consul_hook, consul_client_hooks(context->consul), on_consul, services);
-    resync_init(services);
-    services_review(services);
+    review(services);
     return services;
 }
 
@@ -225,16 +204,12 @@ static void
 destroy(void *job)
 {
     struct services *services = job;
-    worker_destroy(services->worker);
-    lookups_clear(services);
-    resync_clear(&services->resync);
+    reconciler_destroy(services->reconciler);
+    resync_destroy(services->resync);
     hook_remove(&services->local_hook);
     hook_remove(&services->consul_hook);
     yield_destroy(services->yield);
-    dict_clear(&services->pods, pod_state_destroy);
-    dict_clear(&services->waiting, NULL);
-    instance_table_clear(&services->table);
-    server_cache_clear(&services->server_cache);
+    instance_table_destroy(services->table);
     free(services);
 }
 
@@ -245,8 +220,8 @@ const struct job_class services_job = {
     .reconfigure = reconfigure,
     .synced = is_synced,
     .ready = is_ready,
-    .list = listing_build,
-    .count = listing_count,
+    .list = list,
+    .count = count,
     .explains = "pod",
-    .explain = explain_pod,
+    .explain = explain,
 };

@@ -1,15 +1,7 @@
-/* What the status socket shows of the services job. */
-#include "agent/node/services/state.h"
-#include "agent/settings/settings.h"
+#include "agent/node/services/listing.h"
+
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
-
-static bool
-is_listed(const struct services *services, const struct instance *instance)
-{
-    return instance->owner == OWNER_OTHER ? instance->checks.has_ttl
-                                          : sync_owns(&services->context->settings->sync, instance);
-}
 
 static const char *
 kind_of(const struct instance *instance)
@@ -20,40 +12,34 @@ kind_of(const struct instance *instance)
                                           : "mesh";
 }
 
-static const char *
-state_of(const struct services *services, const struct instance *instance)
-{
-    if (!instance->plain && services_yielding(services)) {
-        return "yielding";
-    }
-    if (instance->memory.refusals[REFUSED_REGISTER].message) {
-        return "refused";
-    }
-    if (!instance->present) {
-        return services->context->settings->dry_run ? "dry-run" : "pending";
-    }
-    return instance->memory.held ? "held" : "registered";
-}
+static const char *const standings[] = {
+    [STANDING_REGISTERED] = "registered",
+    [STANDING_PENDING] = "pending",
+    [STANDING_HELD] = "held",
+    [STANDING_DRY_RUN] = "dry-run",
+    [STANDING_REFUSED] = "refused",
+    [STANDING_YIELDING] = "yielding",
+};
 
 static json_object *
-describe(const struct services *services, const struct instance *instance)
+describe(const struct sync_world *world, const struct instance *instance)
 {
     /* A proxy follows its service through the alias check. */
-    const struct instance *service = instance_table_get(&services->table, instance->destination);
+    const struct instance *service = instance_table_get(world->table, instance->destination);
     bool passing = (service ? service : instance)->checks.passing;
 
     json_object *item = json_object_new_object();
     js_set_string(item, "id", instance->id);
-    js_set_string(item, "name", str_or(instance->name, ""));
+    js_set_string(item, "name", str_or(instance->definition->name, ""));
     js_set_string(item, "kind", kind_of(instance));
     js_set_string(item, "namespace", instance->pod_ns);
     js_set_string(item, "pod", instance->pod_name);
     js_set_string(item, "service", str_or(instance->service, ""));
-    js_set_string(item, "address", str_or(instance->address, ""));
-    js_set_int(item, "port", instance->port);
+    js_set_string(item, "address", str_or(instance->definition->address, ""));
+    js_set_int(item, "port", instance->definition->port);
     js_set_string(item, "status", passing ? "passing" : "critical");
-    js_set_string(item, "state", state_of(services, instance));
-    js_set_string(item, "consul_namespace", str_or(instance->consul_ns, ""));
+    js_set_string(item, "state", standings[world_standing(world, instance)]);
+    js_set_string(item, "consul_namespace", str_or(instance->definition->consul_ns, ""));
     return item;
 }
 
@@ -70,13 +56,12 @@ compare_items(const void *left, const void *right)
 }
 
 json_object *
-listing_build(void *job)
+listing_build(const struct sync_world *world)
 {
-    const struct services *services = job;
     json_object *items = json_object_new_array();
-    DICT_FOR_EACH (entry, &services->table.instances) {
-        if (is_listed(services, entry->value)) {
-            js_append(items, describe(services, entry->value));
+    DICT_FOR_EACH (entry, instance_table_all(world->table)) {
+        if (world_tends(world, entry->value)) {
+            js_append(items, describe(world, entry->value));
         }
     }
     json_object_array_sort(items, compare_items);
@@ -84,15 +69,14 @@ listing_build(void *job)
 }
 
 void
-listing_count(const void *job, json_object *counts)
+listing_count(const struct sync_world *world, json_object *counts)
 {
-    const struct services *services = job;
     int64_t instances = 0, critical = 0;
-    DICT_FOR_EACH (entry, &services->table.instances) {
+    DICT_FOR_EACH (entry, instance_table_all(world->table)) {
         const struct instance *instance = entry->value;
-        if (instance->present && is_listed(services, instance)) {
+        if (instance_is_present(instance) && world_tends(world, instance)) {
             instances++;
-            critical += instance->checks.has_ttl && !instance->checks.passing;
+            critical += instance->checks.ttl && !instance->checks.passing;
         }
     }
     js_set_int(counts, "instances", instances);

@@ -1,138 +1,169 @@
-/* Reads that Consul's servers must answer: whose a name is, the mesh gateway mode, a namespace.
- * Without a leader each takes many seconds, so they are no part of a pod's turn, where they would
- * hold up health changes.  The pods that ask the same question share one read. */
+#include "agent/node/services/lookups.h"
+
 #include <stdlib.h>
 
-#include "agent/consul/client.h"
-#include "agent/node/services/state.h"
+#include "agent/consul/catalog.h"
 #include "agent/runtime/clock.h"
-#include "agent/runtime/log.h"
+#include "agent/runtime/queue.h"
+#include "consul/api/outcome.h"
 #include "k8s/util/text.h"
 
 #define CONCURRENT_LOOKUPS 2
 
-/* A name with thousands of instances has a long catalog entry. */
-#define MAX_REPLY ((size_t) 64 << 20)
-
-struct server_lookup {
-    struct agent_call call;
-    struct dict pods; /* The keys of those that have asked, oldest first. */
-    char *error;      /* Why the last try failed, or NULL. */
+struct lookups {
+    struct consul_client *consul;
+    struct lookups_spec spec;
+    struct worker *worker;
+    struct dict calls;   /* Its key in the queue -> struct agent_call */
+    struct dict waiting; /* A pod's key -> that of its lookup, oldest first. */
 };
 
 static void
-lookup_destroy(void *value)
+call_destroy(void *call)
 {
-    struct server_lookup *lookup = value;
-    agent_call_clear(&lookup->call);
-    dict_clear(&lookup->pods, NULL);
-    free(lookup->error);
-    free(lookup);
+    agent_call_clear(call);
+    free(call);
 }
 
-static void
-wake_pods(struct services *services, const struct server_lookup *lookup)
+/* Returns false if nobody waits for it. */
+static bool
+tell_pods(struct lookups *lookups, const char *key, bool wake)
 {
-    DICT_FOR_EACH (entry, &lookup->pods) {
-        worker_submit(services->worker, entry->key);
+    bool any = false;
+    DICT_FOR_EACH (entry, &lookups->waiting) {
+        if (str_eq(entry->value, key)) {
+            any = true;
+            if (wake) {
+                lookups->spec.answered(lookups->spec.aux, entry->key);
+            }
+        }
     }
+    return any;
 }
 
 static void
 finish(struct work_item *item)
 {
-    struct services *services = item->aux;
-    lookup_destroy(dict_remove(&services->lookups, item->key));
+    struct lookups *lookups = item->aux;
+    tell_pods(lookups, item->key, true);
+    call_destroy(dict_remove(&lookups->calls, item->key));
     work_finish(item, WORK_DONE);
+}
+
+/* One pod's name must not keep the node unready, so an answer that is no passing fault is final. */
+static void
+fail(struct work_item *item, enum outcome outcome, int64_t retry_after, const char *error)
+{
+    struct lookups *lookups = item->aux;
+    tell_pods(lookups, item->key,
+              !str_eq(error, worker_key_error(lookups->worker, item->key).message));
+    work_fail(item, outcome == OUTCOME_ABSENT ? OUTCOME_REFUSED : outcome, retry_after, "%s",
+              error);
+}
+
+static void
+on_name(void *aux, struct catalog_reply *reply)
+{
+    struct work_item *item = aux;
+    struct lookups *lookups = item->aux;
+    const struct agent_call *call = dict_get(&lookups->calls, item->key);
+    if (reply->unreachable) {
+        work_finish(item, WORK_FAILED); /* That is for the client to report. */
+    } else if (reply->error) {
+        fail(item, reply->outcome, reply->retry_after, reply->error);
+    } else {
+        server_cache_take_name(lookups->spec.cache, call->consul_ns, call->subject, &reply->use,
+                               clock_now());
+        finish(item);
+    }
 }
 
 static void
 on_reply(void *aux, const struct http_reply *http, const char *error)
 {
     struct work_item *item = aux;
-    struct services *services = item->aux;
-    struct server_lookup *lookup = dict_get(&services->lookups, item->key);
-    log_debug("%s: %s", item->key, str_or(error, "done"));
-
-    struct agent_call_reply reply = {http->status, http->body, error};
-    if (agent_call_take_reply(&lookup->call, &reply, &services->table, &services->server_cache,
-                              clock_now()) == CALL_ACCEPTED) {
-        wake_pods(services, lookup);
+    struct lookups *lookups = item->aux;
+    struct agent_call_reply reply = {consul_outcome(http->status, error), error, http->body};
+    if (agent_call_take_reply(dict_get(&lookups->calls, item->key), &reply, NULL,
+                              lookups->spec.cache, clock_now())) {
         finish(item);
-        return;
-    }
-
-    /* A Consul that is not there at all is for the client to report. */
-    error = str_or(error, "the reply is malformed");
-    if ((http->status || http->timed_out) && !str_eq(error, lookup->error)) {
-        xreplace(&lookup->error, xstrdup(error));
-        wake_pods(services, lookup);
-    }
-    if (http->status == 400 || http->status == 404) {
-        work_finish(item, WORK_REFUSED); /* One pod's name must not keep the node unready. */
     } else {
-        work_retry_after(item, http->retry_after);
+        fail(item, reply.outcome, http->retry_after, error);
     }
 }
 
 static void
 run(struct work_item *item)
 {
-    struct services *services = item->aux;
-    struct server_lookup *lookup = dict_get(&services->lookups, item->key);
-    DICT_FOR_EACH (entry, &lookup->pods) {
-        const struct pod_state *state = dict_get(&services->pods, entry->key);
-        if (!state || !str_eq(state->lookup, item->key)) {
-            dict_remove(&lookup->pods, entry->key);
-        }
+    struct lookups *lookups = item->aux;
+    const struct agent_call *call = dict_get(&lookups->calls, item->key);
+    if (!consul_client_ready(lookups->consul) || !tell_pods(lookups, item->key, false)) {
+        finish(item); /* Every pod is planned again when Consul is back. */
+    } else if (call->type == CALL_READ_CATALOG) {
+        catalog_read_name(lookups->consul, &item->calls, call->consul_ns, call->subject, on_name,
+                          item);
+    } else {
+        AUTO_FREE char *path = agent_call_path(call);
+        consul_send(lookups->consul, &item->calls, &(struct consul_request){.path = path}, on_reply,
+                    item);
     }
-    if (!services->active || !dict_count(&lookup->pods)) {
-        finish(item); /* Every pod gets a turn when the job becomes active, and asks again. */
-        return;
-    }
-
-    AUTO_FREE char *path = agent_call_path(&lookup->call);
-    struct consul_request request = {
-        .path = path, .ns = lookup->call.consul_ns, .max_body = MAX_REPLY};
-    consul_send(services->context->consul, &item->calls, &request, on_reply, item);
 }
 
 const char *
-lookups_join(struct pod_state *state, const struct agent_call *call)
+lookups_join(struct lookups *lookups, const char *pod_key, const struct agent_call *call)
 {
-    struct services *services = state->services;
     AUTO_FREE char *path = agent_call_path(call);
-    xreplace(&state->lookup, xasprintf("%s %s", path, str_or(call->consul_ns, "-")));
-
-    struct server_lookup *lookup = dict_get(&services->lookups, state->lookup);
-    if (!lookup) {
-        lookup = xcalloc(1, sizeof *lookup);
-        lookup->call = (struct agent_call){.type = call->type,
-                                           .subject = xstrdup(call->subject),
-                                           .consul_ns = xstrdup_or_null(call->consul_ns)};
-        dict_put(&services->lookups, state->lookup, lookup);
-        worker_submit(services->reader, state->lookup);
+    char *key = xasprintf("%s %s", path, str_or(call->consul_ns, "-"));
+    free(dict_put(&lookups->waiting, pod_key, key));
+    if (!dict_has(&lookups->calls, key)) {
+        struct agent_call *copy = xmalloc(sizeof *copy);
+        *copy = agent_call_make(call->type, NULL, call->subject, call->consul_ns);
+        dict_put(&lookups->calls, key, copy);
+        worker_submit(lookups->worker, key);
     }
-    dict_put(&lookup->pods, state->key, NULL);
-    return lookup->error;
+    return worker_key_error(lookups->worker, key).message;
 }
 
 void
-lookups_init(struct services *services, void (*drained)(void *services))
+lookups_leave(struct lookups *lookups, const char *pod_key)
 {
-    services->reader =
-        worker_create(services->context->queue, &(struct worker_spec){
-                                                    .job = SERVICES_JOB,
-                                                    .concurrency = CONCURRENT_LOOKUPS,
-                                                    .run = run,
-                                                    .drained = drained,
-                                                    .aux = services,
-                                                });
+    free(dict_remove(&lookups->waiting, pod_key));
+}
+
+bool
+lookups_busy(const struct lookups *lookups)
+{
+    return worker_pending(lookups->worker) > 0;
+}
+
+static void
+on_drained(void *aux)
+{
+    const struct lookups *lookups = aux;
+    lookups->spec.drained(lookups->spec.aux);
+}
+
+struct lookups *
+lookups_create(const struct job_context *context, const struct lookups_spec *spec)
+{
+    struct lookups *lookups = xmalloc(sizeof *lookups);
+    *lookups = (struct lookups){.consul = context->consul, .spec = *spec};
+    struct worker_spec worker = {
+        .job = spec->job,
+        .concurrency = CONCURRENT_LOOKUPS,
+        .run = run,
+        .drained = on_drained,
+        .aux = lookups,
+    };
+    lookups->worker = worker_create(context->queue, &worker);
+    return lookups;
 }
 
 void
-lookups_clear(struct services *services)
+lookups_destroy(struct lookups *lookups)
 {
-    worker_destroy(services->reader);
-    dict_clear(&services->lookups, lookup_destroy);
+    worker_destroy(lookups->worker);
+    dict_clear(&lookups->calls, call_destroy);
+    dict_clear(&lookups->waiting, free);
+    free(lookups);
 }

@@ -1,20 +1,90 @@
-/* One pod's turn: plan it, make the one call that comes next, and ask for another turn. */
+#include "agent/node/services/reconcile.h"
+
 #include <stdlib.h>
+#include <string.h>
 
 #include "agent/consul/client.h"
-#include "agent/kube/local-watches.h"
-#include "agent/node/services/state.h"
+#include "agent/node/services/changes.h"
+#include "agent/node/services/confirm.h"
+#include "agent/node/services/lookups.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/log.h"
-#include "agent/runtime/problem-set.h"
-#include "k8s/util/text.h"
+#include "agent/runtime/timer.h"
+#include "consul/api/outcome.h"
+#include "consul/registration/registration.h"
+#include "consul/sync/planner.h"
+#include "consul/sync/pod-health.h"
+#include "k8s/json/js.h"
+
+/* Consul's agent serialises writes, so more would only queue there, ahead of a health change. */
+#define CONCURRENT_WRITES 3
+
+/* A legacy pod registers itself, which only a list shows; until then it has no check. */
+#define LEGACY_LIST_DELAY 200
+
+struct reconciler {
+    const struct job_context *context;
+    struct instance_table *table;
+    struct resync *resync;
+    void (*drained)(void *aux);
+    void *aux;
+
+    enum reconcile_mode mode;
+    bool yielding;
+    struct sync_options options; /* The settings', with Consul's version. */
+    struct server_cache *server_cache;
+    struct lookups *lookups;
+    struct worker *worker;
+    struct dict pods;    /* key -> struct pod_state */
+    struct dict waiting; /* Keys of pods that want an ID which another has. */
+};
+
+/* Kept while a pod exists or has instances. */
+struct pod_state {
+    struct reconciler *reconciler;
+    char *key;
+    struct timer wake;
+    struct confirmer *confirmer;
+};
+
+static void
+on_wake(void *aux)
+{
+    struct pod_state *state = aux;
+    worker_submit_urgent(state->reconciler->worker, state->key); /* A TTL may be running out. */
+}
+
+static struct pod_state *
+pod_state_get(struct reconciler *reconciler, const char *key)
+{
+    struct pod_state *state = dict_get(&reconciler->pods, key);
+    if (!state) {
+        state = xmalloc(sizeof *state);
+        *state =
+            (struct pod_state){reconciler, xstrdup(key),
+                               .confirmer = confirmer_create(reconciler->context, SERVICES_JOB)};
+        timer_init(&state->wake, reconciler->context->loop, on_wake, state);
+        dict_put(&reconciler->pods, key, state);
+    }
+    return state;
+}
+
+static void
+pod_state_destroy(void *value)
+{
+    struct pod_state *state = value;
+    timer_stop(&state->wake);
+    confirmer_destroy(state->confirmer);
+    free(state->key);
+    free(state);
+}
 
 static bool
 is_unknown(void *aux, const char *ns, const char *pod, const char *name)
 {
     const struct local_watches *local = aux;
     if (!name) {
-        return local_unreadable(local, &kube_pods, ns, pod);
+        return !local_has_listed(local, &kube_pods) || local_unreadable(local, &kube_pods, ns, pod);
     }
     if (!local_services_listed(local, ns) || local_unreadable(local, &kube_services, ns, name)) {
         return true;
@@ -25,97 +95,68 @@ is_unknown(void *aux, const char *ns, const char *pod, const char *name)
             local_unreadable(local, &kube_slices, ns, NULL));
 }
 
-static struct sync_plan
-plan_pod(struct services *services, const char *key)
+struct sync_world
+reconciler_world(struct reconciler *reconciler, const char *ns)
 {
-    const struct job_context *context = services->context;
-    struct sync_options options = context->settings->sync;
-    options.version = consul_client_version(context->consul);
+    const struct job_context *context = reconciler->context;
+    struct local_watches *local = context->local;
+    reconciler->options = context->settings->sync;
+    reconciler->options.version = consul_client_version(context->consul);
 
     /* A Namespace's labels and annotations shape its pods' registrations. */
-    const struct pod *pod = node_cache_pod(local_cache(context->local), key);
-    bool lacks_namespaces = !local_has_listed(context->local, &kube_namespaces);
-    struct sync_world world = {
-        .cache = local_cache(context->local),
-        .options = &options,
-        .table = &services->table,
-        .server_cache = &services->server_cache,
+    bool lacks_namespaces = !local_has_listed(local, &kube_namespaces);
+    return (struct sync_world){
+        .cache = local_cache(local),
+        .options = &reconciler->options,
+        .table = reconciler->table,
+        .server_cache = reconciler->server_cache,
         .token_hash = consul_client_token_hash(context->consul),
         .now = clock_now(),
         .resync = context->settings->consul.resync,
-        .yielding = services_yielding(services),
+        .dry_run = context->settings->dry_run,
+        .yielding = reconciler->yielding,
         .no_adding = lacks_namespaces,
         .no_rewrites = lacks_namespaces || context->settings->profiles.state == PROFILES_UNREADABLE,
-        .namespace_unreadable =
-            pod && local_unreadable(context->local, &kube_namespaces, NULL, pod->meta.ns),
+        .services_unlisted = ns && !local_services_listed(local, ns),
+        .service_unreadable = ns && (local_unreadable(local, &kube_services, ns, NULL) ||
+                                     local_unreadable(local, &kube_slices, ns, NULL)),
+        .namespace_unreadable = ns && local_unreadable(local, &kube_namespaces, NULL, ns),
         .is_unknown = is_unknown,
-        .aux = context->local,
+        .aux = local,
     };
-    return sync_plan_pod(&world, key);
-}
-
-/* The pod 'key' has nothing more to do, so it may have let go of an ID, or settled on one. */
-static void
-wake_waiting(struct services *services, const char *key)
-{
-    DICT_FOR_EACH (entry, &services->waiting) {
-        if (!str_eq(entry->key, key)) {
-            worker_submit(services->worker, entry->key);
-        }
-    }
-}
-
-static void
-come_to_rest(struct services *services, const char *key, const struct sync_plan *plan)
-{
-    if (!plan->waiting) {
-        wake_waiting(services, key);
-    }
-    if (!node_cache_pod(local_cache(services->context->local), key) &&
-        !instance_table_of_pod(&services->table, key)) {
-        services_forget_pod(services, key);
-        return;
-    }
-
-    struct pod_state *state = services_pod(services, key);
-    strlist_clear(&state->confirmed);
-    if (plan->call.type == CALL_NONE && !plan->problems.count) {
-        strlist_clear(&state->ended);
-    }
-    if (plan->wake_at == NEVER) {
-        timer_stop(&state->wake);
-    } else {
-        timer_set(&state->wake, plan->wake_at - clock_now());
-    }
 }
 
 static void
 on_reply(void *aux, const struct http_reply *http, const char *error)
 {
     struct work_item *item = aux;
-    struct services *services = item->aux;
+    struct reconciler *reconciler = item->aux;
     const struct agent_call *call = item->data;
-    struct agent_call_reply reply = {http->status, http->body, error};
-    enum agent_call_result result =
-        agent_call_take_reply(call, &reply, &services->table, &services->server_cache, clock_now());
+    struct agent_call_reply reply = {consul_outcome(http->status, error), error, http->body};
+    bool taken = agent_call_take_reply(call, &reply, reconciler->table, reconciler->server_cache,
+                                       clock_now());
 
     AUTO_FREE char *what = agent_call_describe(call);
-    if (result == CALL_ACCEPTED) {
+    if (!error) {
         work_accepted(item);
-        services->accepted = true;
     }
-    if (result == CALL_ACCEPTED && (call->type == CALL_REGISTER || call->type == CALL_DEREGISTER)) {
+    if (!error && (call->type == CALL_REGISTER || call->type == CALL_DEREGISTER)) {
         log_info("pod %s: %s", item->key, what);
     } else {
         log_debug("pod %s: %s: %s", item->key, what, str_or(error, "done"));
     }
-
-    if (result == CALL_FAILED) {
-        resync_within(services, 0); /* Only a list tells what the write did. */
-        work_retry_after(item, http->retry_after);
-    } else {
+    if (taken) {
         work_finish(item, WORK_MORE);
+        return;
     }
+
+    /* A busy Consul is only asked again.  One that objects may have lost the instance, which one
+     * list will show; until it has objected often enough, that too counts as a passing fault. */
+    if (reply.outcome != OUTCOME_RETRY &&
+        !worker_key_error(reconciler->worker, item->key).message) {
+        resync_within(reconciler->resync, 0);
+    }
+    work_fail(item, OUTCOME_RETRY, http->retry_after, "cannot %s: %s", what, error);
 }
 
 static void
@@ -128,7 +169,7 @@ release_call(void *call)
 static void
 send_call(struct work_item *item, struct sync_plan *plan)
 {
-    struct services *services = item->aux;
+    struct reconciler *reconciler = item->aux;
     struct agent_call *call = xmalloc(sizeof *call);
     *call = plan->call;
     plan->call = (struct agent_call){0};
@@ -136,67 +177,242 @@ send_call(struct work_item *item, struct sync_plan *plan)
     item->release = release_call;
 
     AUTO_FREE char *path = agent_call_path(call);
-    consul_send(services->context->consul, &item->calls,
-                &(struct consul_request){
-                    .method = "PUT",
-                    .path = path,
-                    .ns = call->consul_ns,
-                    .body = call->body,
-                },
-                on_reply, item);
+    AUTO_JSON json_object *body = agent_call_body(call);
+    struct consul_request request = {"PUT", path, call->consul_ns, .body = body};
+    consul_send(reconciler->context->consul, &item->calls, &request, on_reply, item);
 }
 
-/* Starts any read that the plan asks for, and adds to its problems what it is stuck on. */
 static void
-note_waits(struct pod_state *state, struct sync_plan *plan)
+set_wake(struct pod_state *state, int64_t when)
 {
-    const struct agent_call *call = &plan->call;
-    if (call->needs_confirmation) {
-        problems_extend(&plan->problems, &state->unconfirmed);
+    if (when == NEVER) {
+        timer_stop(&state->wake);
     } else {
-        problems_clear(&state->unconfirmed);
+        timer_set(&state->wake, when - clock_now());
+    }
+}
+
+/* Even a dry run does this: a check that ran out would take the pod out of Consul's answers. */
+static void
+refresh(struct work_item *item, struct pod_state *state, const struct sync_world *world,
+        int64_t wake_at)
+{
+    AUTO_PLAN struct sync_plan plan = pod_health_refresh(world, item->key);
+    set_wake(state, MIN(wake_at, plan.wake_at));
+    if (plan.call.type) {
+        send_call(item, &plan);
+    } else {
+        work_finish(item, WORK_DONE);
+    }
+}
+
+/* Starts any read that the plan asks for, and files its problems with what it is stuck on. */
+static void
+note_waits(struct pod_state *state, const struct pod *pod, struct sync_plan *plan)
+{
+    struct reconciler *reconciler = state->reconciler;
+    const struct agent_call *call = &plan->call;
+    if (plan->waiting) {
+        dict_put(&reconciler->waiting, state->key, NULL);
+    } else {
+        dict_remove(&reconciler->waiting, state->key);
     }
 
-    xreplace(&state->lookup, NULL);
-    bool reads = call->type != CALL_NONE && !agent_call_writes(call);
-    const char *error = reads ? lookups_join(state, call) : NULL;
-    const struct pod *pod =
-        node_cache_pod(local_cache(state->services->context->local), state->key);
+    confirmer_report(state->confirmer, call->needs_confirmation, &plan->problems);
+    const char *error = NULL;
+    if (call->type && !agent_call_writes(call)) {
+        error = lookups_join(reconciler->lookups, state->key, call);
+    } else {
+        lookups_leave(reconciler->lookups, state->key);
+    }
     if (error && pod && call->type == CALL_READ_CATALOG) {
         AUTO_FREE char *name = str_quote(call->subject);
-        problems_add(&plan->problems, pod_ref(pod), "CatalogUnreadable",
-                     "waiting to see in Consul's catalog whose name %s is: %s", name, error);
+        problems_file(&plan->problems, pod_ref(pod), REASON_CATALOG_UNREADABLE,
+                      "waiting to see in Consul's catalog whose name %s is: %s", name, error);
+    }
+    problem_set_set(reconciler->context->problem_set, SERVICES_JOB, state->key, &plan->problems);
+}
+
+/* The pod has nothing more to do, so it may have let go of an ID, or settled on one. */
+static void
+come_to_rest(struct pod_state *state, const struct sync_plan *plan)
+{
+    struct reconciler *reconciler = state->reconciler;
+    DICT_FOR_EACH (entry, &reconciler->waiting) {
+        if (!plan->waiting) {
+            worker_revisit(reconciler->worker, entry->key);
+        }
+    }
+    confirmer_rest(state->confirmer, !plan->call.type && !plan->problems.count);
+}
+
+static void
+run(struct work_item *item)
+{
+    struct reconciler *reconciler = item->aux;
+    if (reconciler->mode == RECONCILE_NOTHING) {
+        work_finish(item, WORK_DONE);
+        return;
+    }
+    AUTO_FREE char *ns = xmemdup0(item->key, strcspn(item->key, "/"));
+    struct sync_world world = reconciler_world(reconciler, ns);
+    struct pod_state *state = pod_state_get(reconciler, item->key);
+    if (reconciler->mode == RECONCILE_REFRESH) {
+        refresh(item, state, &world, NEVER);
+        return;
+    }
+
+    const struct pod *pod = node_cache_pod(world.cache, item->key);
+    AUTO_PLAN struct sync_plan plan = planner_run(&world, item->key);
+    sync_plan_apply(&plan, ns, reconciler->table, reconciler->server_cache);
+    note_waits(state, pod, &plan);
+    set_wake(state, plan.wake_at);
+
+    const struct instance *instance = instance_table_get(reconciler->table, plan.call.id);
+    if (!agent_call_writes(&plan.call)) {
+        come_to_rest(state, &plan);
+        if (!pod && !instance_table_of_pod(reconciler->table, item->key)) {
+            pod_state_destroy(dict_remove(&reconciler->pods, item->key));
+        }
+        work_finish(item, WORK_DONE);
+    } else if (!work_allowed(item)) {
+        come_to_rest(state, &plan);
+        refresh(item, state, &world, plan.wake_at);
+    } else if (plan.call.needs_confirmation && !confirmer_allows(state->confirmer, instance)) {
+        confirmer_start(state->confirmer, item, instance);
+    } else {
+        send_call(item, &plan);
+    }
+}
+
+static void
+ask_for_all(struct reconciler *reconciler, void (*ask)(struct worker *, const char *key))
+{
+    if (reconciler->mode == RECONCILE_NOTHING) {
+        return;
+    }
+    AUTO_FREE const struct pod **pods =
+        node_cache_pods_by_age(local_cache(reconciler->context->local));
+    for (size_t i = 0; pods[i] && reconciler->mode == RECONCILE_ALL; i++) {
+        ask(reconciler->worker, pods[i]->meta.key);
+    }
+    DICT_FOR_EACH (entry, instance_table_pods(reconciler->table)) {
+        ask(reconciler->worker, entry->key);
+    }
+    DICT_FOR_EACH (entry, &reconciler->pods) {
+        ask(reconciler->worker, entry->key);
     }
 }
 
 void
-pod_reconcile(struct work_item *item)
+reconciler_submit_all(struct reconciler *reconciler)
 {
-    struct services *services = item->aux;
-    if (!services->active) {
-        work_finish(item, WORK_DONE); /* Every pod gets a turn when it becomes active. */
-        return;
-    }
+    ask_for_all(reconciler, worker_submit);
+}
 
-    AUTO_PLAN struct sync_plan plan = plan_pod(services, item->key);
-    const struct agent_call *call = &plan.call;
-    if (plan.waiting) {
-        dict_put(&services->waiting, item->key, NULL);
-    } else {
-        dict_remove(&services->waiting, item->key);
+void
+reconciler_take_list(struct reconciler *reconciler, bool differs)
+{
+    int64_t period = reconciler->context->settings->consul.resync;
+    server_cache_expire(reconciler->server_cache, clock_now() - 2 * period - SECONDS(10));
+    if (differs) {
+        ask_for_all(reconciler, worker_revisit);
     }
+}
 
-    struct pod_state *state = services_pod(services, item->key);
-    note_waits(state, &plan);
-    problem_set_set(services->context->problem_set, SERVICES_JOB, item->key, &plan.problems);
-
-    const struct instance *instance = instance_table_get(&services->table, call->id);
-    if (!agent_call_writes(call) || !work_allowed(item)) {
-        come_to_rest(services, item->key, &plan);
-        work_finish(item, WORK_DONE);
-    } else if (call->needs_confirmation && !confirm_is_done(state, instance)) {
-        confirm_start(item, instance);
-    } else {
-        send_call(item, &plan);
+void
+reconciler_set_mode(struct reconciler *reconciler, enum reconcile_mode mode, bool yielding)
+{
+    if (mode != reconciler->mode || yielding != reconciler->yielding) {
+        /* What only refreshed must not keep its place: IDs go to the oldest pod that is planned. */
+        if (reconciler->mode == RECONCILE_REFRESH) {
+            worker_cancel(reconciler->worker, NULL);
+        }
+        reconciler->mode = mode;
+        reconciler->yielding = yielding;
+        reconciler_submit_all(reconciler);
     }
+}
+
+static void
+touch(void *aux, const char *key, bool urgent)
+{
+    struct reconciler *reconciler = aux;
+    struct pod_state *state = dict_get(&reconciler->pods, key);
+    if (state) {
+        confirmer_note_event(state->confirmer);
+    }
+    if (reconciler->mode == RECONCILE_ALL) {
+        (urgent ? worker_submit_urgent : worker_submit)(reconciler->worker, key);
+    }
+}
+
+void
+reconciler_take_event(struct reconciler *reconciler, const struct local_event *event)
+{
+    if (event->type == LOCAL_POD) {
+        const struct pod *old = event->old, *now = event->now;
+        if (event->watched && changes_pod_ended(old, now) &&
+            instance_table_of_pod(reconciler->table, old->meta.key)) {
+            confirmer_note_end(pod_state_get(reconciler, old->meta.key)->confirmer, old->meta.uid);
+        }
+        if (now && now->ip && registration_role(now) == ROLE_LEGACY) {
+            resync_within(reconciler->resync, LEGACY_LIST_DELAY);
+        }
+    } else if (event->type == LOCAL_STATE && !event->ns) {
+        reconciler_submit_all(reconciler);
+    }
+    changes_find(reconciler->context->local, event, touch, reconciler);
+}
+
+bool
+reconciler_is_idle(const struct reconciler *reconciler)
+{
+    return !worker_pending(reconciler->worker) && !lookups_busy(reconciler->lookups);
+}
+
+static void
+on_answered(void *aux, const char *key)
+{
+    struct reconciler *reconciler = aux;
+    worker_submit(reconciler->worker, key);
+}
+
+static void
+on_drained(void *aux)
+{
+    const struct reconciler *reconciler = aux;
+    reconciler->drained(reconciler->aux);
+}
+
+struct reconciler *
+reconciler_create(const struct job_context *context, struct instance_table *table,
+                  struct resync *resync, void (*drained)(void *aux), void *aux)
+{
+    struct reconciler *reconciler = xmalloc(sizeof *reconciler);
+    *reconciler = (struct reconciler){context, table, resync,
+                                      drained, aux,   .server_cache = server_cache_create()};
+    struct worker_spec worker = {
+        .job = SERVICES_JOB,
+        .concurrency = CONCURRENT_WRITES,
+        .run = run,
+        .drained = on_drained,
+        .aux = reconciler,
+    };
+    struct lookups_spec lookups = {SERVICES_JOB, reconciler->server_cache, on_answered, on_drained,
+                                   reconciler};
+    reconciler->worker = worker_create(context->queue, &worker);
+    reconciler->lookups = lookups_create(context, &lookups);
+    return reconciler;
+}
+
+void
+reconciler_destroy(struct reconciler *reconciler)
+{
+    worker_destroy(reconciler->worker);
+    lookups_destroy(reconciler->lookups);
+    server_cache_destroy(reconciler->server_cache);
+    dict_clear(&reconciler->pods, pod_state_destroy);
+    dict_clear(&reconciler->waiting, NULL);
+    free(reconciler);
 }

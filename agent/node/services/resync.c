@@ -1,57 +1,71 @@
-/* Lists the Consul agent's services and checks, which cannot be watched. */
+#include "agent/node/services/resync.h"
+
 #include <stdlib.h>
 
 #include "agent/consul/client.h"
-#include "agent/node/services/state.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/log.h"
+#include "agent/runtime/timer.h"
 #include "k8s/util/text.h"
 
 #define MAX_LIST ((size_t) 128 << 20)
 #define RETRY_FIRST 200
 #define RETRY_MOST SECONDS(1)
 
-/* Asking again this soon after a list keeps a run of failing writes from listing in a loop. */
+/* Before a list that was asked for while one was under way. */
 #define LIST_GAP 50
 
+struct resync {
+    const struct job_context *context;
+    struct instance_table *table;
+    void (*listed)(void *aux, bool differs);
+    void *aux;
+
+    struct timer timer;
+    struct calls calls;
+    struct rng rng;
+    struct backoff backoff;
+    char *checks; /* The first of the two replies. */
+    bool again;
+    bool current;
+    char *error;
+};
+
 static void
-request(struct services *services, const char *path, consul_done_fn *done)
+request(struct resync *resync, const char *path, consul_done_fn *done)
 {
-    const struct job_context *context = services->context;
-    consul_send(context->consul, &services->resync.calls,
-                &(struct consul_request){.path = path,
-                                         .ns = context->settings->sync.namespaces ? "*" : NULL,
-                                         .max_body = MAX_LIST},
-                done, services);
+    const struct job_context *context = resync->context;
+    const char *ns = context->settings->sync.namespaces ? "*" : NULL;
+    consul_send(context->consul, &resync->calls,
+                &(struct consul_request){.path = path, .ns = ns, .max_body = MAX_LIST}, done,
+                resync);
 }
 
 static void
-fail(struct services *services, const struct http_reply *reply, const char *error)
+fail(struct resync *resync, const struct http_reply *reply, const char *error)
 {
-    struct resync *resync = &services->resync;
     xreplace(&resync->checks, NULL);
 
     /* The client reports a Consul that does not answer. */
     if (reply->status) {
         xreplace(&resync->error, xasprintf("cannot list Consul's services: %s", error));
     }
-    timer_set(&resync->timer, MAX(reply->retry_after, backoff_next(&resync->backoff, &resync->rng,
-                                                                   RETRY_FIRST, RETRY_MOST)));
-    services_review(services);
+    int64_t delay = backoff_next(&resync->backoff, &resync->rng, RETRY_FIRST, RETRY_MOST);
+    timer_set(&resync->timer, MAX(reply->retry_after, delay));
+    resync->listed(resync->aux, false);
 }
 
 static void
 on_services(void *aux, const struct http_reply *reply, const char *error)
 {
-    struct services *services = aux;
-    struct resync *resync = &services->resync;
-    const struct settings *settings = services->context->settings;
+    struct resync *resync = aux;
+    const struct settings *settings = resync->context->settings;
     enum instance_table_change change =
         error ? INSTANCE_TABLE_MALFORMED
-              : instance_table_take_list(&services->table, reply->body, resync->checks,
+              : instance_table_take_list(resync->table, reply->body, resync->checks,
                                          settings->sync.namespaces);
     if (change == INSTANCE_TABLE_MALFORMED) {
-        fail(services, reply, str_or(error, "the reply is malformed"));
+        fail(resync, reply, str_or(error, "the reply is malformed"));
         return;
     }
 
@@ -60,50 +74,40 @@ on_services(void *aux, const struct http_reply *reply, const char *error)
     backoff_reset(&resync->backoff);
     resync->current = true;
     int64_t period = settings->consul.resync;
-    server_cache_expire(&services->server_cache, clock_now() - 2 * period - SECONDS(10));
     timer_set(&resync->timer,
               resync->again ? LIST_GAP : rng_between(&resync->rng, period * 9 / 10, period));
 
     if (change == INSTANCE_TABLE_CHANGED) {
         log_debug("Consul's services differ from what was known");
-        services_submit_all(services);
     }
-    services_review(services);
+    resync->listed(resync->aux, change == INSTANCE_TABLE_CHANGED);
 }
 
 static void
 on_checks(void *aux, const struct http_reply *reply, const char *error)
 {
-    struct services *services = aux;
+    struct resync *resync = aux;
     if (error) {
-        fail(services, reply, error);
+        fail(resync, reply, error);
     } else {
-        xreplace(&services->resync.checks, xmemdup0(reply->body, reply->length));
-        request(services, "/v1/agent/services", on_services);
+        xreplace(&resync->checks, xmemdup0(reply->body, reply->length));
+        request(resync, "/v1/agent/services", on_services);
     }
 }
 
 static void
 start(void *aux)
 {
-    struct services *services = aux;
-    services->resync.again = calls_busy(&services->resync.calls);
-    if (!services->resync.again && consul_client_ready(services->context->consul)) {
-        instance_table_expect_list(&services->table);
-        request(services, "/v1/agent/checks", on_checks);
+    struct resync *resync = aux;
+    resync->again = calls_busy(&resync->calls);
+    if (!resync->again && consul_client_ready(resync->context->consul)) {
+        instance_table_expect_list(resync->table);
+        request(resync, "/v1/agent/checks", on_checks);
     }
 }
 
-void
-resync_init(struct services *services)
-{
-    services->resync.rng = clock_rng();
-    timer_init(&services->resync.timer, services->context->loop, start, services);
-    resync_within(services, 0);
-}
-
-void
-resync_clear(struct resync *resync)
+static void
+stop(struct resync *resync)
 {
     timer_stop(&resync->timer);
     calls_cancel(&resync->calls);
@@ -111,25 +115,48 @@ resync_clear(struct resync *resync)
     xreplace(&resync->error, NULL);
 }
 
-void
-resync_within(struct services *services, int64_t delay)
+struct resync *
+resync_create(const struct job_context *context, struct instance_table *table,
+              void (*listed)(void *aux, bool differs), void *aux)
 {
-    timer_within(&services->resync.timer, delay);
+    struct resync *resync = xmalloc(sizeof *resync);
+    *resync = (struct resync){context, table, listed, aux, .rng = clock_rng()};
+    timer_init(&resync->timer, context->loop, start, resync);
+    timer_set(&resync->timer, 0);
+    return resync;
 }
 
 void
-resync_restart(struct services *services)
+resync_destroy(struct resync *resync)
 {
-    resync_clear(&services->resync);
-    services->resync.current = false;
+    stop(resync);
+    free(resync);
+}
 
-    /* What was refused may pass with a new token, or a new Consul. */
-    DICT_FOR_EACH (entry, &services->table.instances) {
-        struct instance *instance = entry->value;
-        for (size_t i = 0; i < N_REFUSAL_SLOTS; i++) {
-            instance->memory.refusals[i].retry_at = 0;
-        }
+void
+resync_within(struct resync *resync, int64_t delay)
+{
+    if (!resync->backoff.failures) {
+        timer_within(&resync->timer, delay);
     }
-    resync_within(services, 0);
-    services_review(services);
+}
+
+void
+resync_restart(struct resync *resync)
+{
+    stop(resync);
+    resync->current = false;
+    timer_set(&resync->timer, 0);
+}
+
+bool
+resync_is_current(const struct resync *resync)
+{
+    return resync->current;
+}
+
+const char *
+resync_error(const struct resync *resync)
+{
+    return resync->error;
 }

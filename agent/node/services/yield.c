@@ -50,7 +50,7 @@ on_confirmation(void *aux, const struct kube_reply *reply)
 {
     struct yield *yield = aux;
     int64_t left = consul_k8s_lease_lapses(reply->body) - clock_wall();
-    if (reply->error && !reply->absent && reply->status != 403) {
+    if (reply->error && !reply->absent && reply->outcome != OUTCOME_FORBIDDEN) {
         yield->not_before = clock_now() + CONSUL_K8S_LEASE_GRACE;
     } else if (left > 0) {
         yield->not_before = clock_now() + MIN(left, CONSUL_K8S_LEASE_GRACE);
@@ -82,7 +82,7 @@ evaluate(void *aux)
     struct yield *yield = aux;
     const struct informer *informer = yield->informer;
     const char *error = informer_error(informer);
-    bool forbidden = informer_error_status(informer) == 403;
+    bool forbidden = informer_outcome(informer) == OUTCOME_FORBIDDEN;
     if (error && (!informer_listed(informer) || forbidden)) {
         set_state(yield, YIELD_BLIND,
                   xasprintf("mesh sync writes nothing until it can tell whether consul-k8s is "

@@ -64,10 +64,10 @@ reply(int status, const char *body)
 #define EXPECT_QUIET(time) CHECK_INT(pass_time(&run, time), CONN_WAIT)
 
 static void
-observe(struct run *run, uint64_t write, int status, const char *body)
+observe(struct run *run, int status, const char *body)
 {
     struct consul_conn_reply answer = reply(status, body);
-    consul_conn_observe(run->conn, &answer, write, run->now);
+    consul_conn_observe(run->conn, &answer, run->now);
 }
 
 TEST(without_a_token_one_probe_is_all)
@@ -129,13 +129,13 @@ TEST(a_refused_write_is_not_a_failing_consul)
     RUN(TOKEN_FIXED, NULL);
     EXPECT(0, CONN_PROBE, 200, SELF);
     consul_conn_take_news(s);
-    observe(&run, 7, 400, "Invalid service");
+    observe(&run, 400, "Invalid service");
     EXPECT_QUIET(SECONDS(5));
-    observe(&run, 7, 500, "Unknown check");
+    observe(&run, 500, "Unknown check");
     EXPECT(0, CONN_PROBE, 200, SELF);
     CHECK(consul_conn_ready(s) && !consul_conn_fault(s) && !consul_conn_take_news(s));
 
-    observe(&run, 0, 0, "no answer");
+    observe(&run, 0, "no answer");
     EXPECT_QUIET(900);
     EXPECT(100, CONN_PROBE, 0, "no answer");
     CHECK(!consul_conn_ready(s) && consul_conn_take_news(s));
@@ -154,26 +154,13 @@ TEST(silence_brings_a_probe_and_only_that_decides)
     CHECK(!consul_conn_ready(s));
 }
 
-TEST(a_denied_write_shows_until_it_passes_or_is_dropped)
+TEST(a_denied_call_is_not_a_failing_consul)
 {
     RUN(TOKEN_FIXED, NULL);
     EXPECT(0, CONN_PROBE, 200, SELF);
-    observe(&run, 0, 403, "Permission denied");
-    CHECK(!consul_conn_fault(s));
-
-    observe(&run, 7, 403, "Permission denied");
-    observe(&run, 9, 200, "");
-    observe(&run, 0, 200, "{}");
-    CHECK(consul_conn_ready(s));
-    CHECK_HAS(consul_conn_fault(s), "Permission denied");
-    observe(&run, 7, 200, "");
-    CHECK(!consul_conn_fault(s));
-
-    observe(&run, 7, 403, "Permission denied");
+    observe(&run, 403, "Permission denied");
+    CHECK(consul_conn_ready(s) && !consul_conn_fault(s));
     EXPECT_QUIET(SECONDS(30));
-    CHECK_HAS(consul_conn_fault(s), "Permission denied");
-    EXPECT_QUIET(SECONDS(10));
-    CHECK(!consul_conn_fault(s));
 }
 
 TEST(a_rotated_token_is_used_once_it_is_known)
@@ -246,7 +233,7 @@ TEST(only_the_leader_s_word_causes_a_new_login)
     EXPECT_QUIET(SECONDS(60));
     CHECK_STR(consul_conn_token(s), "secret1");
 
-    observe(&run, 7, 403, "ACL not found");
+    observe(&run, 403, "ACL not found");
     EXPECT(0, CONN_IDENTIFY, 403, "ACL not found");
     CHECK(!consul_conn_ready(s) && !consul_conn_fault(s));
     EXPECT(100, CONN_LOGIN, 200, TOKEN(2));
@@ -262,7 +249,7 @@ TEST(tokens_that_keep_vanishing_do_not_flood_consul)
     for (int i = 0; i < 20; i++) {
         EXPECT(SECONDS(30), CONN_LOGIN, 200, TOKEN(1));
         EXPECT(0, CONN_PROBE, 200, SELF);
-        observe(&run, 0, 403, "ACL not found");
+        observe(&run, 403, "ACL not found");
         EXPECT(SECONDS(1), CONN_IDENTIFY, 403, "ACL not found");
     }
     CHECK(run.now - start > SECONDS(150) && consul_conn_fault(s));

@@ -31,7 +31,7 @@ TEST(renaming_leaves_no_trace_of_the_old_id)
 {
     RIG(rig, ROLE_MESH);
     rig_build(&rig);
-    registration_rename(&rig.built.items[0], rig.view, "other");
+    rig_render(&rig, "other");
     CHECK_STR(js_string(rig.proxy, "ID"), "other-sidecar-proxy");
     CHECK_HAS(js_dump(rig.body), "shop/other/kubernetes-health-check");
     CHECK(!strstr(js_dump(rig.body), "cart-0-cart") && !strstr(js_dump(rig.proxy), "cart-0-cart"));
@@ -91,7 +91,7 @@ TEST(multi_port_counts_up_and_skips_unlisted_services)
     CHECK_INT(js_int(rig.proxy, "Port", 0), 20001);
     CHECK_HAS(js_dump(rig.proxy), "\"HTTP\":\"http://[fd00::1]:21001/ready\"");
     CHECK(!js_get(rig.proxy, "Proxy.Upstreams"));
-    CHECK_INT(js_length(js_get(rig.built.items[1].proxy, "Proxy.Upstreams")), 1);
+    CHECK_INT(rig.built.items[1].proxy->sidecar->n_upstreams, 1);
 
     rig_annotate(rig.pod, "connect-service-port", "api,nope");
     CHECK_STR(rig_build(&rig), "cart-0-cart !admin");
@@ -166,17 +166,18 @@ TEST(consul_namespaces)
     rig.options.namespace_mirroring = true;
     rig_build(&rig);
     CHECK_STR(js_string(rig.body, "Namespace"), "k8s-shop");
-    CHECK_STR(rig.built.items[0].consul_namespace, "k8s-shop");
+    CHECK_STR(rig.built.items[0].service->consul_ns, "k8s-shop");
     rig.options.namespaces = false;
     rig_build(&rig);
-    CHECK(!js_get(rig.body, "Namespace") && !rig.built.items[0].consul_namespace);
+    CHECK(!js_get(rig.body, "Namespace") && !rig.built.items[0].service->consul_ns);
 }
 
 static void
 check_health(struct rig *rig, const char *status, const char *output)
 {
     rig_build(rig);
-    AUTO_FREE char *got = check_output(rig->view, &rig->endpoints.items[0]);
+    AUTO_FREE char *got = check_output(rig->view->meta.key, rig->view->meta.deleting,
+                                       check_is_passing(rig->view, &rig->endpoints.items[0]));
     CHECK_STR(js_string(js_at(js_get(rig->body, "Checks"), 0), "Status"), status);
     CHECK_STR(got, output);
 }

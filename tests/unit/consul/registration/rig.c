@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "consul/sync/instance.h"
+
 struct rig
 rig_create(enum pod_role role)
 {
@@ -47,6 +49,8 @@ clear_results(struct rig *rig)
     problems_clear(&rig->problems);
     endpoints_clear(&rig->endpoints);
     node_cache_destroy(rig->cache);
+    json_object_put(STEAL(rig->body));
+    json_object_put(STEAL(rig->proxy));
     free(rig->summary);
     free(rig->said);
 }
@@ -118,6 +122,24 @@ describe(struct rig *rig)
     rig->said = text_steal(&text);
 }
 
+void
+rig_render(struct rig *rig, const char *id)
+{
+    const struct registration *registration = &rig->built.items[0];
+    struct instance *service = instance_create(id, registration->service, NULL, NULL);
+    instance_set_ttl_check(service, "shop", rig->options.check_ttl, NULL,
+                           check_is_passing(rig->view, registration->endpoint));
+    json_object_put(rig->body);
+    rig->body = instance_to_body(service);
+    instance_destroy(service);
+    if (registration->proxy) {
+        struct instance *proxy = instance_create_proxy(id, registration, NULL);
+        json_object_put(rig->proxy);
+        rig->proxy = instance_to_body(proxy);
+        instance_destroy(proxy);
+    }
+}
+
 const char *
 rig_build(struct rig *rig)
 {
@@ -131,9 +153,10 @@ rig_build(struct rig *rig)
     struct registration_input input = {&rig->options, rig->view,
                                        node_cache_namespace(rig->cache, "shop"), &rig->endpoints,
                                        .current_services = &rig->current};
-    rig->built = registrations_build(&input, &rig->problems);
-    rig->body = rig->built.count ? rig->built.items[0].service : NULL;
-    rig->proxy = rig->built.count ? rig->built.items[0].proxy : NULL;
+    rig->built = builder_run(&input, &rig->problems);
+    if (rig->built.count && registration_role(rig->view) != ROLE_LEGACY) {
+        rig_render(rig, rig->built.items[0].id);
+    }
     describe(rig);
     return rig->summary;
 }

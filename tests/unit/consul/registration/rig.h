@@ -1,7 +1,8 @@
 /* One pod, shop/cart-0, and the Service "cart" that selects it, to be changed and built. */
 #pragma once
 
-#include "consul/registration/registration.h"
+#include "consul/registration/builder.h"
+#include "consul/registration/check.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
 #include "tests/unit/harness.h"
@@ -37,6 +38,9 @@ void rig_label(json_object *object, const char *key, const char *value);
 
 /* Adds a copy of the Service under another name, and returns it, borrowed. */
 json_object *rig_add_service(struct rig *, const char *name);
+
+/* Sets 'body' and 'proxy' to what the first registration gives under this ID. */
+void rig_render(struct rig *, const char *id);
 
 /* Returns 'summary'. */
 const char *rig_build(struct rig *);

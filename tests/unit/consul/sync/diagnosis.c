@@ -14,6 +14,8 @@
 struct scene {
     struct node_cache *cache;
     struct sync_options options;
+    struct instance_table *table;
+    struct sync_world world;
     struct diagnosis_input input;
     json_object *result;
     char *advice;
@@ -29,8 +31,9 @@ scene_init(struct scene *scene)
     *scene = (struct scene){.cache = node_cache_create(),
                             .options = {.mesh = true, .check_ttl = "1h", .plain_tag = "k8s"}};
     strlist_add(&scene->options.allow_namespaces, "*");
-    scene->input = (struct diagnosis_input){scene->cache, &scene->options, "node-a",
-                                            "shop",       "web-0",         .services_listed = true};
+    scene->table = instance_table_create();
+    scene->world = (struct sync_world){scene->cache, &scene->options, .table = scene->table};
+    scene->input = (struct diagnosis_input){&scene->world, "node-a", "shop", .name = "web-0"};
 }
 
 static void
@@ -40,7 +43,7 @@ scene_clear(struct scene *scene)
     strlist_clear(&scene->options.allow_namespaces);
     strlist_clear(&scene->options.deny_namespaces);
     json_object_put(scene->input.live_pod);
-    json_object_put(scene->input.instances);
+    instance_table_destroy(scene->table);
     json_object_put(scene->input.checks);
     json_object_put(scene->result);
     xreplace(&scene->advice, NULL);
@@ -76,12 +79,18 @@ put_service(struct scene *scene, const char *name, const char *selector, const c
 }
 
 static void
-put_instance(struct scene *scene, const char *state, const char *status)
+put_instance(struct scene *scene, enum instance_state state, const char *status)
 {
-    AUTO_FREE char *text = xasprintf("[{'id': 'i', 'name': 'web', 'service': 'web', 'port': 80,"
-                                     " 'address': '10.0.0.1', 'state': '%s', 'status': '%s'}]",
-                                     state, status);
-    put_json(&scene->input.instances, text);
+    AUTO_FREE char *text = xasprintf(
+        "{'ID': 'i', 'Name': 'web', 'Port': 80, 'Address': '10.0.0.1', 'Meta': {'synced-by': "
+        "'meshlet', 'external-k8s-ns': 'shop', 'external-k8s-ref-name': 'web-0', "
+        "'k8s-service-name': 'web'}, 'Checks': [{'ID': 'shop/i/kubernetes-health-check', "
+        "'Status': '%s'}]}",
+        status);
+    AUTO_JSON json_object *body = test_json(text);
+    struct instance *instance = instance_parse(body, false);
+    instance->state = state;
+    instance_table_put(scene->table, instance);
 }
 
 static void
@@ -89,7 +98,7 @@ put_registered(struct scene *scene)
 {
     put_pod(scene, "", "", RUNNING);
     put_service(scene, "web", "'app': 'web'", OPTED_IN);
-    put_instance(scene, "registered", "passing");
+    put_instance(scene, INSTANCE_LIVE, "passing");
 }
 
 /* Also fills in 'result' and 'advice'. */
@@ -97,7 +106,7 @@ static const char *
 summary(struct scene *scene, bool synced)
 {
     json_object_put(scene->result);
-    scene->result = diagnose_pod(&scene->input);
+    scene->result = diagnosis_of_pod(&scene->input);
     CHECK_INT(js_bool(scene->result, "synced", !synced), synced);
 
     AUTO_STRLIST struct strlist advice = {0};
@@ -151,7 +160,7 @@ TEST(scope_stops_only_a_pod_without_instances)
     CHECK_HAS(summary(&s, true), "passing");
     CHECK_HAS(js_dump(s.result), "follows the pod until it goes");
 
-    put_json(&s.input.instances, "[]");
+    instance_destroy(instance_table_take(s.table, "i"));
     CHECK_STR(summary(&s, false), "The namespace shop is not in sync.allow_namespaces.");
     strlist_add(&s.options.deny_namespaces, "shop");
     CHECK_STR(summary(&s, false), "The namespace shop is left out by sync.deny_namespaces.");
@@ -174,12 +183,12 @@ TEST(the_nearest_service_is_named_with_what_it_wants)
 {
     SCENE(s);
     put_pod(&s, "", "", RUNNING);
-    s.input.services_listed = false;
+    s.world.services_unlisted = true;
     CHECK_HAS(summary(&s, false), "have not been listed");
-    s.input.services_listed = true;
-    s.input.service_unreadable = true;
+    s.world.services_unlisted = false;
+    s.world.service_unreadable = true;
     CHECK_HAS(summary(&s, false), "too large to read, and may be the pod's");
-    s.input.service_unreadable = false;
+    s.world.service_unreadable = false;
 
     put_service(&s, "manual", "", "");
     CHECK_HAS(summary(&s, false), "shop has no Service with a selector");
@@ -210,7 +219,7 @@ TEST(a_service_that_gives_no_instance_says_why)
     CHECK_HAS(summary(&s, false), "is labelled consul.hashicorp.com/service-ignore=true");
 
     put_service(&s, "other", "'app': 'web'", "");
-    put_instance(&s, "registered", "passing");
+    put_instance(&s, INSTANCE_LIVE, "passing");
     CHECK_HAS(summary(&s, true), "passing");
     CHECK_STR(s.advice, "");
 }
@@ -229,6 +238,7 @@ TEST(mesh_pods_have_their_own_obstacles)
 
     put_pod(&s, "", LEGACY, RUNNING);
     CHECK_HAS(summary(&s, false), "has not registered itself");
+    s.world.yielding = true;
     s.input.yield_reason = "a Lease is being renewed";
     CHECK_HAS(summary(&s, false), "paused: a Lease is being renewed");
     s.options.mesh = false;
@@ -239,18 +249,20 @@ TEST(what_is_not_written_is_not_synced)
 {
     SCENE(s);
     put_registered(&s);
-    put_instance(&s, "dry-run", "passing");
+    put_instance(&s, INSTANCE_CLAIMED, "passing");
+    s.world.dry_run = true;
     CHECK_HAS(summary(&s, false), "sync.dry_run is on");
-    put_instance(&s, "pending", "passing");
+    s.world.dry_run = false;
     CHECK_HAS(summary(&s, false), "waiting to be written");
     s.input.consul_error = "connection refused";
     CHECK_STR(summary(&s, false), "Consul cannot be asked: connection refused");
 
     AUTO_PROBLEMS struct problems problems = {0};
-    problems_add(&problems, (struct object_ref){"v1", "Service", "shop", "web", NULL}, "Bad",
-                 "why");
+    problems_file(&problems, (struct object_ref){"v1", "Service", "shop", "web", NULL},
+                  REASON_INVALID_PORT, "why");
     s.input.problems = &problems;
-    CHECK_STR(summary(&s, false), "Bad on Service/shop/web: why");
+    CHECK_STR(summary(&s, false), "InvalidPort on Service/shop/web: why");
+    CHECK_HAS(s.advice, reason_advice(REASON_INVALID_PORT));
 }
 
 TEST(a_registered_pod_may_still_get_no_traffic)
@@ -267,9 +279,9 @@ TEST(a_registered_pod_may_still_get_no_traffic)
     CHECK_STR(s.advice, "When the maintenance is over: consul maint -disable");
 
     put_json(&s.input.checks, "{}");
-    put_instance(&s, "registered", "critical");
+    put_instance(&s, INSTANCE_LIVE, "critical");
     CHECK_HAS(summary(&s, true), "It is ready, but its check is still critical");
-    put_instance(&s, "registered", "passing");
+    put_instance(&s, INSTANCE_LIVE, "passing");
     put_pod(&s, "", "", "'podIP': '10.0.0.1'");
     CHECK_HAS(summary(&s, true), "It is not ready, but its check is still passing");
 
@@ -280,6 +292,6 @@ TEST(a_registered_pod_may_still_get_no_traffic)
     CHECK(node_cache_load(s.cache, eager));
     CHECK_HAS(summary(&s, true), "and passing");
     CHECK_HAS(js_dump(s.result), "publishes it all the same");
-    put_instance(&s, "registered", "critical");
+    put_instance(&s, INSTANCE_LIVE, "critical");
     CHECK_HAS(summary(&s, true), "not healthy. It is not ready");
 }

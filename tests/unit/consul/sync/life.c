@@ -22,7 +22,7 @@ TEST(a_terminating_pod_goes_critical_and_leaves_proxy_first)
     CHECK_SYNC(node, "mark web-0-web critical");
     node_delete_pod(node, "shop/web-0");
     CHECK_SYNC(node, DEREGISTER);
-    CHECK_INT(dict_count(&node->table.instances), 0);
+    CHECK_INT(dict_count(instance_table_all(node->table)), 0);
 }
 
 TEST(a_terminating_pod_is_never_registered_or_put_back)
@@ -234,14 +234,14 @@ TEST(a_name_that_has_drifted_is_put_right)
 TEST(a_list_does_not_overrule_a_write_that_crossed_it)
 {
     AUTO_NODE struct node *node = node_with_web();
-    instance_table_expect_list(&node->table);
+    instance_table_expect_list(node->table);
     AUTO_FREE char *services = xstrdup(js_dump(node->services));
     AUTO_FREE char *checks = xstrdup(js_dump(node->checks));
     node_delete_pod(node, "shop/web-0");
     node_put_pod(node, (struct test_pod){.name = "job", .plain = true});
     CHECK_SYNC(node, "register shop_job_web; mark shop_job_web passing; " DEREGISTER);
 
-    CHECK_INT(instance_table_take_list(&node->table, services, checks, false), INSTANCE_TABLE_SAME);
+    CHECK_INT(instance_table_take_list(node->table, services, checks, false), INSTANCE_TABLE_SAME);
     CHECK_SYNC(node, "");
 }
 
@@ -249,9 +249,9 @@ TEST(a_malformed_list_is_not_an_empty_one)
 {
     AUTO_NODE struct node *node = node_with_web();
     const char *bad[] = {"", "[]", "null", "{\"a\": {\"ID\": \"a\"}", "{\"a\": 1}", "{\"a\": {}}"};
-    instance_table_expect_list(&node->table);
+    instance_table_expect_list(node->table);
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
-        CHECK_INT(instance_table_take_list(&node->table, bad[i], "{}", false),
+        CHECK_INT(instance_table_take_list(node->table, bad[i], "{}", false),
                   INSTANCE_TABLE_MALFORMED);
     }
     CHECK_SYNC(node, "");
@@ -341,4 +341,98 @@ TEST(a_gone_pod_that_cannot_be_removed_gets_no_traffic)
     node->refuse = NULL;
     node->world.now = node->wake_at;
     CHECK_SYNC(node, DEREGISTER);
+}
+
+TEST(a_check_is_refreshed_by_the_ttl_that_it_carries_whatever_is_paused)
+{
+    enum {
+        YIELDING,
+        DRY_RUN,
+        NO_PROFILES,
+        NO_PODS,
+        N_PAUSES
+    };
+    for (int pause = 0; pause < N_PAUSES; pause++) {
+        AUTO_NODE struct node *node = node_with_web();
+        node->options.check_ttl = "30s";
+        CHECK_SYNC(node, "register web-0-web; mark web-0-web passing");
+
+        node->options.check_ttl = DEFAULT_CHECK_TTL;
+        node->world.yielding = pause == YIELDING;
+        node->world.no_rewrites = pause == NO_PROFILES;
+        node->refresh_only = pause == DRY_RUN || pause == NO_PODS;
+        if (pause == NO_PODS) {
+            node_delete_pod(node, "shop/web-0");
+            node->unknown = "web-0";
+        }
+        node_restart(node);
+        for (int round = 0; round < 2; round++) {
+            CHECK_SYNC(node, "mark web-0-web passing");
+            CHECK_INT(node->wake_at - node->world.now, SECONDS(10));
+            node->world.now = node->wake_at;
+        }
+
+        node_put_pod(node, (struct test_pod){.unready = true});
+        CHECK_SYNC(node, "mark web-0-web critical");
+    }
+}
+
+TEST(a_refused_hand_over_to_a_new_token_is_tried_again_before_the_removal)
+{
+    AUTO_NODE struct node *node = node_with_web();
+    node->world.token_hash = "new";
+    node->refuse = "register";
+    node->refuse_status = 403;
+    node_delete_pod(node, "shop/web-0");
+    CHECK_SYNC(node, "register web-0-web-sidecar-proxy? (refused); mark web-0-web critical?");
+    for (int round = 0; round < 10; round++) {
+        node->world.now = node->wake_at;
+        CHECK_SYNC(node, "register web-0-web-sidecar-proxy? (refused)");
+    }
+    node->refuse = NULL;
+    node->world.now = node->wake_at;
+    CHECK_SYNC(node, "register web-0-web-sidecar-proxy?; deregister web-0-web-sidecar-proxy?; "
+                     "register web-0-web?; deregister web-0-web?");
+}
+
+TEST(what_consul_will_never_take_again_is_removed_all_the_same)
+{
+    AUTO_NODE struct node *node = node_with_web();
+    node->world.token_hash = "new";
+    node->refuse = "register";
+    node->refuse_status = 400;
+    node_delete_pod(node, "shop/web-0");
+    for (int round = 0; round < 8 && json_object_object_length(node->services); round++) {
+        AUTO_FREE char *writes UNUSED = node_sync(node);
+        node->world.now += SECONDS(10);
+    }
+    CHECK_INT(json_object_object_length(node->services), 0);
+}
+
+TEST(a_token_is_locked_out_only_if_it_has_written_nothing_that_stands)
+{
+    AUTO_NODE struct node *node = node_create();
+    node_put_service(node, "shop", "web", true);
+    node_put_pod(node, (struct test_pod){0});
+    node->refuse = "register web-0";
+    node->refuse_status = 403;
+    CHECK_SYNC(node, "register web-0-web (refused)");
+    CHECK_STR(instance_table_lockout(node->table, NULL), "no");
+
+    node_put_pod(node, (struct test_pod){.name = "job", .plain = true});
+    CHECK_SYNC(node, "register shop_job_web; mark shop_job_web passing");
+    node_restart(node);
+    CHECK_SYNC(node, "register web-0-web (refused)");
+    CHECK(!instance_table_lockout(node->table, NULL));
+}
+
+TEST(planning_changes_nothing_until_the_plan_is_applied)
+{
+    AUTO_NODE struct node *node = node_create();
+    node_put_service(node, "shop", "web", true);
+    node_put_pod(node, (struct test_pod){0});
+    AUTO_PLAN struct sync_plan plan = planner_run(&node->world, "shop/web-0");
+    CHECK_INT(dict_count(instance_table_all(node->table)), 0);
+    sync_plan_apply(&plan, "shop", node->table, node->server_cache);
+    CHECK_INT(instance_table_get(node->table, "web-0-web-sidecar-proxy")->state, INSTANCE_CLAIMED);
 }

@@ -301,9 +301,10 @@ TEST(a_mesh_id_made_to_look_plain_keeps_no_other_tenant_out)
 }
 
 static enum agent_call_type
-next_step(struct node *node, const char *key)
+next_call(struct node *node, const char *key)
 {
-    AUTO_PLAN struct sync_plan plan = sync_plan_pod(&node->world, key);
+    AUTO_PLAN struct sync_plan plan = planner_run(&node->world, key);
+    sync_plan_apply(&plan, "shop", node->table, node->server_cache);
     return plan.call.type;
 }
 
@@ -312,12 +313,12 @@ TEST(the_catalog_is_asked_once_however_long_the_pod_then_waits_for_its_turn)
     AUTO_NODE struct node *node = node_create();
     node_put_service(node, "shop", "web", true);
     node_put_pod(node, (struct test_pod){.plain = true});
-    CHECK_INT(next_step(node, "shop/web-0"), CALL_READ_CATALOG);
-    CHECK(server_cache_take_catalog(&node->server_cache, NULL, "web", "[]", node->world.now));
+    CHECK_INT(next_call(node, "shop/web-0"), CALL_READ_CATALOG);
+    server_cache_take_name(node->server_cache, NULL, "web", &(struct name_use){0}, node->world.now);
 
     node->world.now += SECONDS(20);
     node_put_pod(node, (struct test_pod){.name = "later", .plain = true});
-    CHECK_INT(next_step(node, "shop/later"), CALL_READ_CATALOG);
-    CHECK_INT(next_step(node, "shop/later"), CALL_READ_CATALOG);
-    CHECK_INT(next_step(node, "shop/web-0"), CALL_REGISTER);
+    CHECK_INT(next_call(node, "shop/later"), CALL_READ_CATALOG);
+    CHECK_INT(next_call(node, "shop/later"), CALL_READ_CATALOG);
+    CHECK_INT(next_call(node, "shop/web-0"), CALL_REGISTER);
 }

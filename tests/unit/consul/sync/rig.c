@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "consul/api/outcome.h"
+#include "consul/sync/pod-health.h"
 #include "k8s/util/scalar.h"
 
 static bool
@@ -17,14 +19,16 @@ node_create(void)
 {
     struct node *node = xcalloc(1, sizeof *node);
     node->cache = node_cache_create();
+    node->table = instance_table_create();
+    node->server_cache = server_cache_create();
     node->options = (struct sync_options){
         .check_ttl = DEFAULT_CHECK_TTL, .mesh = true, .plain_tag = "k8s", .metrics_port = 20200};
     strlist_add(&node->options.allow_namespaces, "*");
     node->world = (struct sync_world){
         .cache = node->cache,
         .options = &node->options,
-        .table = &node->table,
-        .server_cache = &node->server_cache,
+        .table = node->table,
+        .server_cache = node->server_cache,
         .now = SECONDS(1000),
         .resync = SECONDS(10),
         .is_unknown = is_unknown,
@@ -45,8 +49,8 @@ node_destroy(struct node **variable)
     strlist_clear(&node->options.allow_namespaces);
     strlist_clear(&node->options.deny_namespaces);
     strlist_clear(&node->options.extra_tags);
-    instance_table_clear(&node->table);
-    server_cache_clear(&node->server_cache);
+    instance_table_destroy(node->table);
+    server_cache_destroy(node->server_cache);
     json_object_put(node->services);
     json_object_put(node->checks);
     problems_clear(&node->problems);
@@ -169,21 +173,21 @@ static struct agent_call_reply
 consul_answer(struct node *node, const struct agent_call *call)
 {
     json_object *check = js_field(node->checks, call->subject);
+    AUTO_JSON json_object *body = agent_call_body(call);
     if (call->type == CALL_REGISTER) {
-        consul_register(node, call->body);
+        consul_register(node, body);
     } else if (call->type == CALL_DEREGISTER) {
         consul_deregister(node, call->id);
     } else if (call->type == CALL_ADD_CHECK) {
-        consul_add_check(node, call->id, call->subject, call->body);
+        consul_add_check(node, call->id, call->subject, body);
     } else if (call->type == CALL_UPDATE_CHECK) {
         REQUIRE(check);
-        js_set_string(check, "Status", js_string(call->body, "Status"));
-        js_set_string(check, "Output", js_string(call->body, "Output"));
+        js_set_string(check, "Status", js_string(body, "Status"));
+        js_set_string(check, "Output", js_string(body, "Output"));
     } else if (call->type == CALL_READ_NAMESPACE) {
-        return (struct agent_call_reply){404, "", "not found"};
+        return (struct agent_call_reply){OUTCOME_ABSENT, "not found", ""};
     }
-    return (struct agent_call_reply){
-        200, call->type == CALL_READ_CATALOG ? node->catalog : node->proxy_defaults, NULL};
+    return (struct agent_call_reply){OUTCOME_OK, NULL, node->proxy_defaults};
 }
 
 void
@@ -197,16 +201,18 @@ node_register(struct node *node, const char *json)
 void
 node_list(struct node *node)
 {
-    instance_table_expect_list(&node->table);
-    CHECK(instance_table_take_list(&node->table, js_dump(node->services), js_dump(node->checks),
+    instance_table_expect_list(node->table);
+    CHECK(instance_table_take_list(node->table, js_dump(node->services), js_dump(node->checks),
                                    node->options.namespaces) != INSTANCE_TABLE_MALFORMED);
 }
 
 void
 node_restart(struct node *node)
 {
-    instance_table_clear(&node->table);
-    server_cache_clear(&node->server_cache);
+    instance_table_destroy(node->table);
+    server_cache_destroy(node->server_cache);
+    node->world.table = node->table = instance_table_create();
+    node->world.server_cache = node->server_cache = server_cache_create();
     node_list(node);
 }
 
@@ -226,7 +232,12 @@ sync_pod(struct node *node, const char *key, struct strlist *writes)
 {
     for (int calls = 0;; calls++) {
         REQUIRE(calls < 100);
-        AUTO_PLAN struct sync_plan plan = sync_plan_pod(&node->world, key);
+        AUTO_PLAN struct sync_plan plan = node->refresh_only ? pod_health_refresh(&node->world, key)
+                                                             : planner_run(&node->world, key);
+        AUTO_FREE char *ns = xmemdup0(key, strcspn(key, "/"));
+        if (!node->refresh_only) {
+            sync_plan_apply(&plan, ns, node->table, node->server_cache);
+        }
         const struct agent_call *call = &plan.call;
         if (call->type == CALL_NONE) {
             problems_extend(&node->problems, &plan.problems);
@@ -234,16 +245,23 @@ sync_pod(struct node *node, const char *key, struct strlist *writes)
             return calls > 0;
         }
 
+        if (call->type == CALL_READ_CATALOG) {
+            struct name_use use = {0};
+            CHECK(name_use_read(&use, node->catalog, strlen(node->catalog)));
+            server_cache_take_name(node->server_cache, call->consul_ns, call->subject, &use,
+                                   node->world.now);
+            continue;
+        }
         AUTO_FREE char *what = agent_call_describe(call);
         bool refused = node->refuse && str_starts(what, node->refuse);
         struct agent_call_reply reply =
-            refused ? (struct agent_call_reply){node->refuse_status, "", "no"}
+            refused ? (struct agent_call_reply){consul_outcome(node->refuse_status, "no"), "no", ""}
                     : consul_answer(node, call);
         if (agent_call_writes(call)) {
             strlist_take(writes, xasprintf("%s%s%s", what, call->needs_confirmation ? "?" : "",
                                            refused ? " (refused)" : ""));
         }
-        agent_call_take_reply(call, &reply, &node->table, &node->server_cache, node->world.now);
+        agent_call_take_reply(call, &reply, node->table, node->server_cache, node->world.now);
     }
 }
 
@@ -257,18 +275,18 @@ node_sync(struct node *node)
         for (size_t i = 0; pods[i]; i++) {
             strlist_add(&keys, pods[i]->meta.key);
         }
-        DICT_FOR_EACH (entry, &node->table.pods) {
+        DICT_FOR_EACH (entry, instance_table_pods(node->table)) {
             strlist_add_new(&keys, entry->key);
         }
 
         problems_clear(&node->problems);
         node->wake_at = NEVER;
-        size_t before = dict_count(&node->table.instances);
+        size_t before = dict_count(instance_table_all(node->table));
         moved = false;
         for (size_t i = 0; i < keys.count; i++) {
             moved |= sync_pod(node, keys.items[i], &writes);
         }
-        moved |= before != dict_count(&node->table.instances);
+        moved |= before != dict_count(instance_table_all(node->table));
     }
     return strlist_join(&writes, "; ");
 }

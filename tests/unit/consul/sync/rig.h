@@ -1,7 +1,7 @@
 /* One node, for the planner's tests: a cluster to edit, and a model of a Consul agent. */
 #pragma once
 
-#include "consul/sync/sync.h"
+#include "consul/sync/planner.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
 #include "tests/unit/harness.h"
@@ -9,16 +9,17 @@
 struct node {
     struct node_cache *cache;
     struct sync_options options;
-    struct instance_table table;
-    struct server_cache server_cache;
+    struct instance_table *table;
+    struct server_cache *server_cache;
     struct sync_world world;
     struct dict pods; /* The views, by key. */
 
     json_object *services, *checks; /* As the agent lists them. */
     const char *catalog;            /* The reply for every name. */
     const char *proxy_defaults;
-    const char *refuse; /* Steps whose description starts so get 'refuse_status'. */
+    const char *refuse; /* Calls whose description starts so get 'refuse_status'. */
     int refuse_status;
+    bool refresh_only;   /* As in a dry run. */
     const char *unknown; /* The pod or Service of this name is. */
 
     struct problems problems; /* Of the last sync. */

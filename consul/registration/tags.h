@@ -1,0 +1,12 @@
+/* An instance's tags and Meta. */
+#pragma once
+
+#include "consul/registration/reader.h"
+#include "consul/registration/registration.h"
+
+/* Append the tags in the annotation 'value', which may be NULL; and those of sync.extra_tags. */
+void tags_add_annotated(struct definition *, const struct pod *, const char *value);
+void tags_add_extra(struct definition *, const struct registration_input *);
+
+/* Adds what every instance has, then the user's pairs, and checks Consul's limits. */
+void tags_complete_meta(struct definition *, const struct registration_input *, struct reader *);
