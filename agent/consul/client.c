@@ -15,6 +15,7 @@
 
 #define MAX_CONNECTIONS 8
 #define PROBE_TIMEOUT SECONDS(5)
+#define PING_TIMEOUT SECONDS(1)
 #define LONGEST_SILENCE SECONDS(2) /* With a call out, before the agent is probed. */
 #define LONGEST_COMPLAINT 400
 
@@ -140,7 +141,8 @@ on_control_reply(void *aux, const struct http_reply *reply)
     xreplace(&client->bearer, NULL);
 
     bool was_ready = consul_conn_ready(client->conn);
-    struct consul_conn_reply answer = {reply->status, error, reply->body, reply->length};
+    struct consul_conn_reply answer = {reply->status, error, reply->body, reply->length,
+                                       reply->timed_out};
     consul_conn_reply(client->conn, &answer, clock_now());
     if (was_ready && !consul_conn_ready(client->conn) && !reply->status) {
         http_reset(client->ordinary, error);
@@ -168,7 +170,9 @@ log_in(struct consul_client *client)
     AUTO_FREE char *error = credentials_account_token(client->kubernetes, &client->bearer);
     if (error) {
         xreplace(&error, xasprintf("cannot log in: %s", error));
-        consul_conn_reply(client->conn, &(struct consul_conn_reply){-1, error, "", 0}, clock_now());
+        consul_conn_reply(client->conn,
+                          &(struct consul_conn_reply){.status = -1, .error = error, .body = ""},
+                          clock_now());
         return;
     }
 
@@ -202,6 +206,10 @@ take_step(struct consul_client *client, enum consul_conn_step step)
         send_control(client,
                      (struct http_request){.path = "/v1/acl/token/self", .timeout = PROBE_TIMEOUT},
                      consul_conn_candidate(conn));
+    } else if (step == CONN_PING) {
+        send_control(client,
+                     (struct http_request){.path = "/v1/status/leader", .timeout = PING_TIMEOUT},
+                     NULL);
     } else {
         send_control(client,
                      (struct http_request){.path = "/v1/agent/self", .timeout = PROBE_TIMEOUT},
@@ -254,7 +262,8 @@ on_reply(void *aux, const struct http_reply *reply)
         metrics_count_write(client->metrics, TARGET_CONSUL, error != NULL);
     }
 
-    struct consul_conn_reply answer = {reply->status, error, reply->body, reply->length};
+    struct consul_conn_reply answer = {reply->status, error, reply->body, reply->length,
+                                       reply->timed_out};
     consul_conn_observe(client->conn, &answer, clock_now());
     if (error) {
         timer_set(&client->timer, 0);
@@ -349,6 +358,7 @@ open_connections(struct consul_client *client, struct ev_loop *loop,
         .max_connections = MAX_CONNECTIONS,
     };
     client->ordinary = http_create(loop, &server);
+    server.max_connections = 0; /* A held query would keep the next one waiting for minutes. */
     client->blocking = http_create(loop, &server);
     server.max_connections = 1;
     client->control = http_create(loop, &server);
@@ -448,6 +458,12 @@ const char *
 consul_client_token_hash(const struct consul_client *client)
 {
     return consul_conn_token_hash(client->conn);
+}
+
+const char *
+consul_client_node_name(const struct consul_client *client)
+{
+    return consul_conn_node_name(client->conn);
 }
 
 struct hooks *

@@ -34,6 +34,9 @@ struct consul_version consul_client_version(const struct consul_client *);
 /* A short hash of our token's accessor, for the Meta synced-with; NULL without a token. */
 const char *consul_client_token_hash(const struct consul_client *);
 
+/* Consul's name for this node; NULL if it has not told, as to a token without agent:read. */
+const char *consul_client_node_name(const struct consul_client *);
+
 /* Run, with a NULL event, when readiness, the version or the token changes, and when Consul may
  * have restarted: time to list again.  Also run when the first try has failed. */
 struct hooks *consul_client_hooks(struct consul_client *);

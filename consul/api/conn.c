@@ -47,6 +47,8 @@ struct consul_conn {
     struct backoff hangups;
     struct consul_version version, fallback;
     bool detected;
+    char *node_name;
+    char *stall; /* Why the probe timed out, until a ping has told whose fault that is. */
 };
 
 struct consul_conn *
@@ -79,6 +81,8 @@ consul_conn_destroy(struct consul_conn *s)
         free(s->auth.fault);
         free(s->file_fault);
         free(s->probe.fault);
+        free(s->node_name);
+        free(s->stall);
         free(s);
     }
 }
@@ -114,7 +118,9 @@ consul_conn_next(struct consul_conn *s, int64_t now)
     if (now >= s->file_due) {
         return CONN_READ_TOKEN;
     }
-    if (now >= s->auth.due) {
+    if (s->stall) {
+        s->running = CONN_PING;
+    } else if (now >= s->auth.due) {
         s->running = s->candidate ? CONN_IDENTIFY : CONN_LOGIN;
     } else if (s->authorized && now >= s->probe.due) {
         s->running = CONN_PROBE;
@@ -258,16 +264,40 @@ auth_replied(struct consul_conn *s, bool login, const struct consul_conn_reply *
 }
 
 static void
+probe_failed(struct consul_conn *s, const char *fault, int64_t now)
+{
+    task_fail(s, &s->probe, fault, RETRY_UNREACHABLE, now);
+    set_reachable(s, false);
+    backoff_reset(&s->hangups);
+}
+
+/* While its servers take no writes, an agent holds the lock that the probe needs.  The ping needs
+ * none, so any answer to it shows that the agent is not the one at fault. */
+static void
+ping_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int64_t now)
+{
+    AUTO_FREE char *stall = STEAL(s->stall);
+    if (!reply->status) {
+        probe_failed(s, stall, now);
+    } else if (!s->reachable) {
+        probe_failed(s, "the agent is up, but is stuck waiting for Consul's servers", now);
+    } else {
+        s->probe.due = now + CHECK_GAP;
+    }
+}
+
+static void
 probe_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int64_t now)
 {
+    if (reply->timed_out) {
+        s->stall = xstrdup(reply->error);
+        return;
+    }
     AUTO_JSON json_object *self = reply->error ? NULL : js_parse(reply->body, reply->length, NULL);
     bool may_not_read = reply->status == 403 && !token_is_unknown(reply);
     if (!js_object(self, "Config") && !may_not_read) {
-        task_fail(s, &s->probe,
-                  str_or(reply->error, "the reply to /v1/agent/self is not a Consul agent's"),
-                  RETRY_UNREACHABLE, now);
-        set_reachable(s, false);
-        backoff_reset(&s->hangups);
+        probe_failed(s, str_or(reply->error, "the reply to /v1/agent/self is not a Consul agent's"),
+                     now);
         if (token_is_unknown(reply)) {
             doubt_token(s, now);
         }
@@ -281,6 +311,9 @@ probe_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int6
     s->detected = consul_version_parse(js_string(self, "Config.Version"), &version);
     s->news |= s->hung_up || memcmp(&version, &s->version, sizeof version);
     s->version = version;
+    const char *node_name = str_or(js_string(self, "Config.NodeName"), NULL);
+    s->news |= !str_eq(node_name, s->node_name);
+    xreplace(&s->node_name, xstrdup_or_null(node_name));
     s->hung_up = false;
     task_succeed(&s->probe, NEVER);
     set_reachable(s, true);
@@ -294,6 +327,8 @@ consul_conn_reply(struct consul_conn *s, const struct consul_conn_reply *reply, 
     if (step == CONN_PROBE) {
         s->probe.ended = now;
         probe_replied(s, reply, now);
+    } else if (step == CONN_PING) {
+        ping_replied(s, reply, now);
     } else {
         s->auth.ended = now;
         auth_replied(s, step == CONN_LOGIN, reply, now);
@@ -378,6 +413,12 @@ const char *
 consul_conn_token_hash(const struct consul_conn *s)
 {
     return s->token_hash;
+}
+
+const char *
+consul_conn_node_name(const struct consul_conn *s)
+{
+    return s->node_name;
 }
 
 struct consul_version

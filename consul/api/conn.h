@@ -32,6 +32,7 @@ enum consul_conn_step {
     CONN_LOGIN,    /* POST /v1/acl/login */
     CONN_IDENTIFY, /* GET /v1/acl/token/self, with consul_conn_candidate() */
     CONN_PROBE,    /* GET /v1/agent/self, with consul_conn_token() */
+    CONN_PING,     /* GET /v1/status/leader */
 };
 
 /* Call after every event, until it says to wait. */
@@ -43,6 +44,7 @@ struct consul_conn_reply {
     const char *error; /* The cause, fit to show, unless the status is 2xx. */
     const char *body;
     size_t length;
+    bool timed_out;
 };
 
 /* One of 'token' and 'error' is NULL. */
@@ -72,6 +74,7 @@ bool consul_conn_take_news(struct consul_conn *);
 const char *consul_conn_token(const struct consul_conn *);
 const char *consul_conn_candidate(const struct consul_conn *);
 const char *consul_conn_token_hash(const struct consul_conn *);
+const char *consul_conn_node_name(const struct consul_conn *);
 
 struct consul_version consul_conn_version(const struct consul_conn *);
 bool consul_conn_version_detected(const struct consul_conn *);

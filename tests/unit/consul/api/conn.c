@@ -51,7 +51,8 @@ pass_time(struct run *run, int64_t most)
 static struct consul_conn_reply
 reply(int status, const char *body)
 {
-    return (struct consul_conn_reply){status, status == 200 ? NULL : body, body, strlen(body)};
+    return (struct consul_conn_reply){status, status == 200 ? NULL : body, body, strlen(body),
+                                      str_eq(body, "timed out")};
 }
 
 #define EXPECT(within, step, status, body)                                                         \
@@ -79,6 +80,24 @@ TEST(without_a_token_one_probe_is_all)
     CHECK_INT(consul_conn_version(s).minor, 8);
     CHECK(!consul_conn_token(s) && !consul_conn_token_hash(s));
     CHECK_INT(consul_conn_deadline(s), NEVER);
+}
+
+TEST(an_agent_that_waits_for_its_servers_is_not_blamed)
+{
+    RUN(TOKEN_FIXED, "");
+    EXPECT(0, CONN_PROBE, 200, "{\"Config\": {\"NodeName\": \"n1\"}}");
+    CHECK_STR(consul_conn_node_name(s), "n1");
+    CHECK(consul_conn_take_news(s));
+
+    consul_conn_silence(s, run.now);
+    EXPECT(SECONDS(1), CONN_PROBE, 0, "timed out");
+    EXPECT(0, CONN_PING, 500, "No known Consul servers");
+    CHECK(consul_conn_ready(s) && !consul_conn_fault(s) && !consul_conn_take_news(s));
+
+    EXPECT(SECONDS(1), CONN_PROBE, 0, "timed out");
+    EXPECT(0, CONN_PING, 0, "timed out");
+    CHECK(!consul_conn_ready(s));
+    CHECK_STR(consul_conn_fault(s), "timed out");
 }
 
 TEST(an_unreachable_consul_is_tried_each_second)
