@@ -13,6 +13,7 @@ include agent/kube/automake.mk
 include agent/lease/automake.mk
 include agent/names/automake.mk
 include agent/net/automake.mk
+include agent/node/catalog/automake.mk
 include agent/node/profiles/automake.mk
 include agent/node/rollouts/automake.mk
 include agent/node/services/automake.mk

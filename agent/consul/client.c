@@ -18,6 +18,7 @@
 #define PING_TIMEOUT SECONDS(1)
 #define LONGEST_SILENCE SECONDS(2) /* With a call out, before the agent is probed. */
 #define LONGEST_COMPLAINT 400
+#define RPC_HOP "rpc error making call: "
 
 struct consul_client {
     char *address, *partition, *node;
@@ -77,6 +78,11 @@ describe_failure(const struct http_reply *reply, const char *secret)
     AUTO_FREE char *body = xstrdup(reply->body);
     blank_out(body, secret);
     char *words = str_trim(body);
+
+    /* Each server that passes a call on adds this, so one error would have many wordings. */
+    while (str_starts(words, RPC_HOP)) {
+        words += strlen(RPC_HOP);
+    }
     if (strlen(words) > LONGEST_COMPLAINT) {
         memcpy(words + LONGEST_COMPLAINT - 3, "...", 4);
     }

@@ -59,7 +59,7 @@ check_ttl_in_notes(const char *notes)
 bool
 check_is_passing(const struct pod *pod, const struct endpoint *endpoint)
 {
-    return !pod->meta.deleting && (endpoint ? endpoint->ready : pod->ready);
+    return !pod->meta.deleting && (endpoint ? endpoint->ready : pod->ready_but_for_gate);
 }
 
 char *

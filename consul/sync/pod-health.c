@@ -17,7 +17,7 @@ struct health_pass {
 static enum readiness_seen
 readiness_of(const struct pod *pod)
 {
-    return pod->ready ? SEEN_READY : SEEN_UNREADY;
+    return pod->ready_but_for_gate ? SEEN_READY : SEEN_UNREADY;
 }
 
 static const struct endpoint *
@@ -74,12 +74,12 @@ offer_update(const struct health_pass *pass, const struct instance *instance, en
 static enum finding_code
 finding_of(const struct pod *pod, bool should_pass, bool passes)
 {
-    return pod->meta.deleting ? FOUND_DRAINING
-           : should_pass && !passes
-               ? (pod->ready ? FOUND_CHECK_STILL_CRITICAL : FOUND_PUBLISHED_STILL_CRITICAL)
-           : should_pass ? (pod->ready ? FOUND_READY : FOUND_PUBLISHED)
-           : passes      ? FOUND_CHECK_STILL_PASSING
-                         : FOUND_UNREADY;
+    return pod->meta.deleting       ? FOUND_DRAINING
+           : should_pass && !passes ? (pod->ready_but_for_gate ? FOUND_CHECK_STILL_CRITICAL
+                                                               : FOUND_PUBLISHED_STILL_CRITICAL)
+           : should_pass            ? (pod->ready_but_for_gate ? FOUND_READY : FOUND_PUBLISHED)
+           : passes                 ? FOUND_CHECK_STILL_PASSING
+                                    : FOUND_UNREADY;
 }
 
 static void

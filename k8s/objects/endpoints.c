@@ -18,7 +18,8 @@ static void
 add_selected(struct endpoints *endpoints, const struct service *service, const struct pod *pod)
 {
     struct endpoint *endpoint = add_endpoint(endpoints, service);
-    endpoint->ready = service->publish_not_ready || (pod->ready && !pod->meta.deleting);
+    endpoint->ready =
+        service->publish_not_ready || (pod->ready_but_for_gate && !pod->meta.deleting);
     for (size_t i = 0; i < service->n_ports; i++) {
         const struct service_port *port = &service->ports[i];
         endpoint->ports[i] =

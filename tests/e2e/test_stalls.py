@@ -16,7 +16,7 @@ def test_a_stuck_catalog_holds_up_only_new_names(lab, ns, node, consul):
     wait_equal(consul.health, {"web-0-web": "passing", "web-1-web": "passing"})
 
     # As when the servers have no leader. Even a pod that waits for a name keeps its health true.
-    stuck = proxy.fault("GET /v1/catalog/", hold=True)
+    stuck = proxy.fault("GET /v1/catalog/service/", hold=True)
     for index in range(5):
         ns.pod(f"new-{index}", node, mesh=True, app="web",
                annotations={"~/connect-service": f"name-{index % 4}"})

@@ -7,7 +7,7 @@ import itertools
 import os
 import socket
 import subprocess
-from typing import Iterator, Sequence
+from typing import ContextManager, Iterator, Sequence
 
 from .programs import LabError
 
@@ -69,23 +69,30 @@ def pod_address(ipv6: bool = False) -> str:
 
 
 @contextlib.contextmanager
-def dropping_packets(port: int, peers: Sequence[int] = ()) -> Iterator[None]:
-    """Silently drops all TCP packets to and from a port, as a dead switch would.
-
-    With `peers`, only those of the connections from these ports, as a NAT that has forgotten them.
-    """
+def dropping(port: int, *matches: str) -> Iterator[None]:
+    """Silently drops the packets that any of these nftables expressions matches. `port` tells this
+    fault from others that are in force."""
     require_namespace()
     table = f"inet lab{port}"
-    others = f"{{ {', '.join(map(str, peers)) or '0-65535'} }}"
+    rules = "\n".join(f"{match} drop" for match in matches)
     subprocess.run(["nft", "-f", "-"], check=True, text=True, input=f"""
         table {table} {{
             chain input {{
                 type filter hook input priority 0
-                tcp dport {port} tcp sport {others} drop
-                tcp sport {port} tcp dport {others} drop
+                {rules}
             }}
         }}""")
     try:
         yield
     finally:
         subprocess.run(["nft", f"delete table {table}"], check=True)
+
+
+def dropping_packets(port: int, peers: Sequence[int] = ()) -> ContextManager[None]:
+    """Silently drops all TCP packets to and from a port, as a dead switch would.
+
+    With `peers`, only those of the connections from these ports, as a NAT that has forgotten them.
+    """
+    others = f"{{ {', '.join(map(str, peers)) or '0-65535'} }}"
+    return dropping(port, f"tcp dport {port} tcp sport {others}",
+                    f"tcp sport {port} tcp dport {others}")

@@ -29,9 +29,11 @@ changes_pod_ended(const struct pod *old, const struct pod *now)
 static void
 take_pod(const struct change *change, const struct pod *old, const struct pod *now)
 {
-    bool health_changed =
-        old && now && (old->ready != now->ready || old->meta.deleting != now->meta.deleting);
-    bool died_serving = changes_pod_ended(old, now) && old->ready && !old->meta.deleting;
+    bool health_changed = old && now &&
+                          (old->ready_but_for_gate != now->ready_but_for_gate ||
+                           old->meta.deleting != now->meta.deleting);
+    bool died_serving =
+        changes_pod_ended(old, now) && old->ready_but_for_gate && !old->meta.deleting;
     change->touch(change->aux, now ? now->meta.key : old->meta.key, health_changed || died_serving);
 }
 

@@ -40,8 +40,12 @@ answer(struct open_question *question, struct diagnosis_input input)
     input.unreadable = local_unreadable(context->local, &kube_pods, input.ns, input.name);
     input.consul_error = str_or(input.consul_error, consul_client_error(context->consul));
 
+    struct calls *calls = question->call.set;
     call_leave(&question->call);
-    question->done(question->aux, question->asked.diagnose(question->asked.job, &input));
+    AUTO_FREE char *key = object_key(input.ns, input.name);
+    catalog_follower_explain(question->asked.catalog, key,
+                             question->asked.diagnose(question->asked.job, &input), calls,
+                             question->done, question->aux);
     question_destroy(&question->call);
 }
 
@@ -76,7 +80,8 @@ explain_pod(const struct pod_question *asked, struct calls *calls, explain_done_
         struct kube_request request = {
             .kind = &kube_pods, .ns = asked->ns, .name = asked->name, .timeout = READ_TIME};
         kube_send(context->kube, &question->reads, &request, on_pod, question);
-    } else if (asked->has_instances && consul_client_ready(context->consul)) {
+    } else if (asked->has_instances && consul_client_ready(context->consul) &&
+               !catalog_follower_outage(asked->catalog)) {
         struct consul_request request = {.path = "/v1/agent/checks",
                                          .ns = context->settings->sync.namespaces ? "*" : NULL,
                                          .timeout = READ_TIME};

@@ -1,7 +1,7 @@
 /* "meshlet explain pod": the one live read that consul/sync/diagnosis.h may need. */
 #pragma once
 
-#include "agent/job/job.h"
+#include "agent/node/catalog/follower.h"
 #include "consul/sync/diagnosis.h"
 
 /* Fills in what the job knows, and returns the explanation. */
@@ -11,6 +11,7 @@ struct pod_question {
     const struct job_context *context;
     const char *ns, *name;
     bool has_instances;
+    const struct catalog_follower *catalog;
     explain_diagnose_fn *diagnose;
     void *job;
 };

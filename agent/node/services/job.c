@@ -19,15 +19,15 @@ struct services {
     struct resync *resync;
     struct yield *yield;
     struct reconciler *reconciler;
+    struct catalog_follower *catalog;
 
     bool started; /* The caches have been whole enough once. */
     bool swept;   /* Every pod has been planned since the job last had to wait. */
     bool ready;
 };
 
-/* What the job is waiting for, or NULL if it may act. */
 static const char *
-awaited(const struct services *services)
+awaited_from_cluster(const struct services *services)
 {
     const struct job_context *context = services->context;
     if (!services->started) {
@@ -36,17 +36,23 @@ awaited(const struct services *services)
     if (context->settings->profiles.state == PROFILES_UNREAD) {
         return "this node's profiles";
     }
-    if (yield_state(services->yield) == YIELD_UNKNOWN) {
-        return "the list of Leases";
-    }
-    return resync_is_current(services->resync) ? NULL : "Consul";
+    return yield_state(services->yield) == YIELD_UNKNOWN ? "the list of Leases" : NULL;
+}
+
+/* What the job is waiting for, or NULL if it may act. */
+static const char *
+awaited(const struct services *services)
+{
+    return str_or(awaited_from_cluster(services),
+                  resync_is_current(services->resync) ? NULL : "Consul");
 }
 
 static bool
 is_synced(const void *job)
 {
     const struct services *services = job;
-    return services->swept && yield_state(services->yield) != YIELD_BLIND;
+    return services->swept && yield_state(services->yield) != YIELD_BLIND &&
+           catalog_follower_synced(services->catalog);
 }
 
 static bool
@@ -104,6 +110,31 @@ review(void *job)
         metrics_mark_synced(context->metrics, SERVICES_JOB);
     }
     show_state(services);
+    catalog_follower_touch(services->catalog, NULL);
+}
+
+static void
+on_planned(void *job, const char *key)
+{
+    catalog_follower_touch(((struct services *) job)->catalog, key);
+}
+
+static struct sync_world
+world_of(void *job, const char *ns)
+{
+    return reconciler_world(((struct services *) job)->reconciler, ns);
+}
+
+static struct certainty
+certainty_of(void *job)
+{
+    const struct services *services = job;
+    return (struct certainty){
+        .settings = !awaited_from_cluster(services),
+        .services = local_state(services->context->local).freshness == FRESHNESS_CURRENT,
+        .yielding = yield_state(services->yield) == YIELD_YES,
+        .agent = resync_is_current(services->resync),
+    };
 }
 
 static void
@@ -146,15 +177,17 @@ on_local(void *job, const void *local_event)
 static json_object *
 list(void *job)
 {
-    struct sync_world world = reconciler_world(((struct services *) job)->reconciler, NULL);
+    struct sync_world world = world_of(job, NULL);
     return listing_build(&world);
 }
 
 static void
 count(const void *job, json_object *counts)
 {
-    struct sync_world world = reconciler_world(((const struct services *) job)->reconciler, NULL);
+    const struct services *services = job;
+    struct sync_world world = reconciler_world(services->reconciler, NULL);
     listing_count(&world, counts);
+    catalog_follower_count(services->catalog, counts);
 }
 
 static json_object *
@@ -179,7 +212,8 @@ explain(void *job, const char *ns, const char *name, struct calls *calls, explai
     struct services *services = job;
     AUTO_FREE char *key = object_key(ns, name);
     bool has_instances = instance_table_of_pod(services->table, key) != NULL;
-    explain_pod(&(struct pod_question){services->context, ns, name, has_instances, diagnose, job},
+    explain_pod(&(struct pod_question){services->context, ns, name, has_instances,
+                                       services->catalog, diagnose, job},
                 calls, done, aux);
 }
 
@@ -192,7 +226,9 @@ create(const struct job_context *context)
     services->table = instance_table_create();
     services->resync = resync_create(context, services->table, on_listed, services);
     services->reconciler =
-        reconciler_create(context, services->table, services->resync, review, services);
+        reconciler_create(context, services->table, services->resync, on_planned, review, services);
+    services->catalog = catalog_follower_create(
+        context, &(struct catalog_source){world_of, certainty_of, services});
     services->yield = yield_create(context, review, services);
     hook_add(&services->local_hook, local_hooks(context->local), on_local, services);
     hook_add(&services->consul_hook, consul_client_hooks(context->consul), on_consul, services);
@@ -204,6 +240,7 @@ static void
 destroy(void *job)
 {
     struct services *services = job;
+    catalog_follower_destroy(services->catalog);
     reconciler_destroy(services->reconciler);
     resync_destroy(services->resync);
     hook_remove(&services->local_hook);

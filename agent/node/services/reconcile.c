@@ -26,6 +26,7 @@ struct reconciler {
     const struct job_context *context;
     struct instance_table *table;
     struct resync *resync;
+    void (*planned)(void *aux, const char *key);
     void (*drained)(void *aux);
     void *aux;
 
@@ -267,6 +268,7 @@ run(struct work_item *item)
     sync_plan_apply(&plan, ns, reconciler->table, reconciler->server_cache);
     note_waits(state, pod, &plan);
     set_wake(state, plan.wake_at);
+    reconciler->planned(reconciler->aux, item->key);
 
     const struct instance *instance = instance_table_get(reconciler->table, plan.call.id);
     if (!agent_call_writes(&plan.call)) {
@@ -387,11 +389,12 @@ on_drained(void *aux)
 
 struct reconciler *
 reconciler_create(const struct job_context *context, struct instance_table *table,
-                  struct resync *resync, void (*drained)(void *aux), void *aux)
+                  struct resync *resync, void (*planned)(void *aux, const char *key),
+                  void (*drained)(void *aux), void *aux)
 {
     struct reconciler *reconciler = xmalloc(sizeof *reconciler);
-    *reconciler = (struct reconciler){context, table, resync,
-                                      drained, aux,   .server_cache = server_cache_create()};
+    *reconciler = (struct reconciler){
+        context, table, resync, planned, drained, aux, .server_cache = server_cache_create()};
     struct worker_spec worker = {
         .job = SERVICES_JOB,
         .concurrency = CONCURRENT_WRITES,

@@ -12,9 +12,10 @@ enum reconcile_mode {
     RECONCILE_ALL,
 };
 
-/* 'drained' runs when it may have become idle. */
+/* 'planned' runs after each plan for a pod, and 'drained' when it may have become idle. */
 struct reconciler *reconciler_create(const struct job_context *, struct instance_table *,
-                                     struct resync *, void (*drained)(void *aux), void *aux);
+                                     struct resync *, void (*planned)(void *aux, const char *key),
+                                     void (*drained)(void *aux), void *aux);
 void reconciler_destroy(struct reconciler *);
 
 /* A change has every pod planned again. */
