@@ -99,11 +99,11 @@ def _pods_needed(before: World, pods: Pods, share: float) -> int:
 
 
 def _canary_lags(world: World) -> bool:
-    """Whether it still selects stable. Its weight would land on the new pods, however few."""
+    """Whether it selects stable alone. Its weight would land on the new pods, however few."""
     status = world.rollout["status"]
     return status.get("stableRS") != status.get("currentPodHash") and any(
-        pods.hash == status.get("stableRS") for each in traffic.routes(world)[STEERED]
-        if each.role == CANARY for pods in each.pods)
+        [pods.hash for pods in each.pods] == [status.get("stableRS")]
+        for each in traffic.routes(world)[STEERED] if each.role == CANARY)
 
 
 def _harm(before: World, after: World) -> Iterable[tuple[str, str]]:

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Callable
 
-from . import invariant
-from .history import ARGO, MESHLET, Event, transcript
+from . import invariant, traffic
+from .history import ARGO, MESHLET, Event, World, transcript
 from .subject import Case, Subject
 
 
@@ -27,12 +27,24 @@ class Outcome:
                           *transcript(self.events), ""])
 
 
-def _warnings(subject: Subject) -> list[str]:
+def _argo_overrode_an_abort(events: list[Event]) -> bool:
+    """A controller that is behind puts the canary's weight back after meshlet has taken it."""
+    world = World()
+    for event in events:
+        before, world = world, world.after(event)
+        if (event.writer == ARGO and before.rollout["status"].get("abort") and
+                traffic.weight(world) > traffic.weight(before)):
+            return True
+    return False
+
+
+def _warnings(subject: Subject, events: list[Event]) -> list[str]:
     """Takes over the agents' warnings about this subject."""
     # Argo sometimes writes an experiment's arm without a host.
     fair = ['weight [0-9]+ to ""']
-    if subject.form.mode == "drive" and not subject.form.sole_writer:
-        fair.append("WriteReverted")  # Two routers race.
+    both_drive = subject.form.mode == "drive" and not subject.form.sole_writer
+    if both_drive or _argo_overrode_an_abort(events):
+        fair.append("WriteReverted")
     about = rf"\b{subject.ns}/"
     for agent in subject.stage.agents:
         agent.allow(about)
@@ -43,7 +55,7 @@ def _warnings(subject: Subject) -> list[str]:
 def judge(subject: Subject, istio_writer: Callable[[int], str], errors: list[str]) -> Outcome:
     events = subject.events(istio_writer)
     verdict = invariant.check(events, subject.form.mode, subject.form.sole_writer)
-    return Outcome(events, verdict, errors + _warnings(subject))
+    return Outcome(events, verdict, errors + _warnings(subject, events))
 
 
 def summary(outcomes: dict[Case, Outcome]) -> list[str]:

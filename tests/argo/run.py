@@ -168,4 +168,6 @@ class Run(Subject):
         self.until(f"{image} to be stable", lambda _: self.status["stableRS"] == self.hash(image))
         self.ready(**{**dict.fromkeys(self._sets(), 0),
                       image: self.history.world.rollout["spec"]["replicas"]})
+        if not self.form.sole_writer:
+            self.until("Argo's router", lambda world: not invariant.faults(world))
         self.rest(0)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from argo import forms, invariant
+from argo import forms, invariant, istioctl
 from argo.history import ARGO, MESHLET, NOTE, PODS, USER, Event
 from lab.argo import HASH_LABEL
 
@@ -133,3 +133,15 @@ def test_guard_may_not_undo_a_healthy_argo(story):
 def test_guard_may_cover_abort_and_repair(story, cause):
     assert cause(story).weigh(MESHLET, 0).found("guard", False) == []
     assert story.found("observe", False) == [("Interference", MESHLET)]
+
+
+@pytest.mark.skipif(not istioctl.PROGRAM, reason="MESHLET_TEST_ISTIOCTL names no istioctl")
+def test_istioctl_can_refuse(tmp_path):
+    def validate(regex):
+        item = forms.mesh("service")[-1]
+        item["spec"]["http"][-1]["match"] = [{"headers": {"x-team": {"regex": regex}}}]
+        return istioctl.validate([Event(1, 0, "VirtualService", "web", item, MESHLET)], tmp_path)
+
+    assert validate("(qa)") == 1
+    with pytest.raises(AssertionError, match="missing closing"):
+        validate("(qa")
