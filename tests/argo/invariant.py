@@ -154,13 +154,14 @@ def check(events: Iterable[Event], mode: str, sole_writer: bool) -> Verdict:
             assert event.item is not None
             argo_is_up = {ARGO_DOWN: False, ARGO_UP: True}.get(event.name, argo_is_up)
             if event.name == REST:
-                ours = sole_writer or MESHLET in last_writer.values()
+                argos = not sole_writer and (mode == "observe" or traffic.has_hostless_arm(world))
+                ours = sole_writer or (MESHLET in last_writer.values() and not argos)
                 for rule, name in faults(world):
                     if rule != event.item.get("despite"):
                         report(rule, MESHLET if ours else ARGO, f"at rest, route {name} is "
                                f"[{_describe(traffic.routes(world)[name])}]")
                 if missed := event.item.get("missed"):
-                    report(UNSETTLED, ARGO if mode == "observe" else MESHLET, missed)
+                    report(UNSETTLED, ARGO if argos else MESHLET, missed)
             continue
 
         before, world = world, world.after(event)

@@ -301,10 +301,7 @@ def experiment(run: Run) -> None:
     def arms_have(weight: int) -> Callable[[World], bool]:
         def probe(world: World) -> bool:
             """the arms have their weight"""
-            # Argo sometimes writes arms without a host, and never removes them.
-            return traffic.weight(world, traffic.ARM) == weight or any(
-                not each["destination"].get("host")
-                for each in traffic.http_routes(world)[traffic.STEERED]["route"])
+            return traffic.weight(world, traffic.ARM) == weight or traffic.has_hostless_arm(world)
         return probe
 
     _to_first_pause(run, steps=[*STEPS[:2], {"experiment": {"templates": arms}}, *STEPS[2:]])

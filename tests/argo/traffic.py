@@ -75,6 +75,12 @@ def http_routes(world: World) -> dict[str, Json]:
             for route in item["spec"]["http"]}
 
 
+def has_hostless_arm(world: World) -> bool:
+    """Under load Argo can write an experiment's arm with no host, and then adds it without end."""
+    return any(not entry["destination"].get("host") for route in http_routes(world).values()
+               for entry in route["route"])
+
+
 def routes(world: World) -> dict[str, list[Destination]]:
     """The destinations with weight, of each route that leads to the Rollout."""
     found: dict[str, list[Destination]] = {}
