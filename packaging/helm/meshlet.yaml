@@ -548,6 +548,17 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create]
+  # Its NodeReport.
+  - apiGroups: [meshlet.io]
+    resources: [nodereports]
+    verbs: [get, list, watch, create, update]
+  # Claiming Consul names.
+  - apiGroups: [meshlet.io]
+    resources: [consulnames]
+    verbs: [get, list, create]
+  - apiGroups: [meshlet.io]
+    resources: [consulnames/status]
+    verbs: [patch]
   # Yielding to consul-k8s.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -591,6 +602,17 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create]
+  # Its NodeReport, and removing those of cluster agents that are gone.
+  - apiGroups: [meshlet.io]
+    resources: [nodereports]
+    verbs: [get, list, watch, create, update, delete]
+  # Claiming Consul names, and sweeping them.
+  - apiGroups: [meshlet.io]
+    resources: [consulnames]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [meshlet.io]
+    resources: [consulnames/status]
+    verbs: [patch]
   # The routes job.
   - apiGroups: [""]
     resources: [pods]
@@ -620,6 +642,55 @@ rules:
   - apiGroups: [meshlet.io]
     resources: [nodeconfigurations]
     verbs: [list, watch, delete]
+---
+# Source: meshlet/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: meshlet-cluster-peers
+  labels:
+    app.kubernetes.io/name: meshlet
+    app.kubernetes.io/instance: "meshlet"
+    app.kubernetes.io/component: cluster
+    app.kubernetes.io/version: "0.2.0"
+rules:
+  - apiGroups: [""]  # To see whether a cluster agent that left a NodeReport is gone.
+    resources: [pods]
+    verbs: [get]
+---
+# Source: meshlet/templates/rbac.yaml
+# For the people who run the commands that ask the whole cluster. The chart binds it to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: meshlet-doctor
+  labels:
+    app.kubernetes.io/name: meshlet
+    app.kubernetes.io/instance: "meshlet"
+    app.kubernetes.io/component: unbound
+    app.kubernetes.io/version: "0.2.0"
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods, services]
+    verbs: [get, list]
+  - apiGroups: ["apps"]
+    resources: [daemonsets]
+    verbs: [get, list]
+  - apiGroups: ["argoproj.io"]
+    resources: [rollouts]
+    verbs: [get, list]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    verbs: [get, list]
+  - apiGroups: ["discovery.k8s.io"]
+    resources: [endpointslices]
+    verbs: [get, list]
+  - apiGroups: ["gateway.networking.k8s.io"]
+    resources: [gateways, httproutes]
+    verbs: [get, list]
+  - apiGroups: ["meshlet.io"]
+    resources: ['*']
+    verbs: [get, list]
 ---
 # Source: meshlet/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -682,6 +753,23 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: meshlet-
 subjects:
   - kind: ServiceAccount
     name: meshlet
+    namespace: "meshlet"
+---
+# Source: meshlet/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: meshlet-cluster-peers
+  namespace: "meshlet"
+  labels:
+    app.kubernetes.io/name: meshlet
+    app.kubernetes.io/instance: "meshlet"
+    app.kubernetes.io/component: cluster
+    app.kubernetes.io/version: "0.2.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: meshlet-cluster-peers}
+subjects:
+  - kind: ServiceAccount
+    name: meshlet-cluster
     namespace: "meshlet"
 ---
 # Source: meshlet/templates/redis.yaml

@@ -34,7 +34,8 @@ def rights(values: Json | None = None, component: str = "", *options: str) -> di
     """The verbs that the chart grants, by resource: to all, or to "agent" or "cluster"."""
     found: dict[str, set[str]] = {}
     for role in render(values, *options):
-        if component in ("", role["metadata"]["labels"]["app.kubernetes.io/component"]):
+        holder = role["metadata"]["labels"]["app.kubernetes.io/component"]
+        if holder != "unbound" and component in ("", holder):
             for rule in role.get("rules", []):
                 for resource in rule["resources"]:
                     found.setdefault(resource, set()).update(rule["verbs"])

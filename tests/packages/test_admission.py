@@ -35,3 +35,28 @@ def test_a_node_may_answer_only_for_itself(lab, release, node):
     agent.patch_status("NodeSummary", f"edge-{node}", {"applied": True})
     agent.create(configuration(node))
     agent.delete("NodeConfiguration", node)
+
+
+def test_each_agent_may_write_only_its_own_report(lab, release, node):
+    release.install()
+    agent = lab.cluster.client(release.account("DaemonSet", "meshlet", node).token)
+    leader = lab.cluster.client(release.account("Deployment", "meshlet-cluster", node).token)
+    own, = (each["metadata"]["name"] for each in release.ns.list(
+        "Pod", labelSelector="app.kubernetes.io/component=cluster"))
+
+    def report(name, role="node"):
+        return {"kind": "NodeReport", "apiVersion": "meshlet.io/v1alpha1",
+                "metadata": {"name": name, "labels": {"meshlet.io/role": role}}}
+
+    other = {**lab.kube.create(report("other")), "status": {"healthy": True}}
+    wait_for(lambda: "its own NodeReport" in refusal(
+        agent.client.call, "PUT", lab.kube.path("NodeReport", "other"), other, {"dryRun": "All"}))
+    for call in [(agent.create, report(own)), (leader.create, report(node)),
+                 (leader.replace, other), (leader.delete, "NodeReport", "other")]:
+        assert "its own NodeReport" in refusal(*call)
+
+    agent.replace({**agent.create(report(node)), "status": {"healthy": True}})
+    leader.create(report(own, "cluster"))
+    assert "cannot delete" in refusal(agent.delete, "NodeReport", own)
+    leader.delete("NodeReport", own)
+    lab.kube.delete("NodeReport", node)

@@ -62,8 +62,9 @@ def test_lint():
 
 
 def test_rights_follow_the_jobs():
-    always = {"events"} | GATE
-    assert set(rights(JOBS_OFF)) == {"namespaces", "pods", "services", "endpointslices"} | always
+    always = {"events", "nodereports", "consulnames", "consulnames/status"} | GATE
+    assert set(rights(JOBS_OFF)) - always == {"namespaces", "nodes", "pods", "services",
+                                              "endpointslices"}
     assert written(JOBS_OFF) == always
     assert rights({"settings": None}) == rights()
     assert not of_kind(render(JOBS_OFF), "Deployment")
@@ -84,7 +85,9 @@ def test_without_the_deployment_every_node_has_every_job():
     together = {"cluster": {"enabled": False}}
     assert set(pods(together)) == {"meshlet", "meshlet-redis"}
     assert "MESHLET_AGENT_ROLE" not in str(pods(together))
-    assert rights(together, "agent") == rights()
+    # It reads its Node for its report, and has no cluster agents' reports to remove.
+    assert rights(together, "agent") == {**rights(), "nodes": {"get", "list", "watch"},
+                                         "nodereports": rights(None, "agent")["nodereports"]}
     purging = {"purge": {"enabled": True, "routes": True}}
     for values, where in (purging, "meshlet-cluster"), ({**purging, **together}, "meshlet"):
         assert [name for name, spec in pods(values).items() if "--routes" in str(spec)] == [where]

@@ -9,14 +9,15 @@ ALLOWED = {
     "discovery.k8s.io": "list endpointslices", "coordination.k8s.io": "list leases",
     "argoproj.io": "list rollouts", "apps": "list replicasets",
     "networking.istio.io": "update virtualservices, update destinationrules",
-    "meshlet.io": "list nodesummaries"}
+    "meshlet.io": "list nodesummaries, list nodereports, create consulnames"}
 REFUSED = {
-    "": "get secrets, get configmaps, list nodes, patch pods, create pods, patch services",
+    "": "get secrets, get configmaps, get nodes, patch pods, create pods, patch services",
     "discovery.k8s.io": "create endpointslices", "coordination.k8s.io": "update leases",
     "argoproj.io": "patch rollouts, patch rollouts/status",
     "gateway.networking.k8s.io": "list httproutes, patch httproutes/status, list gateways",
     "meshlet.io": "list nodeprofiles, patch nodeprofiles, create nodesummaries, "
-                  "patch nodesummaries, delete nodesummaries"}
+                  "patch nodesummaries, delete nodesummaries, patch consulnames, "
+                  "delete consulnames, delete nodereports"}
 CONSUL = [
     ("PUT", "agent/service/register", {"Name": "vault"}, 200),
     ("GET", "agent/connect/ca/leaf/vault", None, 200),

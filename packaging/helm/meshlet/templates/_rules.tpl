@@ -10,6 +10,22 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [get, create]
+# Its NodeReport.
+- apiGroups: [meshlet.io]
+  resources: [nodereports]
+  verbs: [get, list, watch, create, update]
+{{- if not (include "meshlet.split" .) }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get]
+{{- end }}
+# Claiming Consul names.
+- apiGroups: [meshlet.io]
+  resources: [consulnames]
+  verbs: [get, list, create]
+- apiGroups: [meshlet.io]
+  resources: [consulnames/status]
+  verbs: [patch]
 {{- if dig "sync" "yield_to_lease" "consul-controller-lock" (.Values.settings | default dict) }}
 # Yielding to consul-k8s.
 - apiGroups: [coordination.k8s.io]
@@ -50,6 +66,19 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [get, create]
+{{- if include "meshlet.split" . }}
+# Its NodeReport, and removing those of cluster agents that are gone.
+- apiGroups: [meshlet.io]
+  resources: [nodereports]
+  verbs: [get, list, watch, create, update, delete]
+{{- end }}
+# Claiming Consul names, and sweeping them.
+- apiGroups: [meshlet.io]
+  resources: [consulnames]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [meshlet.io]
+  resources: [consulnames/status]
+  verbs: [patch]
 {{- if include "meshlet.routes" . }}
 # The routes job.
 - apiGroups: [""]

@@ -1,5 +1,8 @@
 {{- $name := include "meshlet.name" . }}
 {{- $confined := and .Values.rbac.create (dig "confine" true .Values.rbac) (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- $prefix := printf "system:serviceaccount:%s:" .Release.Namespace }}
+{{- $nodeUser := print $prefix (include "meshlet.serviceAccount" .) }}
+{{- $clusterUser := ternary "" (print $prefix (include "meshlet.clusterAccount" .)) (empty (include "meshlet.split" .)) }}
 {{- $profiles := and (include "meshlet.profiles" .) (include "meshlet.accountsApart" .) }}
 
 {{- define "meshlet.policyMetadata" -}}
@@ -26,7 +29,7 @@ spec:
       {{- end }}
   matchConditions:
     - name: by-a-node-agent
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ include "meshlet.serviceAccount" . }}"
+      expression: request.userInfo.username == {{ quote $nodeUser }}
   variables:
     - name: node
       expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([""])[0]
@@ -59,5 +62,38 @@ kind: ValidatingAdmissionPolicyBinding
 {{ include "meshlet.policyMetadata" (list . (print $name "-own-node")) }}
 spec:
   policyName: {{ $name }}-own-node
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "meshlet.policyMetadata" (list . (print $name "-own-report")) }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [meshlet.io], apiVersions: ["*"], resources: [nodereports], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: by-an-agent
+      expression: request.userInfo.username in {{ compact (list $nodeUser $clusterUser) | toJson }}
+  variables:
+    # A node's agent reports under the node's name, and a cluster agent under its pod's.
+    - name: names
+      expression: >-
+        [[{{ quote $nodeUser }}, "node"], [{{ quote $clusterUser }}, "pod"]]
+        .filter(each, each[0] == request.userInfo.username)
+        .map(each, request.userInfo.?extra[?("authentication.kubernetes.io/" + each[1] + "-name")].orValue([""])[0])
+  validations:
+    - expression: >-
+        request.operation == "DELETE"
+        ? oldObject.metadata.?labels[?"meshlet.io/role"].orValue("") == "cluster"
+        : object.metadata.name in variables.names
+      reason: Forbidden
+      message: meshlet may write only its own NodeReport, and remove only those of cluster agents
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "meshlet.policyMetadata" (list . (print $name "-own-report")) }}
+spec:
+  policyName: {{ $name }}-own-report
   validationActions: [Deny]
 {{- end }}

@@ -40,7 +40,31 @@ rules:
   {{- include "meshlet.clusterRules" . | nindent 2 }}
 ---
 {{ include "meshlet.binding" (list . "cluster" (print $name "-cluster") "") }}
+---
+{{ include "meshlet.role" (list . "cluster" (print $name "-cluster-peers")) }}
+rules:
+  - apiGroups: [""]  # To see whether a cluster agent that left a NodeReport is gone.
+    resources: [pods]
+    verbs: [get]
+---
+{{ include "meshlet.binding" (list . "cluster" (print $name "-cluster-peers") .Release.Namespace) }}
 {{- end }}
+---
+# For the people who run the commands that ask the whole cluster. The chart binds it to nobody.
+{{ include "meshlet.role" (list . "unbound" (print $name "-doctor")) }}
+rules:
+  {{- range $group, $resources := dict
+        "" "namespaces, nodes, pods, services"
+        "apps" "daemonsets"
+        "argoproj.io" "rollouts"
+        "coordination.k8s.io" "leases"
+        "discovery.k8s.io" "endpointslices"
+        "gateway.networking.k8s.io" "gateways, httproutes"
+        "meshlet.io" "'*'" }}
+  - apiGroups: [{{ quote $group }}]
+    resources: [{{ $resources }}]
+    verbs: [get, list]
+  {{- end }}
 {{- if include "meshlet.writesIstio" . }}
 ---
 {{ include "meshlet.role" (list . "agent" (print $name "-istio")) }}
