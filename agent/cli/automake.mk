@@ -7,7 +7,9 @@ libagent_a_SOURCES += \
 	agent/cli/leases.c \
 	agent/cli/oneshot.c agent/cli/oneshot.h \
 	agent/cli/options.c agent/cli/options.h \
+	agent/cli/plan-input.c agent/cli/plan-input.h \
 	agent/cli/plan-notes.c \
+	agent/cli/plan-templates.c \
 	agent/cli/plan-text.c \
 	agent/cli/plan.c agent/cli/plan.h \
 	agent/cli/profiles.c \

@@ -1,89 +1,18 @@
 #include "agent/cli/plan.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "agent/cli/command.h"
-#include "agent/net/file.h"
+#include "agent/cli/plan-input.h"
 #include "agent/node/rollouts/job.h"
 #include "consul/routes/preview.h"
 #include "consul/sync/preview.h"
 #include "istio/backend.h"
 #include "k8s/argo/preview.h"
+#include "k8s/gateway/fields.h"
 #include "k8s/json/js.h"
-
-struct input {
-    struct manifests *manifests;
-    size_t bytes;
-};
-
-/* These return NULL, or a message that the caller frees. */
-
-static char *
-read_file(struct input *input, const char *path)
-{
-    bool is_stdin = str_eq(path, "-");
-    const char *source = is_stdin ? "<stdin>" : path;
-    AUTO_TEXT struct text text = {0};
-    char *error = is_stdin ? file_read_stdin(MANIFESTS_MAX_BYTES, &text)
-                           : file_read(path, MANIFESTS_MAX_BYTES, &text);
-    if (!error && (input->bytes += text.length) > MANIFESTS_MAX_BYTES) {
-        error = xasprintf("%s: with this file, the input is larger than %zu MiB", source,
-                          MANIFESTS_MAX_BYTES >> 20);
-    }
-    size_t before = input->manifests->n_read;
-    error = error ? error : manifests_add(input->manifests, source, text.data, text.length);
-    if (!error && input->manifests->n_read == before) {
-        command_error("warning: %s holds no objects", source); /* As a failed export leaves it. */
-    }
-    return error;
-}
-
-static int
-is_manifest(const struct dirent *entry)
-{
-    const char *name = entry->d_name;
-    return *name != '.' &&
-           (str_ends(name, ".yaml") || str_ends(name, ".yml") || str_ends(name, ".json"));
-}
-
-/* A folder stands for the manifests directly in it, as for kubectl. */
-static char *
-read_path(struct input *input, const char *path)
-{
-    struct dirent **entries;
-    int count = str_eq(path, "-") ? -1 : scandir(path, &entries, is_manifest, alphasort);
-    if (count < 0) {
-        return read_file(input, path);
-    }
-    char *error =
-        count ? NULL : xasprintf("%s: this folder has no .yaml, .yml or .json file", path);
-    for (int i = 0; i < count; i++) {
-        AUTO_FREE char *file =
-            xasprintf("%s%s%s", path, str_ends(path, "/") ? "" : "/", entries[i]->d_name);
-        error = error ? error : read_file(input, file);
-        free(entries[i]);
-    }
-    free(entries);
-    return error;
-}
-
-static bool
-read_all(struct manifests *manifests, const struct strlist *paths)
-{
-    struct input input = {.manifests = manifests};
-    for (size_t i = 0; i < paths->count; i++) {
-        AUTO_FREE char *error = read_path(&input, paths->items[i]);
-        if (error) {
-            command_error("%s", error);
-            return false;
-        }
-    }
-    return true;
-}
 
 bool
 plan_pod_is_local(const struct plan *plan, json_object *pod)
@@ -130,7 +59,12 @@ plan_routes(struct plan *plan)
     const struct settings *settings = plan->settings;
     struct route_manifests manifests = {0};
     JS_FOR_EACH (object, plan->inputs) {
-        route_manifests_load(&manifests, object);
+        /* A route that has been through a server may have fields that are newer than we are. */
+        bool unchecked =
+            js_is(object, "kind", "HTTPRoute") && !js_string(object, "metadata.resourceVersion");
+        if (!unchecked || httproute_check_fields(object, &plan->problems)) {
+            route_manifests_load(&manifests, object);
+        }
     }
     struct route_inputs inputs = route_manifests_inputs(&manifests);
     inputs.version = settings->sync.version;
@@ -184,13 +118,14 @@ run_plan(const struct arguments *arguments)
     }
     struct config *config = command_load_config(arguments);
     AUTO_MANIFESTS struct manifests manifests = {0};
-    if (!config || !read_all(&manifests, &arguments->files)) {
+    if (!config || !plan_input_read(&manifests, &arguments->files, arguments->recursive)) {
         config_destroy(config);
         return EXIT_USAGE;
     }
 
     struct plan plan = plan_create(config_settings(config), &manifests);
     run_previews(&plan);
+    plan_check_templates(&plan, arguments->templates);
     if (arguments->json) {
         print_json(&plan);
     } else {
@@ -208,7 +143,8 @@ const struct command plan_command = {
     .description = "Reads Kubernetes objects as YAML or JSON, from files, folders or standard "
                    "input (-), and prints what an agent would write to an empty Consul and to "
                    "Istio. It contacts no server. Every pod counts as local unless node.name is "
-                   "set. Exits with 1 if it finds problems.",
-    .options = OPTIONS_SETTINGS | OPTION_OUTPUT | OPTION_FILE,
+                   "set. Pod templates, Services without pods and Rollouts without a status are "
+                   "checked too. Exits with 1 if it finds problems.",
+    .options = OPTIONS_SETTINGS | OPTION_OUTPUT | OPTION_FILE | OPTION_RECURSIVE | OPTION_TEMPLATES,
     .run = run_plan,
 };

@@ -18,11 +18,16 @@ struct plan {
     json_object *config_entries;
     json_object *objects;
     struct problems problems;
+    size_t n_templates;
     struct strlist notes; /* Sentences for the text form: why something is left as it is. */
 };
 
 /* True unless node.name is set and the pod is not on that node. */
 bool plan_pod_is_local(const struct plan *, json_object *pod);
+
+/* Adds the problems of pod templates, of Services without pods and of Rollouts without a status.
+ * With 'show', also what the templates' pods would register. */
+void plan_check_templates(struct plan *, bool show);
 
 void plan_render(struct text *, const struct terminal *, const struct plan *);
 

@@ -16,6 +16,7 @@
 #define MAX_VALUES 16000000
 #define MAPPING_VALUES 12
 #define MAX_SKIPPED_KINDS 12
+#define MAX_WARNINGS 20
 #define KIND_ALPHABET "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-"
 
 static const struct kind {
@@ -30,6 +31,11 @@ static const struct kind {
     {"EndpointSlice", "discovery.k8s.io/v1", false},
     {"Deployment", "apps/v1", false},
     {"ReplicaSet", "apps/v1", false},
+    {"StatefulSet", "apps/v1", false},
+    {"DaemonSet", "apps/v1", false},
+    {"ReplicationController", "v1", false},
+    {"Job", "batch/v1", false},
+    {"CronJob", "batch/v1", false},
     {"Rollout", "argoproj.io/v1alpha1", false},
     {"VirtualService", "networking.istio.io/v1", false},
     {"DestinationRule", "networking.istio.io/v1", false},
@@ -44,6 +50,7 @@ static const struct kind {
  * only after them, so such items wait for the end of their document. */
 struct manifest_reading {
     struct manifests *manifests;
+    const char *source;
     struct waiting {
         json_object *item;
         size_t line;
@@ -252,6 +259,19 @@ drop_waiting(struct manifest_reading *reading)
     reading->n_waiting = 0;
 }
 
+/* A template whose condition is false may render as {}, and Helm says on the same stream which
+ * chart it has pulled. */
+static bool
+is_noise(json_object *document)
+{
+    JS_FOR_EACH_FIELD (field, document) {
+        if (!str_eq(field.name, "Pulled") && !str_eq(field.name, "Digest")) {
+            return false;
+        }
+    }
+    return js_object(document, "") != NULL;
+}
+
 static char *
 take_document(void *aux, json_object *document, size_t line UNUSED)
 {
@@ -270,16 +290,25 @@ take_document(void *aux, json_object *document, size_t line UNUSED)
     }
     drop_waiting(reading);
 
-    /* A template whose condition is false may render as {}. */
-    bool is_empty = js_object(document, "") && !json_object_object_length(document);
-    return is_array || is_empty ? NULL : add_object(reading->manifests, document);
+    return is_array || is_noise(document) ? NULL : add_object(reading->manifests, document);
+}
+
+static void
+take_warning(void *aux, size_t line, const char *what)
+{
+    struct manifest_reading *reading = aux;
+    if (reading->manifests->warnings.count < MAX_WARNINGS) {
+        strlist_take(&reading->manifests->warnings,
+                     xasprintf("%s:%zu: %s", reading->source, line, what));
+    }
 }
 
 char *
 manifests_add(struct manifests *manifests, const char *source, const char *text, size_t length)
 {
-    struct manifest_reading reading = {.manifests = manifests};
-    struct yaml_handler handler = {take_document, take_item, conform_field_is_text, &reading};
+    struct manifest_reading reading = {.manifests = manifests, .source = source};
+    struct yaml_handler handler = {take_document, take_item, conform_field_is_text, take_warning,
+                                   &reading};
     struct yaml_fault fault;
     bool ok = yaml_read(text, length, &handler, &fault);
     drop_waiting(&reading);
@@ -315,5 +344,6 @@ manifests_clear(struct manifests *manifests)
 {
     dict_clear(&manifests->objects, js_destroy);
     strlist_clear(&manifests->skipped_kinds);
+    strlist_clear(&manifests->warnings);
     *manifests = (struct manifests){0};
 }

@@ -16,6 +16,7 @@
 struct manifests {
     struct dict objects;          /* "Kind namespace/name" -> json_object; a later one replaces. */
     struct strlist skipped_kinds; /* The first few. */
+    struct strlist warnings;      /* "SOURCE:LINE: what", for the caller to take; the first few. */
     size_t n_read;                /* Of any kind, lists too. */
     size_t n_skipped;
     size_t n_values;

@@ -1,5 +1,6 @@
 libk8s_a_SOURCES += \
 	k8s/gateway/attach.c k8s/gateway/attach.h \
+	k8s/gateway/fields.c k8s/gateway/fields.h \
 	k8s/gateway/filters.c k8s/gateway/filters.h \
 	k8s/gateway/finding.c k8s/gateway/finding.h \
 	k8s/gateway/grants.c k8s/gateway/grants.h \

@@ -247,8 +247,13 @@ read_pair(struct yaml_reader *reader, struct place place, json_object *object, j
     }
     if (json_object_object_get_ex(object, key, NULL)) {
         AUTO_FREE char *quoted = str_quote(key);
-        return yaml_fail(reader->fault, token->line, "the key %s is repeated%s", quoted,
-                         place.is_root ? "; is a --- missing between two documents?" : "");
+        bool new_object = place.is_root && (str_eq(key, "apiVersion") || str_eq(key, "kind"));
+        if (!reader->handler->warn || new_object) {
+            return yaml_fail(reader->fault, token->line, "the key %s is repeated%s", quoted,
+                             place.is_root ? "; is a --- missing between two documents?" : "");
+        }
+        AUTO_FREE char *what = xasprintf("the key %s is repeated; the last one counts", quoted);
+        reader->handler->warn(reader->handler->aux, token->line, what);
     }
 
     AUTO_JSON json_object *value = NULL;

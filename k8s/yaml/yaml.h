@@ -29,6 +29,10 @@ struct yaml_handler {
 
     yaml_is_text_fn *is_text; /* Optional. */
 
+    /* Optional.  With it a repeated key is no fault: the last counts, as for kubectl.  A document's
+     * own "apiVersion" and "kind" still may not repeat, since a whole object would be lost. */
+    void (*warn)(void *aux, size_t line, const char *what);
+
     void *aux;
 };
 

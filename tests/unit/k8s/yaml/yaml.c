@@ -126,8 +126,8 @@ TEST(items_arrive_one_by_one_and_text_keeps_its_spelling)
     const char *yaml = "items:\n- &v {v: 1.10}\n- labels: {<<: *v, w: No}\n---\n- 7\n";
     AUTO_TEXT struct text seen = {0};
     struct yaml_fault fault;
-    CHECK(yaml_read(yaml, strlen(yaml), &(struct yaml_handler){note, note, under_labels, &seen},
-                    &fault));
+    CHECK(yaml_read(yaml, strlen(yaml),
+                    &(struct yaml_handler){note, note, under_labels, .aux = &seen}, &fault));
     CHECK_STR(seen.data, "2{\"v\":1.1} 3{\"labels\":{\"w\":\"No\",\"v\":\"1.10\"}} "
                          "1{\"items\":[]} 5"
                          "7 5[] ");
