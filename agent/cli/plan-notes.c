@@ -33,19 +33,20 @@ plan_add_notes(struct plan *plan)
 {
     note_pods(plan);
 
-    size_t pods = 0, deployments = 0;
+    size_t pods = 0;
     JS_FOR_EACH (object, plan->inputs) {
         pods += js_is(object, "kind", "Pod");
-        deployments += js_is(object, "kind", "Deployment");
     }
     size_t elsewhere = pods - dict_count(node_cache_pods(plan->cache));
     if (elsewhere) {
         strlist_take(&plan->notes, xasprintf("Pods not on node %s (node.name): %zu.",
                                              plan->settings->node_name, elsewhere));
     }
-    if (!pods && (deployments || strlist_has(&plan->manifests->skipped_kinds, "StatefulSet"))) {
-        strlist_add(&plan->notes, "Only running Pods are registered, not their templates. Try: "
-                                  "kubectl get pods,services -o yaml | meshlet plan -f -");
+    if (plan->n_templates) {
+        strlist_take(
+            &plan->notes,
+            xasprintf("Pod templates checked: %zu.%s", plan->n_templates,
+                      plan->shows_templates ? "" : " --templates shows what they would register."));
     }
     if (plan->manifests->n_skipped) {
         AUTO_FREE char *kinds = strlist_join(&plan->manifests->skipped_kinds, ", ");

@@ -66,7 +66,7 @@ note_services(const struct plan *plan, json_object *object, struct dict *selecte
 }
 
 static void
-check_workload(struct plan *plan, json_object *workload, struct dict *selected, bool show)
+check_workload(struct plan *plan, json_object *workload, struct dict *selected)
 {
     AUTO_JSON json_object *pod = stand_in_pod_of_workload(workload);
     if (!pod) {
@@ -77,7 +77,7 @@ check_workload(struct plan *plan, json_object *workload, struct dict *selected, 
     note_services(plan, pod, selected, services);
     json_object *annotations = js_object(pod, "metadata.annotations");
     if (js_length(services)) {
-        plan_alone(plan, workload, pod, services, show ? plan->services : NULL);
+        plan_alone(plan, workload, pod, services, plan->shows_templates ? plan->services : NULL);
     } else if (js_field(annotations, CONSUL_KEY("connect-inject-status"))) {
         struct object_ref ref = object_ref_from_json(workload);
         AUTO_JSON json_object *expected = stand_in_services_of_pod(pod, ref.name);
@@ -121,14 +121,14 @@ check_rollouts(struct plan *plan)
 }
 
 void
-plan_check_templates(struct plan *plan, bool show)
+plan_check_templates(struct plan *plan)
 {
     struct dict selected = {0};
     JS_FOR_EACH (object, plan->inputs) {
         if (js_is(object, "kind", "Pod") && js_string(object, "status.podIP")) {
             note_services(plan, object, &selected, NULL);
         }
-        check_workload(plan, object, &selected, show);
+        check_workload(plan, object, &selected);
     }
     JS_FOR_EACH (object, plan->inputs) {
         struct object_ref ref = object_ref_from_json(object);

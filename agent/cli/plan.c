@@ -125,7 +125,8 @@ run_plan(const struct arguments *arguments)
 
     struct plan plan = plan_create(config_settings(config), &manifests);
     run_previews(&plan);
-    plan_check_templates(&plan, arguments->templates);
+    plan.shows_templates = arguments->templates;
+    plan_check_templates(&plan);
     if (arguments->json) {
         print_json(&plan);
     } else {

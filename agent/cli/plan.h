@@ -10,6 +10,7 @@ struct plan {
     /* What each job's preview reads, and may not change. */
     const struct settings *settings;
     const struct manifests *manifests;
+    bool shows_templates;
     json_object *inputs;      /* The array of all the objects. */
     struct node_cache *cache; /* Of the pods, only the local ones. */
 
@@ -26,8 +27,8 @@ struct plan {
 bool plan_pod_is_local(const struct plan *, json_object *pod);
 
 /* Adds the problems of pod templates, of Services without pods and of Rollouts without a status.
- * With 'show', also what the templates' pods would register. */
-void plan_check_templates(struct plan *, bool show);
+ * With 'shows_templates', also what the templates' pods would register. */
+void plan_check_templates(struct plan *);
 
 void plan_render(struct text *, const struct terminal *, const struct plan *);
 

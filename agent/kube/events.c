@@ -25,7 +25,8 @@ static const struct kube_kind kube_events = {"v1", "Event", "events"};
 
 struct event {
     struct event *prev, *next;
-    struct problems about; /* Holds one: the object, reason and message. */
+    struct problems about; /* Holds one: the object and the message. */
+    char *reason;          /* A Normal Event's is no problem's. */
     bool warning;
     bool standing; /* A problem in the set, which needs no Event once it has cleared. */
     int64_t time;
@@ -55,6 +56,7 @@ event_destroy(struct event *event)
 {
     if (event) {
         problems_clear(&event->about);
+        free(event->reason);
         free(event->name);
         free(event);
     }
@@ -71,7 +73,7 @@ name_for(const struct event *event)
 {
     const struct problem *about = event->about.items;
     uint64_t hash = hash_string(hash_string(HASH_BASIS, about->object), str_or(about->ref.uid, ""));
-    hash = hash_string(hash_string(hash, about->reason), about->message);
+    hash = hash_string(hash_string(hash, event->reason), about->message);
     if (!event->warning) {
         hash = hash_bytes(hash, &event->time, sizeof event->time);
     }
@@ -104,7 +106,7 @@ body_for(const struct event *event, const char *node)
     AUTO_TEXT struct text message = {0};
     text_put_printable(&message, cut);
     js_set_string(body, "type", event->warning ? "Warning" : "Normal");
-    js_set_string(body, "reason", about->reason);
+    js_set_string(body, "reason", event->reason);
     js_set_string(body, "message", text_cstr(&message));
 
     AUTO_FREE char *time = scalar_format_time(event->time);
@@ -253,7 +255,8 @@ enqueue(struct events *events, bool warning, struct object_ref ref, const char *
     }
 
     struct event *event = xcalloc(1, sizeof *event);
-    problems_add(&event->about, ref, reason, "%s", message);
+    problems_file(&event->about, ref, reason_find(reason), "%s", message);
+    event->reason = xstrdup(reason);
     event->warning = warning;
     event->time = clock_wall();
     event->name = name_for(event);

@@ -415,12 +415,6 @@ informer_outcome(const struct informer *informer)
     return informer->error ? kube_outcome(informer->error_status, NULL, NULL) : OUTCOME_OK;
 }
 
-int
-informer_error_status(const struct informer *informer)
-{
-    return informer->error_status;
-}
-
 const void *
 informer_get(const struct informer *informer, const char *ns, const char *name)
 {

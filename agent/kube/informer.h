@@ -76,9 +76,6 @@ bool informer_missing(const struct informer *);
 const char *informer_error(const struct informer *);
 enum outcome informer_outcome(const struct informer *);
 
-/* Superseded by informer_outcome(). */
-int informer_error_status(const struct informer *);
-
 /* 'ns' is NULL for a cluster-scoped kind. */
 const void *informer_get(const struct informer *, const char *ns, const char *name);
 

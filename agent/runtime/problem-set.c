@@ -28,7 +28,7 @@ identity_of(const struct problem *problem)
 static void
 copy_problem(struct problems *to, const struct problem *problem)
 {
-    problems_add(to, problem->ref, problem->reason, "%s", problem->message);
+    problems_file(to, problem->ref, problem->code, "%s", problem->message);
 }
 
 static void

@@ -421,9 +421,3 @@ work_fail(struct work_item *item, enum outcome outcome, int64_t retry_after, con
     va_end(args);
     back_off(entry, outcome_is_final(outcome), retry_after);
 }
-
-void
-work_retry_after(struct work_item *item, int64_t delay)
-{
-    back_off(CONTAINER_OF(item, struct entry, item), false, delay);
-}

@@ -100,6 +100,3 @@ void work_finish(struct work_item *, enum work_outcome);
  * any other WORK_FAILED; either waits at least 'retry_after' ms. */
 void work_fail(struct work_item *, enum outcome, int64_t retry_after, const char *format, ...)
     PRINTF_LIKE(4, 5);
-
-/* As WORK_FAILED, but waits at least 'delay' ms, for a Retry-After. */
-void work_retry_after(struct work_item *, int64_t delay);

@@ -23,15 +23,15 @@ problem_clear(struct problem *problem)
 {
     const struct object_ref *ref = &problem->ref;
     const char *strings[] = {ref->api_version, ref->kind,       ref->ns,         ref->name,
-                             ref->uid,         problem->object, problem->reason, problem->message};
+                             ref->uid,         problem->object, problem->message};
     for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
         free((char *) strings[i]);
     }
 }
 
 void
-problems_add(struct problems *problems, struct object_ref ref, const char *reason,
-             const char *format, ...)
+problems_file(struct problems *problems, struct object_ref ref, enum reason reason,
+              const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -40,7 +40,8 @@ problems_add(struct problems *problems, struct object_ref ref, const char *reaso
 
     AUTO_FREE char *object = xasprintf("%s/%s%s%s", str_or(ref.kind, "Object"), str_or(ref.ns, ""),
                                        str_empty(ref.ns) ? "" : "/", str_or(ref.name, ""));
-    AUTO_FREE char *identity = xasprintf("%zu %s %s %s", strlen(object), object, reason, message);
+    AUTO_FREE char *identity =
+        xasprintf("%zu %s %d %s", strlen(object), object, (int) reason, message);
     if (dict_has(&problems->identities, identity)) {
         return;
     }
@@ -54,21 +55,10 @@ problems_add(struct problems *problems, struct object_ref ref, const char *reaso
         .ref.name = xstrdup_or_null(ref.name),
         .ref.uid = xstrdup_or_null(str_or(ref.uid, NULL)),
         .object = STEAL(object),
-        .code = reason_find(reason),
-        .reason = xstrdup(reason),
+        .code = reason,
+        .reason = reason_name(reason),
         .message = STEAL(message),
     };
-}
-
-void
-problems_file(struct problems *problems, struct object_ref ref, enum reason reason,
-              const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    AUTO_FREE char *message = xvasprintf(format, args);
-    va_end(args);
-    problems_add(problems, ref, reason_name(reason), "%s", message);
 }
 
 void
@@ -76,7 +66,7 @@ problems_extend(struct problems *problems, const struct problems *more)
 {
     for (size_t i = 0; more && i < more->count; i++) {
         const struct problem *problem = &more->items[i];
-        problems_add(problems, problem->ref, problem->reason, "%s", problem->message);
+        problems_file(problems, problem->ref, problem->code, "%s", problem->message);
     }
 }
 

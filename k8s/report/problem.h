@@ -23,8 +23,8 @@ struct problem {
     struct object_ref ref; /* Its strings belong to the problem. */
     char *object;          /* Pod/shop/cart-0 */
     enum reason code;
-    char *reason;  /* Its name: InvalidUpstream */
-    char *message; /* Quotes the bad value (str_quote()) and says what is wanted. */
+    const char *reason; /* Its name: InvalidUpstream */
+    char *message;      /* Quotes the bad value (str_quote()) and says what is wanted. */
 };
 
 /* All zeroes is empty. */
@@ -38,10 +38,6 @@ struct problems {
 
 /* Adds a problem, unless the very same one is there. */
 void problems_file(struct problems *, struct object_ref, enum reason, const char *format, ...)
-    PRINTF_LIKE(4, 5);
-
-/* Superseded by problems_file(). */
-void problems_add(struct problems *, struct object_ref, const char *reason, const char *format, ...)
     PRINTF_LIKE(4, 5);
 void problems_extend(struct problems *, const struct problems *);
 

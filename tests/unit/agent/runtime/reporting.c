@@ -73,7 +73,8 @@ TEST(a_problem_is_new_once_however_often_it_is_filed)
     hook_add(&hook, problem_set_hooks(problem_set), count_new, &raised);
 
     AUTO_PROBLEMS struct problems problems = {0};
-    problems_add(&problems, (struct object_ref){"v1", "Service", "shop", "web", "1"}, "Bad", "why");
+    problems_file(&problems, (struct object_ref){"v1", "Service", "shop", "web", "1"},
+                  REASON_FORBIDDEN, "why");
     problem_set_set(problem_set, "services", "shop/web-0", &problems);
     problem_set_set(problem_set, "services", "shop/web-0", &problems);
     problem_set_set(problem_set, "services", "shop/web-1", &problems);
