@@ -86,3 +86,18 @@ tests:
         exp_samples:
           - {labels: '{alertname="MeshletNoClusterAgent", job="a"}', value: 1}
           - {labels: '{alertname="MeshletYielding", job="a"}', value: 1}
+
+  - name: the catalog, once for a fleet and by no other rule, and gates that stay closed
+    interval: 1m
+    input_series:
+      - {series: 'meshlet_component_state{job="a", instance="1", component="catalog", state="failing"}', values: 1x20}
+      - {series: 'meshlet_component_state{job="a", instance="2", component="catalog", state="failing"}', values: 1x20}
+      - {series: 'meshlet_component_state{job="b", instance="1", component="catalog", state="failing"}', values: _x19 1 1}
+      - {series: 'meshlet_gates_closed{job="a", instance="1"}', values: 2x20}
+      - {series: 'meshlet_gates_closed{job="b", instance="1"}', values: 1x14 0 1x5}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="MeshletCatalogFailing", job="a"}', value: 1}
+          - {labels: '{alertname="MeshletGatesClosed", job="a"}', value: 1}

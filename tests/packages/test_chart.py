@@ -12,7 +12,7 @@ from release import CHART, RESTRICTED, HelmError, render, rights, run_helm
 
 JOBS_OFF = {"settings": {"rollouts": {"mode": False}, "routes": {"enabled": False},
                          "profiles": {"enabled": False}, "sync": {"yield_to_lease": ""}}}
-GATE = set()
+GATE = {"pods/status"}
 REAP = {"enabled": True, "authMethod": "pods", "token": {"secretName": "reaper"}}
 EVERYTHING = {
     "image": {"repository": "example/meshlet", "digest": "sha256:" + "0" * 64},

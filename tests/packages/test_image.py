@@ -9,11 +9,14 @@ from gateway_api import (gateway, gateway_class, on_gateway, our_parents, route,
 from lab import HttpError, program, wait_equal, wait_for
 from lab.argo import Canary
 from lab.cluster import WRITE_VERBS
+from lab.manifests import condition
 from lab.network import free_port, pod_address
 from lab.web import Client
 from release import rights
 from sandbox import Kubelet
 from secured import acl_consul, add_auth_method, add_policy, manual_policy, new_token
+
+GATE = "meshlet.io/registered"
 
 
 def secret(release, name, data):
@@ -164,6 +167,12 @@ def test_every_job_works_under_the_charts_rights(lab, packages, release, node, s
     wait_equal(consul.health, {"web-0-web": "passing"})
     ns.pod("web-1", node, mesh=True, annotations={"~/connect-service-upstreams": "db:none"})
     wait_for(lambda: ns.events("web-1"), "a Warning")
+
+    ns.service("db", sync=True)
+    ns.pod("db-0", node, app="db", spec={"readinessGates": [{"conditionType": GATE}]})
+    ns.patch_status("Pod", "db-0", {"conditions": [condition("ContainersReady", True)]})
+    wait_equal(lambda: {each["type"]: each["status"]
+                        for each in ns.get("Pod", "db-0")["status"]["conditions"]}[GATE], "True")
 
     canary = Canary(ns, "cart", subsets=True)
     canary.pod(node)

@@ -99,6 +99,13 @@ serviceAccount:
   name: ""
   annotations: {}
 
+# Lets the agents set the pod condition meshlet.io/registered. Where MutatingAdmissionPolicy is served,
+# new pods get that gate in namespaces labelled meshlet.io/readiness-gate=enabled.
+readinessGate:
+  enabled: true
+  # Also where rbac.confine is not in force. Any node could then change any pod's IP and labels.
+  unconfined: false
+
 # The limit has to cover parsing the largest object that meshlet accepts, on a node that also holds
 # every lease; docs/performance.md has both figures. A CPU limit would only delay lease renewals.
 resources:

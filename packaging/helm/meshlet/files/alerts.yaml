@@ -21,8 +21,27 @@ groups:
           summary: "{{ $labels.component }} is failing for meshlet at {{ $labels.instance }}."
           description: Its node's instances, or a cluster agent's routes, may be stale. "meshlet status" there gives the cause.
 
+      # Once for the fleet, since an outage of the servers shows on every node.
+      - alert: MeshletCatalogFailing
+        expr: count by (job) (meshlet_component_state{state="failing", component="catalog"} == 1)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Consul's catalog does not follow {{ $value }} of the nodes of {{ $labels.job }}.
+          description: Clients may miss their pods, or be sent to dead ones. "meshlet status" on one gives the cause.
+
+      - alert: MeshletGatesClosed
+        expr: meshlet_gates_closed > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Pods wait at the readiness gate of meshlet at {{ $labels.instance }}.
+          description: Their rolling updates stand still. "kubectl describe pod" gives the cause.
+
       - alert: MeshletComponentFailing
-        expr: meshlet_component_state{state="failing", component!~"kubernetes|consul|services"} == 1
+        expr: meshlet_component_state{state="failing", component!~"kubernetes|consul|services|catalog"} == 1
         for: 10m
         labels:
           severity: warning

@@ -1,5 +1,8 @@
+{{- /* The right to pods/status is here, so that rendering rbac.yaml alone never grants it unconfined. */}}
 {{- $name := include "meshlet.name" . }}
+{{- $gate := .Values.readinessGate | default dict }}
 {{- $confined := and .Values.rbac.create (dig "confine" true .Values.rbac) (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- $gated := and (dig "enabled" true $gate) .Values.rbac.create (or $confined $gate.unconfined) }}
 {{- $prefix := printf "system:serviceaccount:%s:" .Release.Namespace }}
 {{- $nodeUser := print $prefix (include "meshlet.serviceAccount" .) }}
 {{- $clusterUser := ternary "" (print $prefix (include "meshlet.clusterAccount" .)) (empty (include "meshlet.split" .)) }}
@@ -96,4 +99,54 @@ kind: ValidatingAdmissionPolicyBinding
 spec:
   policyName: {{ $name }}-own-report
   validationActions: [Deny]
+{{- end }}
+
+{{- if $gated }}
+---
+{{ include "meshlet.role" (list . "agent" (print $name "-readiness-gate")) }}
+rules:
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+---
+{{ include "meshlet.binding" (list . "agent" (print $name "-readiness-gate") "") }}
+
+{{- $api := "" }}
+{{- range list "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" }}
+{{- if $.Capabilities.APIVersions.Has (print . "/MutatingAdmissionPolicy") }}{{ $api = . }}{{ end }}
+{{- end }}
+{{- /* A dry run opens no gate, so no new pod would become ready. */}}
+{{- if and $api (not .Values.purge.enabled) (not (dig "sync" "dry_run" false (.Values.settings | default dict))) }}
+---
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicy
+{{ include "meshlet.policyMetadata" (list . (print $name "-readiness-gate")) }}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: IfNeeded
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {meshlet.io/readiness-gate: enabled}
+    objectSelector:  # Our own pods must not wait for us.
+      matchExpressions:
+        - {key: app.kubernetes.io/name, operator: NotIn, values: [meshlet]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  matchConditions:
+    - name: lacks-the-gate
+      expression: '!object.spec.?readinessGates.orValue([]).exists(g, g.conditionType == "meshlet.io/registered")'
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          has(object.spec.readinessGates)
+          ? [JSONPatch{op: "add", path: "/spec/readinessGates/-", value: {"conditionType": "meshlet.io/registered"}}]
+          : [JSONPatch{op: "add", path: "/spec/readinessGates", value: [{"conditionType": "meshlet.io/registered"}]}]
+---
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicyBinding
+{{ include "meshlet.policyMetadata" (list . (print $name "-readiness-gate")) }}
+spec:
+  policyName: {{ $name }}-readiness-gate
+{{- end }}
 {{- end }}
