@@ -46,15 +46,15 @@ struct docket {
 struct name_case {
     struct docket *docket;
     char *key;
-    struct inquiry *inquiries;
+    struct name_inquiry *inquiries;
     struct dossier *dossier; /* NULL while no claim is due. */
     bool reading_catalog;
     struct timer rehearing;
 };
 
-struct inquiry {
+struct name_inquiry {
     struct name_case *name_case;
-    struct inquiry *prev, *next;
+    struct name_inquiry *prev, *next;
     char *key;
     struct name_claim claim; /* Owns its strings.  'in_force' if it is for any who make it. */
     size_t n_claimants, n_in_force;
@@ -68,7 +68,7 @@ struct inquiry {
 };
 
 static bool
-is_unrecorded(const struct inquiry *inquiry)
+is_unrecorded(const struct name_inquiry *inquiry)
 {
     return inquiry->ruling >= DOSSIER_UNRECORDED;
 }
@@ -82,7 +82,7 @@ has_grant(const struct docket *docket, const struct name_claim *claim)
 
 /* Takes over 'why'. */
 static void
-set_ruling(struct inquiry *inquiry, enum dossier_result ruling, char *why)
+set_ruling(struct name_inquiry *inquiry, enum dossier_result ruling, char *why)
 {
     struct docket *docket = inquiry->name_case->docket;
     const struct job_context *context = docket->context;
@@ -115,7 +115,7 @@ set_ruling(struct inquiry *inquiry, enum dossier_result ruling, char *why)
 
 /* The last ruling stands meanwhile. */
 static void
-schedule(struct inquiry *inquiry)
+schedule(struct name_inquiry *inquiry)
 {
     struct name_case *name_case = inquiry->name_case;
     struct worker *hearings = name_case->docket->hearings;
@@ -136,7 +136,7 @@ schedule(struct inquiry *inquiry)
 
 /* For a ruling that can no longer be relied on. */
 static void
-reopen(struct inquiry *inquiry)
+reopen(struct name_inquiry *inquiry)
 {
     set_ruling(inquiry, DOSSIER_ASKING, NULL);
     schedule(inquiry);
@@ -144,7 +144,7 @@ reopen(struct inquiry *inquiry)
 
 /* When to hear a claim again although nothing is known to have changed, or NEVER. */
 static int64_t
-rehearing_time(const struct inquiry *inquiry)
+rehearing_time(const struct name_inquiry *inquiry)
 {
     const struct docket *docket = inquiry->name_case->docket;
     int64_t resync = docket->context->settings->consul.resync;
@@ -167,7 +167,7 @@ rehear(void *aux)
 {
     struct name_case *name_case = aux;
     int64_t now = clock_now(), next = NEVER;
-    struct inquiry *inquiry;
+    struct name_inquiry *inquiry;
     DL_FOREACH (name_case->inquiries, inquiry) {
         int64_t when = rehearing_time(inquiry);
         if (when <= now + name_case->docket->context->settings->consul.resync / 2) {
@@ -184,14 +184,14 @@ rehear(void *aux)
 static void
 tell_case(const struct name_case *name_case)
 {
-    struct inquiry *inquiry;
+    struct name_inquiry *inquiry;
     DL_FOREACH (name_case->inquiries, inquiry) {
         hooks_run(&inquiry->hooks, NULL);
     }
 }
 
 static int
-compare_standing(const struct inquiry *a, const struct inquiry *b)
+compare_standing(const struct name_inquiry *a, const struct name_inquiry *b)
 {
     return a->claim.in_force != b->claim.in_force ? b->claim.in_force - a->claim.in_force
            : a->claim.created != b->claim.created ? (a->claim.created < b->claim.created ? -1 : 1)
@@ -199,12 +199,12 @@ compare_standing(const struct inquiry *a, const struct inquiry *b)
 }
 
 static enum dossier_result
-hear(struct inquiry *inquiry, struct work_item *item)
+hear(struct name_inquiry *inquiry, struct work_item *item)
 {
     struct name_case *name_case = inquiry->name_case;
     struct docket *docket = name_case->docket;
     AUTO_STRLIST struct strlist unrecorded = {0};
-    const struct inquiry *other;
+    const struct name_inquiry *other;
     DL_FOREACH (name_case->inquiries, other) {
         if (other != inquiry && is_unrecorded(other) &&
             other->claim.purpose == NAME_FOR_INSTANCES) {
@@ -241,7 +241,7 @@ run_hearing(struct work_item *item)
     }
 
     bool needs_catalog = false;
-    struct inquiry *inquiry;
+    struct name_inquiry *inquiry;
     DL_SORT(name_case->inquiries, compare_standing);
     DL_FOREACH (name_case->inquiries, inquiry) {
         enum dossier_result result = inquiry->due ? hear(inquiry, item) : inquiry->ruling;
@@ -331,7 +331,7 @@ static void
 review_grants(struct docket *docket)
 {
     DICT_FOR_EACH (entry, &docket->inquiries) {
-        struct inquiry *inquiry = entry->value;
+        struct name_inquiry *inquiry = entry->value;
         if (inquiry->granted != has_grant(docket, &inquiry->claim)) {
             inquiry->granted = !inquiry->granted;
             reopen(inquiry);
@@ -372,7 +372,7 @@ on_record(void *aux, const char *key, const void *old UNUSED, const void *now UN
     if (name_case->dossier) {
         dossier_expire(name_case->dossier, NEVER, false);
     }
-    struct inquiry *inquiry;
+    struct name_inquiry *inquiry;
     DL_FOREACH (name_case->inquiries, inquiry) {
         schedule(inquiry);
     }
@@ -416,7 +416,7 @@ update_mode(void *aux, const void *event UNUSED)
         return;
     }
     DICT_FOR_EACH (entry, &docket->inquiries) {
-        struct inquiry *inquiry = entry->value;
+        struct name_inquiry *inquiry = entry->value;
         if (is_unrecorded(inquiry)) {
             reopen(inquiry);
             hooks_run(&inquiry->hooks, NULL);
@@ -473,7 +473,7 @@ inquiry_key(const char *record_key, const struct name_claim *claim)
                      claim->owner.name, str_or(claim->owner.uid, ""), (int) claim->purpose);
 }
 
-struct inquiry *
+struct name_inquiry *
 inquiry_find(const struct docket *docket, const struct name_claim *claim)
 {
     AUTO_FREE char *record_key = name_record_key(claim->consul_ns, claim->name);
@@ -481,7 +481,7 @@ inquiry_find(const struct docket *docket, const struct name_claim *claim)
     return dict_get(&docket->inquiries, key);
 }
 
-static struct inquiry *
+static struct name_inquiry *
 inquiry_create(struct docket *docket, const struct name_claim *claim)
 {
     AUTO_FREE char *record_key = name_record_key(claim->consul_ns, claim->name);
@@ -493,7 +493,7 @@ inquiry_create(struct docket *docket, const struct name_claim *claim)
         dict_put(&docket->cases, record_key, name_case);
     }
 
-    struct inquiry *inquiry = xcalloc(1, sizeof *inquiry);
+    struct name_inquiry *inquiry = xcalloc(1, sizeof *inquiry);
     inquiry->name_case = name_case;
     inquiry->key = inquiry_key(record_key, claim);
     inquiry->claim = name_claim_copy(claim);
@@ -505,7 +505,7 @@ inquiry_create(struct docket *docket, const struct name_claim *claim)
 }
 
 static void
-inquiry_destroy(struct inquiry *inquiry)
+inquiry_destroy(struct name_inquiry *inquiry)
 {
     struct name_case *name_case = inquiry->name_case;
     struct docket *docket = name_case->docket;
@@ -531,7 +531,7 @@ inquiry_destroy(struct inquiry *inquiry)
 
 /* Somebody has begun to rely on the inquiry, in force or not. */
 static void
-admit(struct inquiry *inquiry, bool in_force)
+admit(struct name_inquiry *inquiry, bool in_force)
 {
     struct name_case *name_case = inquiry->name_case;
     int64_t age = clock_now() - inquiry->ruled_at;
@@ -553,10 +553,10 @@ admit(struct inquiry *inquiry, bool in_force)
     }
 }
 
-struct inquiry *
+struct name_inquiry *
 inquiry_join(struct docket *docket, const struct name_claim *claim)
 {
-    struct inquiry *inquiry = inquiry_find(docket, claim);
+    struct name_inquiry *inquiry = inquiry_find(docket, claim);
     inquiry = inquiry ? inquiry : inquiry_create(docket, claim);
     inquiry->n_claimants++;
     admit(inquiry, claim->in_force);
@@ -564,20 +564,20 @@ inquiry_join(struct docket *docket, const struct name_claim *claim)
 }
 
 void
-inquiry_set_in_force(struct inquiry *inquiry, bool in_force)
+inquiry_set_in_force(struct name_inquiry *inquiry, bool in_force)
 {
     inquiry->n_in_force -= !in_force;
     admit(inquiry, in_force);
 }
 
 const char *
-inquiry_id(const struct inquiry *inquiry)
+inquiry_id(const struct name_inquiry *inquiry)
 {
     return inquiry->key;
 }
 
 void
-inquiry_leave(struct inquiry *inquiry, bool in_force)
+inquiry_leave(struct name_inquiry *inquiry, bool in_force)
 {
     inquiry->n_in_force -= in_force;
     inquiry->claim.in_force = inquiry->n_in_force > 0;
@@ -587,7 +587,7 @@ inquiry_leave(struct inquiry *inquiry, bool in_force)
 }
 
 struct hooks *
-inquiry_hooks(struct inquiry *inquiry)
+inquiry_hooks(struct name_inquiry *inquiry)
 {
     return &inquiry->hooks;
 }
@@ -601,7 +601,7 @@ docket_first_verdict(const struct docket *docket, const struct name_claim *claim
 }
 
 struct name_verdict
-inquiry_verdict(const struct inquiry *inquiry)
+inquiry_verdict(const struct name_inquiry *inquiry)
 {
     const struct name_case *name_case = inquiry->name_case;
     const struct docket *docket = name_case->docket;
@@ -613,9 +613,8 @@ inquiry_verdict(const struct inquiry *inquiry)
         return (struct name_verdict){.answer = NAME_ALLOWED, .granted = inquiry->granted};
     }
 
-    /* A server that does not answer at all is its own component's news. */
     const char *error = worker_key_error(docket->hearings, name_case->key).message;
-    if (error && !kube_outage(docket->context->kube)) {
+    if (error) {
         return name_verdict_make(NAME_WAITING, REASON_NAME_UNCONFIRMED, "%s", error);
     }
     error = worker_key_error(docket->catalog, name_case->key).message;
@@ -627,7 +626,7 @@ inquiry_verdict(const struct inquiry *inquiry)
 }
 
 bool
-inquiry_is_stuck(const struct inquiry *inquiry)
+inquiry_is_stuck(const struct name_inquiry *inquiry)
 {
     const struct name_case *name_case = inquiry->name_case;
     return outcome_is_final(worker_key_error(name_case->docket->catalog, name_case->key).outcome);

@@ -96,6 +96,10 @@ static void
 retry(struct dossier *dossier, const char *verb, const struct kube_reply *reply)
 {
     dossier_expire(dossier, NEVER, false);
+    if (!reply->status) {
+        work_finish(dossier->item, WORK_FAILED); /* That is the "kubernetes" component's news. */
+        return;
+    }
     work_fail(dossier->item, OUTCOME_RETRY, reply->retry_after, "cannot %s the ConsulName %s: %s",
               verb, dossier->key, reply->error);
 }

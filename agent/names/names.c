@@ -26,7 +26,7 @@ struct name_unit {
 /* One unit's part in one inquiry. */
 struct name_stake {
     struct name_unit *unit;
-    struct inquiry *inquiry;
+    struct name_inquiry *inquiry;
     struct hook hook;
     bool in_force;
     bool asked; /* In this plan. */
@@ -111,7 +111,7 @@ unit_destroy(void *value)
 }
 
 static struct name_stake *
-take_stake(struct name_unit *unit, struct inquiry *known, const struct name_claim *claim)
+take_stake(struct name_unit *unit, struct name_inquiry *known, const struct name_claim *claim)
 {
     struct docket *docket = unit->client->names->docket;
     struct name_stake *stake = known ? dict_get(&unit->stakes, inquiry_id(known)) : NULL;
@@ -134,7 +134,7 @@ static struct name_verdict
 ask(void *aux, const struct name_claim *claim)
 {
     struct name_client *client = aux;
-    struct inquiry *inquiry = inquiry_find(client->names->docket, claim);
+    struct name_inquiry *inquiry = inquiry_find(client->names->docket, claim);
     if (client->current) {
         struct name_stake *stake = take_stake(client->current, inquiry, claim);
         struct name_verdict verdict = inquiry_verdict(stake->inquiry);

@@ -2,16 +2,8 @@
 
 #include <strings.h>
 
-#include "k8s/json/js.h"
+#include "k8s/util/strlist.h"
 #include "k8s/util/text.h"
-
-void
-name_use_add(struct name_use *use, json_object *catalog_item)
-{
-    json_object *meta = js_object(catalog_item, "ServiceMeta");
-    strlist_add_new(&use->namespaces,
-                    str_or(js_string(meta, "k8s-namespace"), js_string(meta, "external-k8s-ns")));
-}
 
 /* Consul's catalog and DNS ignore case, so these rules do too. */
 bool
@@ -35,23 +27,4 @@ name_is_granted(const char *name, const struct namespace_info *object)
         }
     }
     return false;
-}
-
-char *
-name_refusal(const char *name, const char *ns, const struct namespace_info *object,
-             const struct name_use *use)
-{
-    AUTO_FREE char *quoted = str_quote(name);
-    if (name_is_reserved(name)) {
-        return xasprintf("the Consul name %s is reserved (consul, *-sidecar-proxy and meshlet-* "
-                         "are, whatever " NAMES_ANNOTATION " says); choose another",
-                         quoted);
-    }
-    if (!use || !use->namespaces.count || strlist_has(&use->namespaces, ns) ||
-        name_is_granted(name, object)) {
-        return NULL;
-    }
-    return xasprintf("the Consul name %s has instances, but none from namespace %s; choose "
-                     "another, or list it in that Namespace's annotation " NAMES_ANNOTATION,
-                     quoted, ns);
 }

@@ -112,7 +112,6 @@ reserve(struct pod_applicant *applicant)
     struct instance *wanted =
         instance_create(applicant->id, applicant->registration->service, NULL, NULL);
     wanted->state = INSTANCE_RESERVED;
-    wanted->history.asked_at = applicant->world->now;
     applicant->reserved = sync_plan_claim(applicant->plan, applicant->world, wanted)->claim != NULL;
 }
 
@@ -124,51 +123,35 @@ ask(struct pod_applicant *applicant, enum agent_call_type type, const char *subj
                     agent_call_make(type, applicant->id, subject, consul_ns));
 }
 
-/* The answer to a pod's own question stays good while the pod waits for its turn.  Otherwise,
- * behind a long queue, it would be stale each time that turn came. */
-static bool
-may_register_on(const struct pod_applicant *applicant, const struct cached_name *cached)
+static struct name_verdict
+ask_for_name(const struct pod_applicant *applicant, bool in_force)
 {
-    const struct instance *own = instance_at(applicant, applicant->id);
-    return cached &&
-           (server_cache_name_is_fresh(cached, applicant->world->now) ||
-            (own && own->state == INSTANCE_RESERVED && cached->read_at >= own->history.asked_at));
+    const struct registration *registration = applicant->registration;
+    const struct service *through = registration->endpoint->service;
+    return name_guard_ask(&applicant->world->names,
+                          &(struct name_claim){
+                              .name = registration->service->name,
+                              .consul_ns = registration->service->consul_ns,
+                              .purpose = NAME_FOR_INSTANCES,
+                              .owner = service_ref(through),
+                              .created = through->meta.created,
+                              .in_force = in_force,
+                          });
 }
 
+/* A name that needs no leave is still put on record. */
 static bool
-name_is_allowed(struct pod_applicant *applicant)
+name_is_allowed(struct pod_applicant *applicant, bool guarded)
 {
-    const struct sync_world *world = applicant->world;
-    struct definition *service = applicant->registration->service;
-    const char *name = service->name, *ns = applicant->pod->meta.ns;
-    const struct namespace_info *object = node_cache_namespace(world->cache, ns);
-    bool needs_catalog =
-        world->server_cache && !name_is_reserved(name) && !name_is_granted(name, object);
-    const struct cached_name *cached =
-        needs_catalog ? server_cache_name(world->server_cache, service->consul_ns, name) : NULL;
-
-    /* A stale answer is good enough to go on refusing with, so the problem does not flicker. */
-    AUTO_FREE char *refusal = name_refusal(name, ns, object, cached ? &cached->use : NULL);
-    if (refusal) {
-        problems_file(&applicant->plan->problems, pod_ref(applicant->pod), REASON_NAME_CONFLICT,
-                      "%s", refusal);
+    struct name_verdict verdict = ask_for_name(applicant, !guarded);
+    if (verdict.reason) {
+        problems_file(&applicant->plan->problems, pod_ref(applicant->pod), verdict.reason, "%s",
+                      verdict.message);
     }
-    if (!needs_catalog) {
-        return !refusal;
+    if (verdict.answer == NAME_WAITING) {
+        reserve(applicant);
     }
-
-    if (cached && refusal && world->now < cached->read_at + world->resync) {
-        sync_plan_wake(applicant->plan, cached->read_at + world->resync);
-    } else if (refusal || !may_register_on(applicant, cached)) {
-        ask(applicant, CALL_READ_CATALOG, name, service->consul_ns);
-        if (!refusal) {
-            reserve(applicant);
-        }
-    } else {
-        definition_unref(dict_put(&applicant->plan->new_uses, name, definition_ref(service)));
-        return true;
-    }
-    return false;
+    return verdict.answer == NAME_ALLOWED;
 }
 
 static bool
@@ -210,6 +193,10 @@ admit(struct pod_applicant *applicant)
 
     const struct instance *known = instance_at(applicant, applicant->id);
     bool had = known && instance_was_registered(known);
+    bool new_use = !had || !str_eq(known->definition->name, service->name);
+    if (!new_use && str_eq(known->definition->consul_ns, service->consul_ns)) {
+        ask_for_name(applicant, true); /* Only to have it on record: no answer takes it away. */
+    }
     if (had ? world->no_rewrites
             : (world->no_adding || !world_in_scope(world, applicant->pod->meta.ns, mesh))) {
         return false;
@@ -218,9 +205,8 @@ admit(struct pod_applicant *applicant)
         return false; /* Moving it would take a deregistration, which no setting may cause. */
     }
 
-    bool new_use = !had || !str_eq(known->definition->name, service->name);
     bool guarded = !mesh || world->options->name_guard || name_is_reserved(service->name);
-    return gateway_is_there(applicant) && (!new_use || !guarded || name_is_allowed(applicant));
+    return gateway_is_there(applicant) && (!new_use || name_is_allowed(applicant, guarded));
 }
 
 enum admission

@@ -19,7 +19,6 @@ static const struct {
     [CALL_ADD_CHECK] = {"add check", "/v1/agent/check/register", false, WRITE_DEFINITION},
     [CALL_UPDATE_CHECK] = {"update check", "/v1/agent/check/update/", true, WRITE_HEALTH},
     [CALL_CREATE_NAMESPACE] = {"create namespace", "/v1/namespace", false, WRITE_DEFINITION},
-    [CALL_READ_CATALOG] = {"look up", "/v1/catalog/service/", true, WRITE_DEFINITION},
     [CALL_READ_PROXY_DEFAULTS] = {"read", "/v1/config/", true, WRITE_DEFINITION},
     [CALL_READ_NAMESPACE] = {"read namespace", "/v1/namespace/", true, WRITE_DEFINITION},
 };
@@ -46,7 +45,7 @@ agent_call_clear(struct agent_call *call)
 bool
 agent_call_writes(const struct agent_call *call)
 {
-    return call->type != CALL_NONE && call->type < CALL_READ_CATALOG;
+    return call->type != CALL_NONE && call->type < CALL_READ_PROXY_DEFAULTS;
 }
 
 char *

@@ -12,7 +12,6 @@ enum agent_call_type {
     CALL_UPDATE_CHECK,
     CALL_CREATE_NAMESPACE,
 
-    CALL_READ_CATALOG,
     CALL_READ_PROXY_DEFAULTS,
     CALL_READ_NAMESPACE,
 };
@@ -55,7 +54,7 @@ struct agent_call_reply {
     const char *body;
 };
 
-/* For any call but CALL_READ_CATALOG.  Returns false if it should simply be tried again; a refusal
+/* Returns false if it should simply be tried again; a refusal
  * goes on record in the instance, and planning goes round it. */
 bool agent_call_take_reply(const struct agent_call *, const struct agent_call_reply *,
                            struct instance_table *, struct server_cache *, int64_t now);

@@ -64,7 +64,6 @@ enum readiness_seen {
 /* What this process knows about an ID beyond what Consul shows. */
 struct instance_history {
     uint64_t sent;            /* The hash of the definition that we last registered. */
-    int64_t asked_at;         /* When it was reserved, or 0. */
     int64_t refreshed_at;     /* When we last wrote the TTL check, or 0. */
     enum readiness_seen seen; /* Of the pod, while its Service was unknown. */
     struct refusals *refusals;

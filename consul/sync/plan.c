@@ -84,7 +84,6 @@ apply_fate(struct instance_fate *fate, const char *id, struct instance_table *ta
     if (fate->dropped) {
         instance_destroy(instance_table_take(table, id));
     }
-    int64_t asked_at = fate->claim ? fate->claim->history.asked_at : 0;
     if (fate->claim) {
         instance_table_put(table, STEAL(fate->claim));
     }
@@ -94,7 +93,6 @@ apply_fate(struct instance_fate *fate, const char *id, struct instance_table *ta
     }
     struct instance_history *history = &instance->history;
     instance->state = fate->state;
-    history->asked_at = history->asked_at ? history->asked_at : asked_at;
     history->seen |= fate->seen;
     refusals_keep(&history->refusals, fate->writes);
     if (instance->owner == OWNER_OTHER && fate->service) {
@@ -103,15 +101,10 @@ apply_fate(struct instance_fate *fate, const char *id, struct instance_table *ta
 }
 
 void
-sync_plan_apply(struct sync_plan *plan, const char *pod_ns, struct instance_table *table,
-                struct server_cache *server_cache)
+sync_plan_apply(struct sync_plan *plan, struct instance_table *table)
 {
     DICT_FOR_EACH (entry, &plan->fates) {
         apply_fate(entry->value, entry->key, table);
-    }
-    DICT_FOR_EACH (entry, &plan->new_uses) {
-        const struct definition *definition = entry->value;
-        server_cache_note_use(server_cache, definition->consul_ns, definition->name, pod_ns);
     }
 }
 
@@ -123,18 +116,11 @@ fate_destroy(void *value)
     free(fate);
 }
 
-static void
-use_destroy(void *definition)
-{
-    definition_unref(definition);
-}
-
 void
 sync_plan_clear(struct sync_plan *plan)
 {
     agent_call_clear(&plan->call);
     dict_clear(&plan->fates, fate_destroy);
-    dict_clear(&plan->new_uses, use_destroy);
     free(plan->findings);
     problems_clear(&plan->problems);
 }

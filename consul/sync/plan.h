@@ -88,8 +88,7 @@ struct sync_plan {
     int64_t wake_at; /* Plan again by then, or NEVER. */
     bool waiting;    /* Plan again when another pod has moved: it has the ID that we want. */
 
-    struct dict fates;    /* ID -> struct instance_fate */
-    struct dict new_uses; /* The Consul names that it starts to use -> struct definition */
+    struct dict fates; /* ID -> struct instance_fate */
 
     struct pod_finding *findings;
     size_t n_findings;
@@ -101,9 +100,8 @@ struct sync_plan {
 #define SYNC_PLAN_EMPTY ((struct sync_plan){.rank = RANK_NONE, .wake_at = NEVER})
 #define AUTO_PLAN __attribute__((cleanup(sync_plan_clear)))
 
-/* Records the plan's claims and states, before anything else changes.  The cache may be NULL. */
-void sync_plan_apply(struct sync_plan *, const char *pod_ns, struct instance_table *,
-                     struct server_cache *);
+/* Records the plan's claims and states, before anything else changes. */
+void sync_plan_apply(struct sync_plan *, struct instance_table *);
 void sync_plan_clear(struct sync_plan *);
 
 /* For the planner. */

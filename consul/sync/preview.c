@@ -11,7 +11,7 @@ preview_pod(const struct sync_world *world, struct instance_table *table, const 
 {
     for (;;) {
         AUTO_PLAN struct sync_plan plan = planner_run(world, key);
-        sync_plan_apply(&plan, NULL, table, NULL);
+        sync_plan_apply(&plan, table);
         if (plan.call.type == CALL_NONE) {
             problems_extend(problems, &plan.problems);
             return;

@@ -1,37 +1,14 @@
 /* What Consul's servers have said lately, where a registration depends on it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
-
-#include "consul/names/name-use.h"
 
 struct server_cache *server_cache_create(void);
 void server_cache_destroy(struct server_cache *);
 
-/* Forgets what was read before 'cutoff', and all about namespaces. */
-void server_cache_expire(struct server_cache *, int64_t cutoff);
-
-/* Names.  'consul_ns' may be NULL. */
-
-struct cached_name {
-    struct name_use use;
-    int64_t read_at;
-};
-
-/* NULL if it has not been read. */
-const struct cached_name *server_cache_name(const struct server_cache *, const char *consul_ns,
-                                            const char *name);
-
-/* True if it is recent enough to register on. */
-bool server_cache_name_is_fresh(const struct cached_name *, int64_t now);
-
-/* Takes 'use' over, and leaves it empty. */
-void server_cache_take_name(struct server_cache *, const char *consul_ns, const char *name,
-                            struct name_use *use, int64_t now);
-
-/* Counts a use by the Kubernetes namespace 'ns' that the catalog has yet to show. */
-void server_cache_note_use(struct server_cache *, const char *consul_ns, const char *name,
-                           const char *ns);
+/* Forgets all about namespaces. */
+void server_cache_expire(struct server_cache *);
 
 /* The mesh gateway mode. */
 

@@ -1,6 +1,7 @@
 /* Everything that a plan for one pod rests on.  Planning changes none of it. */
 #pragma once
 
+#include "consul/names/claim.h"
 #include "consul/registration/options.h"
 #include "consul/sync/instance-table.h"
 #include "consul/sync/server-cache.h"
@@ -11,6 +12,7 @@ struct sync_world {
     const struct sync_options *options;
     const struct instance_table *table;
     const struct server_cache *server_cache; /* NULL skips the checks that need a live Consul. */
+    struct name_guard names;
 
     const char *token_hash; /* Of our token, or NULL. */
     int64_t now;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "agent/consul/catalog.h"
+#include "agent/consul/client.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/queue.h"
 #include "consul/api/outcome.h"
@@ -50,32 +50,12 @@ finish(struct work_item *item)
     work_finish(item, WORK_DONE);
 }
 
-/* One pod's name must not keep the node unready, so an answer that is no passing fault is final. */
+/* One pod's read must not keep the node unready, so an answer that is no passing fault is final. */
 static void
 fail(struct work_item *item, enum outcome outcome, int64_t retry_after, const char *error)
 {
-    struct lookups *lookups = item->aux;
-    tell_pods(lookups, item->key,
-              !str_eq(error, worker_key_error(lookups->worker, item->key).message));
     work_fail(item, outcome == OUTCOME_ABSENT ? OUTCOME_REFUSED : outcome, retry_after, "%s",
               error);
-}
-
-static void
-on_name(void *aux, struct catalog_reply *reply)
-{
-    struct work_item *item = aux;
-    struct lookups *lookups = item->aux;
-    const struct agent_call *call = dict_get(&lookups->calls, item->key);
-    if (reply->unreachable) {
-        work_finish(item, WORK_FAILED); /* That is for the client to report. */
-    } else if (reply->error) {
-        fail(item, reply->outcome, reply->retry_after, reply->error);
-    } else {
-        server_cache_take_name(lookups->spec.cache, call->consul_ns, call->subject, &reply->use,
-                               clock_now());
-        finish(item);
-    }
 }
 
 static void
@@ -99,9 +79,6 @@ run(struct work_item *item)
     const struct agent_call *call = dict_get(&lookups->calls, item->key);
     if (!consul_client_ready(lookups->consul) || !tell_pods(lookups, item->key, false)) {
         finish(item); /* Every pod is planned again when Consul is back. */
-    } else if (call->type == CALL_READ_CATALOG) {
-        catalog_read_name(lookups->consul, &item->calls, call->consul_ns, call->subject, on_name,
-                          item);
     } else {
         AUTO_FREE char *path = agent_call_path(call);
         consul_send(lookups->consul, &item->calls, &(struct consul_request){.path = path}, on_reply,
@@ -109,7 +86,7 @@ run(struct work_item *item)
     }
 }
 
-const char *
+void
 lookups_join(struct lookups *lookups, const char *pod_key, const struct agent_call *call)
 {
     AUTO_FREE char *path = agent_call_path(call);
@@ -121,7 +98,6 @@ lookups_join(struct lookups *lookups, const char *pod_key, const struct agent_ca
         dict_put(&lookups->calls, key, copy);
         worker_submit(lookups->worker, key);
     }
-    return worker_key_error(lookups->worker, key).message;
 }
 
 void

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/consul/client.h"
+#include "agent/names/names.h"
 #include "agent/node/services/changes.h"
 #include "agent/node/services/confirm.h"
 #include "agent/node/services/lookups.h"
@@ -35,6 +36,7 @@ struct reconciler {
     struct sync_options options; /* The settings', with Consul's version. */
     struct server_cache *server_cache;
     struct lookups *lookups;
+    struct name_client *names;
     struct worker *worker;
     struct dict pods;    /* key -> struct pod_state */
     struct dict waiting; /* Keys of pods that want an ID which another has. */
@@ -111,6 +113,7 @@ reconciler_world(struct reconciler *reconciler, const char *ns)
         .options = &reconciler->options,
         .table = reconciler->table,
         .server_cache = reconciler->server_cache,
+        .names = name_client_guard(reconciler->names),
         .token_hash = consul_client_token_hash(context->consul),
         .now = clock_now(),
         .resync = context->settings->consul.resync,
@@ -209,7 +212,7 @@ refresh(struct work_item *item, struct pod_state *state, const struct sync_world
 
 /* Starts any read that the plan asks for, and files its problems with what it is stuck on. */
 static void
-note_waits(struct pod_state *state, const struct pod *pod, struct sync_plan *plan)
+note_waits(struct pod_state *state, struct sync_plan *plan)
 {
     struct reconciler *reconciler = state->reconciler;
     const struct agent_call *call = &plan->call;
@@ -220,16 +223,10 @@ note_waits(struct pod_state *state, const struct pod *pod, struct sync_plan *pla
     }
 
     confirmer_report(state->confirmer, call->needs_confirmation, &plan->problems);
-    const char *error = NULL;
     if (call->type && !agent_call_writes(call)) {
-        error = lookups_join(reconciler->lookups, state->key, call);
+        lookups_join(reconciler->lookups, state->key, call);
     } else {
         lookups_leave(reconciler->lookups, state->key);
-    }
-    if (error && pod && call->type == CALL_READ_CATALOG) {
-        AUTO_FREE char *name = str_quote(call->subject);
-        problems_file(&plan->problems, pod_ref(pod), REASON_CATALOG_UNREADABLE,
-                      "waiting to see in Consul's catalog whose name %s is: %s", name, error);
     }
     problem_set_set(reconciler->context->problem_set, SERVICES_JOB, state->key, &plan->problems);
 }
@@ -264,9 +261,11 @@ run(struct work_item *item)
     }
 
     const struct pod *pod = node_cache_pod(world.cache, item->key);
+    name_client_begin(reconciler->names, item->key);
     AUTO_PLAN struct sync_plan plan = planner_run(&world, item->key);
-    sync_plan_apply(&plan, ns, reconciler->table, reconciler->server_cache);
-    note_waits(state, pod, &plan);
+    name_client_end(reconciler->names);
+    sync_plan_apply(&plan, reconciler->table);
+    note_waits(state, &plan);
     set_wake(state, plan.wake_at);
     reconciler->planned(reconciler->aux, item->key);
 
@@ -315,8 +314,7 @@ reconciler_submit_all(struct reconciler *reconciler)
 void
 reconciler_take_list(struct reconciler *reconciler, bool differs)
 {
-    int64_t period = reconciler->context->settings->consul.resync;
-    server_cache_expire(reconciler->server_cache, clock_now() - 2 * period - SECONDS(10));
+    server_cache_expire(reconciler->server_cache);
     if (differs) {
         ask_for_all(reconciler, worker_revisit);
     }
@@ -370,7 +368,8 @@ reconciler_take_event(struct reconciler *reconciler, const struct local_event *e
 bool
 reconciler_is_idle(const struct reconciler *reconciler)
 {
-    return !worker_pending(reconciler->worker) && !lookups_busy(reconciler->lookups);
+    return !worker_pending(reconciler->worker) && !lookups_busy(reconciler->lookups) &&
+           !name_client_busy(reconciler->names);
 }
 
 static void
@@ -406,6 +405,8 @@ reconciler_create(const struct job_context *context, struct instance_table *tabl
                                    reconciler};
     reconciler->worker = worker_create(context->queue, &worker);
     reconciler->lookups = lookups_create(context, &lookups);
+    reconciler->names = name_client_create(
+        context->names, &(struct name_client_spec){.changed = on_answered, .aux = reconciler});
     return reconciler;
 }
 
@@ -414,6 +415,7 @@ reconciler_destroy(struct reconciler *reconciler)
 {
     worker_destroy(reconciler->worker);
     lookups_destroy(reconciler->lookups);
+    name_client_destroy(reconciler->names);
     server_cache_destroy(reconciler->server_cache);
     dict_clear(&reconciler->pods, pod_state_destroy);
     dict_clear(&reconciler->waiting, NULL);

@@ -433,6 +433,6 @@ TEST(planning_changes_nothing_until_the_plan_is_applied)
     node_put_pod(node, (struct test_pod){0});
     AUTO_PLAN struct sync_plan plan = planner_run(&node->world, "shop/web-0");
     CHECK_INT(dict_count(instance_table_all(node->table)), 0);
-    sync_plan_apply(&plan, "shop", node->table, node->server_cache);
+    sync_plan_apply(&plan, node->table);
     CHECK_INT(instance_table_get(node->table, "web-0-web-sidecar-proxy")->state, INSTANCE_CLAIMED);
 }

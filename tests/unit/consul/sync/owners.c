@@ -113,31 +113,36 @@ TEST(an_id_that_a_gone_pod_holds_is_waited_for_not_suffixed)
                "register web-0-web; register web-0-web-sidecar-proxy; mark web-0-web passing");
 }
 
-TEST(a_name_in_use_elsewhere_needs_a_grant_but_is_never_taken_away)
+TEST(a_new_name_needs_leave_but_is_never_taken_away)
 {
     AUTO_NODE struct node *node = node_create();
-    node->options.name_guard = true;
-    node->catalog = "[{\"ServiceMeta\": {}}]";
+    const struct name_verdict refusal =
+        name_verdict_make(NAME_REFUSED, REASON_NAME_CONFLICT, "taken");
     node_put_service(node, "shop", "vault", true);
     node_put_pod(node, (struct test_pod){.plain = true});
+    node->verdict = refusal;
     CHECK_SYNC(node, "");
-    CHECK_PROBLEM(node, "meshlet.io/consul-names");
-    CHECK_INT(node->wake_at, node->world.now + node->world.resync);
+    CHECK_PROBLEM(node, "taken");
+    CHECK_STR(text_cstr(&node->claim), "vault through shop/vault");
 
-    node_load(node, "{'kind': 'Namespace', 'metadata': {'name': 'shop',"
-                    " 'annotations': {'meshlet.io/consul-names': 'db, vault'}}}");
+    node->verdict = (struct name_verdict){.answer = NAME_WAITING};
+    CHECK_SYNC(node, "");
+    CHECK(!node->problems.count && instance_table_get(node->table, "shop_web-0_vault"));
+
+    node->verdict.answer = NAME_ALLOWED;
     CHECK_SYNC(node, "register shop_web-0_vault; mark shop_web-0_vault passing");
-    node_load(node, "{'kind': 'Namespace', 'metadata': {'name': 'shop'}}");
+    node->verdict = refusal;
     node_restart(node);
     node_empty_consul(node);
     CHECK_SYNC(node, "register shop_web-0_vault; mark shop_web-0_vault passing");
+    CHECK_STR(text_cstr(&node->claim), "vault through shop/vault, in force");
 }
 
-TEST(a_refused_name_is_looked_at_again_and_reserved_ones_never_pass)
+TEST(with_the_guard_off_a_mesh_pod_is_refused_only_a_reserved_name)
 {
     AUTO_NODE struct node *node = node_create();
     node->options.name_guard = true;
-    node->catalog = "[{\"ServiceMeta\": {\"k8s-namespace\": \"other\"}}]";
+    node->verdict = name_verdict_make(NAME_REFUSED, REASON_NAME_CONFLICT, "taken");
     node_put_service(node, "shop", "web", true);
     node_put_pod(node, (struct test_pod){0});
     node_put_pod(node, (struct test_pod){
@@ -145,22 +150,10 @@ TEST(a_refused_name_is_looked_at_again_and_reserved_ones_never_pass)
     CHECK_SYNC(node, "");
     CHECK_INT(node->problems.count, 2);
 
-    node->catalog = "[]";
-    node->world.now = node->wake_at;
+    node->options.name_guard = false;
     CHECK_SYNC(node,
                "register web-0-web; register web-0-web-sidecar-proxy; mark web-0-web passing");
     CHECK_PROBLEM(node, "\"Consul\" is reserved");
-}
-
-TEST(two_namespaces_cannot_both_take_a_free_name_at_once)
-{
-    AUTO_NODE struct node *node = node_create();
-    node_put_service(node, "a", "web", true);
-    node_put_service(node, "b", "web", true);
-    node_put_pod(node, (struct test_pod){.ns = "a", .plain = true});
-    node_put_pod(node, (struct test_pod){.ns = "b", .plain = true});
-    CHECK_SYNC(node, "register a_web-0_web; mark a_web-0_web passing");
-    CHECK_PROBLEM(node, "none from namespace b");
 }
 
 TEST(an_upstream_in_another_datacenter_waits_for_a_mesh_gateway)
@@ -298,27 +291,4 @@ TEST(a_mesh_id_made_to_look_plain_keeps_no_other_tenant_out)
     sync_quietly(node);
     node_restart(node);
     CHECK_SYNC(node, "");
-}
-
-static enum agent_call_type
-next_call(struct node *node, const char *key)
-{
-    AUTO_PLAN struct sync_plan plan = planner_run(&node->world, key);
-    sync_plan_apply(&plan, "shop", node->table, node->server_cache);
-    return plan.call.type;
-}
-
-TEST(the_catalog_is_asked_once_however_long_the_pod_then_waits_for_its_turn)
-{
-    AUTO_NODE struct node *node = node_create();
-    node_put_service(node, "shop", "web", true);
-    node_put_pod(node, (struct test_pod){.plain = true});
-    CHECK_INT(next_call(node, "shop/web-0"), CALL_READ_CATALOG);
-    server_cache_take_name(node->server_cache, NULL, "web", &(struct name_use){0}, node->world.now);
-
-    node->world.now += SECONDS(20);
-    node_put_pod(node, (struct test_pod){.name = "later", .plain = true});
-    CHECK_INT(next_call(node, "shop/later"), CALL_READ_CATALOG);
-    CHECK_INT(next_call(node, "shop/later"), CALL_READ_CATALOG);
-    CHECK_INT(next_call(node, "shop/web-0"), CALL_REGISTER);
 }

@@ -14,6 +14,16 @@ is_unknown(void *aux, const char *ns UNUSED, const char *pod, const char *servic
     return node->unknown && str_eq(node->unknown, service ? service : pod);
 }
 
+static struct name_verdict
+ask_for_name(void *aux, const struct name_claim *claim)
+{
+    struct node *node = aux;
+    text_clear(&node->claim);
+    text_format(&node->claim, "%s through %s/%s%s", claim->name, claim->owner.ns, claim->owner.name,
+                claim->in_force ? ", in force" : "");
+    return claim->in_force ? (struct name_verdict){.answer = NAME_ALLOWED} : node->verdict;
+}
+
 struct node *
 node_create(void)
 {
@@ -29,6 +39,7 @@ node_create(void)
         .options = &node->options,
         .table = node->table,
         .server_cache = node->server_cache,
+        .names = {ask_for_name, node},
         .now = SECONDS(1000),
         .resync = SECONDS(10),
         .is_unknown = is_unknown,
@@ -36,7 +47,8 @@ node_create(void)
     };
     node->services = json_object_new_object();
     node->checks = json_object_new_object();
-    node->catalog = node->proxy_defaults = "[]";
+    node->proxy_defaults = "[]";
+    node->verdict.answer = NAME_ALLOWED;
     return node;
 }
 
@@ -54,6 +66,7 @@ node_destroy(struct node **variable)
     json_object_put(node->services);
     json_object_put(node->checks);
     problems_clear(&node->problems);
+    text_destroy(&node->claim);
     free(node);
 }
 
@@ -234,9 +247,8 @@ sync_pod(struct node *node, const char *key, struct strlist *writes)
         REQUIRE(calls < 100);
         AUTO_PLAN struct sync_plan plan = node->refresh_only ? pod_health_refresh(&node->world, key)
                                                              : planner_run(&node->world, key);
-        AUTO_FREE char *ns = xmemdup0(key, strcspn(key, "/"));
         if (!node->refresh_only) {
-            sync_plan_apply(&plan, ns, node->table, node->server_cache);
+            sync_plan_apply(&plan, node->table);
         }
         const struct agent_call *call = &plan.call;
         if (call->type == CALL_NONE) {
@@ -245,13 +257,6 @@ sync_pod(struct node *node, const char *key, struct strlist *writes)
             return calls > 0;
         }
 
-        if (call->type == CALL_READ_CATALOG) {
-            struct name_use use = {0};
-            CHECK(name_use_read(&use, node->catalog, strlen(node->catalog)));
-            server_cache_take_name(node->server_cache, call->consul_ns, call->subject, &use,
-                                   node->world.now);
-            continue;
-        }
         AUTO_FREE char *what = agent_call_describe(call);
         bool refused = node->refuse && str_starts(what, node->refuse);
         struct agent_call_reply reply =

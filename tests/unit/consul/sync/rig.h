@@ -15,7 +15,8 @@ struct node {
     struct dict pods; /* The views, by key. */
 
     json_object *services, *checks; /* As the agent lists them. */
-    const char *catalog;            /* The reply for every name. */
+    struct name_verdict verdict;    /* On every new use of a name. */
+    struct text claim;              /* The last that was made. */
     const char *proxy_defaults;
     const char *refuse; /* Calls whose description starts so get 'refuse_status'. */
     int refuse_status;
