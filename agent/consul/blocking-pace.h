@@ -16,8 +16,9 @@
 
 /* All zeroes is the start. */
 struct blocking_pace {
-    int64_t paid_at;  /* When the debt will have been paid off. */
-    unsigned repeats; /* Replies with nothing new since the last rest or change. */
+    int64_t paid_at;    /* When the debt will have been paid off. */
+    int64_t hurried_at; /* When the rest ends if someone is waiting for the next change. */
+    unsigned repeats;   /* Replies with nothing new since the last rest or change. */
 };
 
 /* Counts a reply, and returns the rest in ms. */

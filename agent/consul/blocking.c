@@ -161,6 +161,14 @@ blocking_query_refresh(struct blocking_query *query)
     query->index = 0;
 }
 
+void
+blocking_query_hurry(struct blocking_query *query)
+{
+    if (query->index && timer_is_set(&query->timer)) {
+        timer_within(&query->timer, MAX(query->pace.hurried_at - clock_now(), 0));
+    }
+}
+
 bool
 blocking_query_is_current(const struct blocking_query *query)
 {

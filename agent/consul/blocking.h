@@ -33,6 +33,9 @@ void blocking_query_destroy(struct blocking_query *); /* Takes NULL. */
  * is over.  The callbacks may call it. */
 void blocking_query_refresh(struct blocking_query *);
 
+/* Shortens the present rest, for a change that something is waiting for. */
+void blocking_query_hurry(struct blocking_query *);
+
 /* An answer has been taken, and no request has failed since.  Takes NULL. */
 bool blocking_query_is_current(const struct blocking_query *);
 

@@ -16,7 +16,7 @@ obstacle_is_outage(struct obstacle obstacle)
 bool
 gate_is_closed(const struct pod *pod)
 {
-    return pod && pod->gate.listed && !pod->gate.open && !pod->finished && !pod->meta.deleting;
+    return pod->gate.listed && !pod->gate.open && !pod->finished && !pod->meta.deleting;
 }
 
 static struct gate_decision

@@ -42,7 +42,7 @@ def test_what_only_the_catalog_has_goes_if_it_is_ours_and_its_pod_is_gone(lab, n
     agent = with_policy(lab, consul, node, manual_policy("meshlet"), allow=["another node"])
     ns.service("web", sync=True)
     ns.pod("web-0", node)
-    ns.pod("far", lab.node())
+    ns.pod("far", lab.node(), ip="10.244.9.9")
     ours = f"{ns}_web-0_web"
     wait_equal(lambda: catalog(consul, "web"), {ours: "passing"})
     agent.cli("wait")

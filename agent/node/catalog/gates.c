@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "agent/kube/local-watches.h"
+#include "agent/node/catalog/node-watch.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/log.h"
 #include "agent/runtime/queue.h"
@@ -94,6 +95,10 @@ review(void *aux)
         gate->since = now;
         xreplace(&gate->overtaken, NULL);
         gates->changed(gates->aux);
+    }
+
+    if (decision.reason == REASON_NOT_IN_CATALOG && now < gate->since + SETTLE) {
+        node_watch_hurry(gates->sides->watch);
     }
 
     int64_t wake = file_problems(gate, pod, &decision, now);
@@ -207,7 +212,8 @@ on_local(void *aux, const void *local_event)
     const struct pod *pod = event->now;
     const char *key = ((const struct pod *) (pod ? pod : event->old))->meta.key;
     struct closed_gate *gate = dict_get(&gates->closed, key);
-    if (gate && (!gate_is_closed(pod) || !str_eq(gate->uid, pod->meta.uid))) {
+    bool closed = pod && gate_is_closed(pod);
+    if (gate && (!closed || !str_eq(gate->uid, pod->meta.uid))) {
         /* The watch can show our write before its reply has come. */
         if (!pod || !pod->gate.open || gates_refusal(gates, key)) {
             worker_cancel(gates->worker, key);
@@ -217,7 +223,7 @@ on_local(void *aux, const void *local_event)
         gates->changed(gates->aux);
     }
 
-    if (gate_is_closed(pod) && !dict_has(&gates->closed, key)) {
+    if (closed && !dict_has(&gates->closed, key)) {
         gate = xmalloc(sizeof *gate);
         *gate = (struct closed_gate){.gates = gates,
                                      .key = xstrdup(key),

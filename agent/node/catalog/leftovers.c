@@ -91,11 +91,13 @@ send_removal(struct work_item *item, const struct instance *instance)
     consul_send(sides->context->consul, &item->calls, &request, on_removed, item);
 }
 
+/* consul-k8s noted no UID, so only the address tells its pod from a successor. */
 static bool
 has_ended(const struct instance *instance, json_object *pod)
 {
     return js_is(pod, "status.phase", "Succeeded") || js_is(pod, "status.phase", "Failed") ||
-           (instance->pod_uid && !js_is(pod, "metadata.uid", instance->pod_uid));
+           (instance->pod_uid ? !js_is(pod, "metadata.uid", instance->pod_uid)
+                              : !js_is(pod, "status.podIP", instance->definition->address));
 }
 
 static void

@@ -411,6 +411,15 @@ node_watch_forget(struct node_watch *watch, const char *id)
 }
 
 void
+node_watch_hurry(struct node_watch *watch)
+{
+    if (watch->checks) {
+        blocking_query_hurry(watch->checks);
+        blocking_query_hurry(watch->services);
+    }
+}
+
+void
 node_watch_doubt(struct node_watch *watch)
 {
     if (timer_is_set(&watch->round)) {

@@ -25,6 +25,9 @@ struct obstacle node_watch_obstacle(const struct node_watch *);
 /* The servers have said that they do not have this instance any more. */
 void node_watch_forget(struct node_watch *, const char *id);
 
+/* A gate is waiting for a change that we have just made. */
+void node_watch_hurry(struct node_watch *);
+
 /* A change is overdue: asks for the leader and reads the node afresh, since the server that holds
  * our queries may have fallen behind. */
 void node_watch_doubt(struct node_watch *);

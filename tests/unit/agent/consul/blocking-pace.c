@@ -22,6 +22,9 @@ TEST(a_burst_costs_by_its_duration_and_not_by_its_changes)
         now += 1 + blocking_pace_rest(&pace, FULL_NODE, true, now);
     }
     CHECK(replies > 30 && replies < 40);
+
+    CHECK(blocking_pace_rest(&pace, FULL_NODE, true, SECONDS(10)) > 300);
+    CHECK_INT(pace.hurried_at, SECONDS(10) + 16);
 }
 
 TEST(a_reply_with_nothing_new_is_followed_up_at_once_but_not_for_ever)
