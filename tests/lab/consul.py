@@ -37,6 +37,7 @@ class Consul(Process):
             "node_name": name, "node_id": str(uuid.uuid4()), "bind_addr": "127.0.0.1",
             "disable_update_check": True, "disable_coordinates": True, "log_level": "debug",
             "connect": {"enabled": True}, "leave_on_terminate": False,
+            "enable_central_service_config": True,  # As in consul-k8s's chart.
             "ports": {"http": self.port, "server": free_port(), "serf_lan": free_port(),
                       "serf_wan": -1, "dns": -1, "grpc": -1},
         }

@@ -18,15 +18,15 @@ AGENTS_RULES = 'node_prefix "" { policy = "write" } service_prefix "" { policy =
 
 
 class Datacenter:
-    """ACLs deny by default, and a client agent's own token may write no service. As in consul-k8s's
-    chart, proxies take their defaults from the servers. The first server answers DNS."""
+    """ACLs deny by default, and a client agent's own token may write no service. The first server
+    answers DNS."""
 
     def __init__(self, lab: Lab, servers: int = 1, config: Json | None = None) -> None:
         self._lab = lab
         self._authority = lab.authority()
         self._dns_port = free_port()
         self._config = merge({
-            "primary_datacenter": "dc1", "enable_central_service_config": True,
+            "primary_datacenter": "dc1",
             "acl": {"enabled": True, "default_policy": "deny", "down_policy": "extend-cache"},
             "ca_file": str(self._authority.cert), "verify_outgoing": True,
             "verify_incoming_rpc": True, "verify_server_hostname": True,

@@ -52,15 +52,16 @@ def expect_one_recovery(ns, agent):
 
 def test_servers_out_of_quorum(lab, ns, node, site):
     datacenter, _, agent = site
-    ns.service("api")
     with datacenter.out_of_quorum():
         wait_equal(lambda: datacenter.server.get("/v1/status/leader"), "")
         gated_pod(ns, "web-1", node)
-        ns.pod("api-0", node, app="api", mesh=True, ip=None)
+        ns.pod("mesh-0", node, mesh=True, ip=None)  # Its proxy needs the servers' defaults.
         wait_gate(ns, "web-1", "False", "NoConsulLeader")
         expect_the_truth(ns, agent, "no leader")
         wait_for(lambda: "no leader" in lab.kubectl("-n", ns, "describe", "pod", "web-1"))
     expect_one_recovery(ns, agent)
+    wait_for(lambda: catalog(datacenter.server, "web-sidecar-proxy"), timeout=60)
+    assert not [each for each in agent.messages() if "ConsulRefused" in each]
 
 
 def test_gossip_cut(ns, node, site):
