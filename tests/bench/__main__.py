@@ -16,7 +16,7 @@ from lab import SOURCE, ControlPlane, Lab
 from . import report
 from .figures import Figure
 
-PARTS = ("readiness", "full_node", "tenfold", "elsewhere", "rollouts", "fleet", "routes",
+PARTS = ("readiness", "gate", "full_node", "tenfold", "elsewhere", "rollouts", "fleet", "routes",
          "gateway", "profiles", "largest", "tenants")
 
 # Each part's latest figures, so that the manual can be rewritten after running only some.
