@@ -56,6 +56,7 @@ struct settings {
      * is consul.version; an agent uses consul_client_version() instead. */
     struct sync_options sync;
     const char *yield_to_lease;
+    const char *yield_namespace;
     bool dry_run;
 
     struct redis_settings {

@@ -84,6 +84,8 @@ const struct key keys[] = {
          "End a plain instance's name with its namespace.")},
     {KEY("sync.yield_to_lease", STRING, yield_to_lease, "consul-controller-lock",
          "Mesh sync pauses while a Lease of this name is being renewed. Empty: never pause.")},
+    {KEY("sync.yield_namespace", STRING, yield_namespace, "",
+         "The only namespace in which that Lease counts. Empty: any.")},
     {KEY("sync.dry_run", BOOL, dry_run, "false",
          "Show what would be written, and write nothing but profile bookkeeping."),
      .live = true},

@@ -1,4 +1,5 @@
 libconsul_a_SOURCES += \
+	consul/registration/budget.c consul/registration/budget.h \
 	consul/registration/builder.c consul/registration/builder.h \
 	consul/registration/check.c consul/registration/check.h \
 	consul/registration/definition.c consul/registration/definition.h \

@@ -1,5 +1,6 @@
 #include "consul/registration/builder.h"
 
+#include "consul/registration/budget.h"
 #include "consul/registration/mesh.h"
 #include "consul/registration/plain.h"
 
@@ -21,12 +22,27 @@ struct registrations
 builder_run(const struct registration_input *input, struct problems *problems)
 {
     struct registrations results = {0};
-    if (registration_role(input->pod) != ROLE_PLAIN) {
+    bool plain = registration_role(input->pod) == ROLE_PLAIN;
+    if (plain && input->options->plain == PLAIN_OFF) {
+        return results;
+    }
+    AUTO_FREE enum service_choice *choices = builder_choices(input);
+    budget_check_registrations(input, choices, problems, &results.failed);
+
+    struct dict over = {0};
+    for (size_t i = 0; i < results.failed.count; i++) {
+        dict_put(&over, results.failed.items[i], NULL);
+    }
+    if (!plain && !dict_count(&over)) {
         mesh_build(input, problems, &results);
-    } else if (input->options->plain != PLAIN_OFF) {
-        for (size_t i = 0; i < input->endpoints->count; i++) {
+    } else if (!plain && input->current_services) {
+        strlist_extend(&results.failed, input->current_services);
+    }
+    for (size_t i = 0; plain && i < input->endpoints->count; i++) {
+        if (!dict_has(&over, input->endpoints->items[i].service->meta.name)) {
             plain_build(input, &input->endpoints->items[i], problems, &results);
         }
     }
+    dict_clear(&over, NULL);
     return results;
 }

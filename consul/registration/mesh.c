@@ -1,5 +1,6 @@
 #include "consul/registration/mesh.h"
 
+#include "consul/registration/budget.h"
 #include "consul/registration/check.h"
 #include "consul/registration/tags.h"
 #include "consul/registration/tproxy.h"
@@ -224,13 +225,22 @@ build_all(const struct mesh_pod *mesh, struct reader *reader, struct registratio
     }
 }
 
+/* One that is too long is the budget's to report. */
+static void
+read_list(struct strlist *list, const char *value)
+{
+    if (budget_count(value, BUDGET_POD_INSTANCES) <= BUDGET_POD_INSTANCES) {
+        strlist_split(list, value, ',');
+    }
+}
+
 static struct mesh_pod
 mesh_pod_read(const struct registration_input *input)
 {
     const struct pod *pod = input->pod;
     struct mesh_pod mesh = {.input = input};
-    strlist_split(&mesh.names, strmap_get(&pod->meta.annotations, MESH_NAME_KEY), ',');
-    strlist_split(&mesh.ports, strmap_get(&pod->meta.annotations, PORT_KEY), ',');
+    read_list(&mesh.names, strmap_get(&pod->meta.annotations, MESH_NAME_KEY));
+    read_list(&mesh.ports, strmap_get(&pod->meta.annotations, PORT_KEY));
     strlist_split(&mesh.only, strmap_get(&pod->meta.annotations, MESH_ONLY_KEY), '\0');
     return mesh;
 }

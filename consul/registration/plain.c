@@ -113,7 +113,7 @@ add_origin(struct definition *definition, const struct pod *pod, const struct en
     }
 
     const struct service *service = endpoint->service;
-    for (size_t i = 0; i < service->n_ports; i++) {
+    for (size_t i = 0; i < service->n_ports && definition->n_meta <= 2 * TAGS_MOST_PAIRS; i++) {
         if (*service->ports[i].port.name && endpoint->ports[i]) {
             AUTO_FREE char *key = xasprintf("port-%s", service->ports[i].port.name);
             AUTO_FREE char *port = xasprintf("%d", endpoint->ports[i]);

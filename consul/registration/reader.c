@@ -8,6 +8,9 @@
 
 #define MAX_NAME 256
 
+/* For one pod.  Thousands of annotations may be wrong, in each of its Services. */
+#define MOST_PROBLEMS 20
+
 struct reader {
     const struct meta *object;
     const char *kind;
@@ -58,13 +61,16 @@ reader_get(const struct reader *reader, const char *key)
 void
 reader_fail(struct reader *reader, enum reason reason, const char *format, ...)
 {
+    reader->faults++;
+    if (reader->problems->count >= MOST_PROBLEMS) {
+        return;
+    }
     va_list args;
     va_start(args, format);
     AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
     problems_file(reader->problems, meta_ref(reader->object, "v1", reader->kind), reason, "%s",
                   message);
-    reader->faults++;
 }
 
 void

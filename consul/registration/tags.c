@@ -8,7 +8,6 @@
 #define META_PREFIX CONSUL_KEY("service-meta-")
 
 /* Consul's limits. */
-#define MAX_PAIRS 64
 #define MAX_KEY 128
 #define MAX_VALUE 512
 #define KEY_ALPHABET "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
@@ -103,14 +102,14 @@ tags_complete_meta(struct definition *definition, const struct registration_inpu
     for (size_t i = 0; i < annotations->count; i++) {
         const char *key = read_key(reader, &annotations->pairs[i]);
         total += key && !definition_meta(definition, key);
-        if (key && total <= MAX_PAIRS) {
+        if (key && total <= TAGS_MOST_PAIRS) {
             definition_set_meta(definition, key, expand(input->pod, annotations->pairs[i].value));
         }
     }
-    if (total > MAX_PAIRS) {
+    if (total > TAGS_MOST_PAIRS) {
         reader_fail(reader, REASON_INVALID_META,
                     META_PREFIX "<key>: %d pairs and meshlet's %d are more than the %d that Consul "
                                 "takes; remove %d",
-                    total - ours, ours, MAX_PAIRS, total - MAX_PAIRS);
+                    total - ours, ours, TAGS_MOST_PAIRS, total - TAGS_MOST_PAIRS);
     }
 }

@@ -4,6 +4,8 @@
 #include "consul/registration/reader.h"
 #include "consul/registration/registration.h"
 
+#define TAGS_MOST_PAIRS 64 /* Of Meta: Consul's limit. */
+
 /* Append the tags in the annotation 'value', which may be NULL; and those of sync.extra_tags. */
 void tags_add_annotated(struct definition *, const struct pod *, const char *value);
 void tags_add_extra(struct definition *, const struct registration_input *);

@@ -1,7 +1,12 @@
 #include "consul/sync/admission.h"
 
 #include "consul/names/names.h"
+#include "consul/registration/budget.h"
 #include "k8s/util/text.h"
+
+/* For the pods of one namespace on this node, proxies included. */
+#define MOST_INSTANCES 2500
+#define MOST_BYTES ((size_t) 8 << 20)
 
 struct pod_applicant {
     struct sync_plan *plan;
@@ -51,7 +56,8 @@ holder_of(const struct pod_applicant *applicant, const char *id, const struct de
     if (instance_is_of(instance, applicant->pod)) {
         return is_sibling(applicant, instance, wanted) ? HOLDER_SIBLING : HOLDER_NONE;
     }
-    bool stays = world_pod_of(world, instance) || world_pod_is_unknown(world, instance);
+    bool stays = world_pod_of(world, instance) || world_pod_is_unknown(world, instance) ||
+                 refusals_message(instance->history.refusals, WRITE_DEFINITION | WRITE_REMOVAL);
     return stays && instance->state != INSTANCE_RESERVED ? HOLDER_OTHER_POD : HOLDER_LEAVING;
 }
 
@@ -70,39 +76,113 @@ static void
 report_holder(struct pod_applicant *applicant, enum holder holder, const struct instance *instance)
 {
     AUTO_FREE char *quoted = str_quote(instance->id);
-    AUTO_FREE char *who = holder == HOLDER_OTHER_POD ? xasprintf("pod %s", instance->pod_key)
-                          : holder == HOLDER_SIBLING ? xstrdup("another instance of this pod")
-                                                     : xstrdup("an instance that is not meshlet's");
+    const char *who = holder == HOLDER_SIBLING ? "another instance of this pod"
+                                               : "an instance that is not meshlet's";
     problems_file(&applicant->plan->problems, pod_ref(applicant->pod), REASON_ID_IN_USE,
                   "the Consul service ID %s is held by %s; remove that, or rename the pod or the "
                   "service",
                   quoted, who);
 }
 
+/* The IDs to fall back on, from 1.  A plain ID can only meet a mesh ID that was made to look like
+ * it, and none starts with _. */
+static char *
+spare_id(const struct pod_applicant *applicant, unsigned number)
+{
+    const char *id = applicant->registration->id, *ns = applicant->pod->meta.ns;
+    if (!applicant->registration->proxy) {
+        return number == 1 ? xasprintf("_%s", id) : xasprintf("_%u_%s", number, id);
+    }
+    return number == 1 ? xasprintf("%s-%s", id, ns) : xasprintf("%s-%s-%u", id, ns, number);
+}
+
+/* The spare ID under which the pod has this registration already, or NULL. */
+static const char *
+own_spare_id(const struct pod_applicant *applicant)
+{
+    const struct registration *registration = applicant->registration;
+    AUTO_FREE char *first = spare_id(applicant, 1);
+    for (const struct instance *each =
+             instance_table_of_pod(applicant->world->table, applicant->pod->meta.key);
+         each; each = each->next_of_pod) {
+        bool spare = registration->proxy
+                         ? str_starts(each->id, first) &&
+                               str_eq(each->definition->name, registration->service->name)
+                         : each->id[0] == '_' && str_ends(each->id, first);
+        if (spare && !each->destination && instance_is_of(each, applicant->pod) &&
+            world_owns(applicant->world, each)) {
+            return each->id;
+        }
+    }
+    return NULL;
+}
+
 static bool
 choose_id(struct pod_applicant *applicant)
 {
-    const struct registration *registration = applicant->registration;
-    const struct pod *pod = applicant->pod;
+    const char *own = own_spare_id(applicant);
+    if (own) {
+        xreplace(&applicant->id, xstrdup(own));
+    }
     const struct instance *instance;
+    enum holder holder = holder_of_both(applicant, &instance);
 
-    /* A plain ID can only meet a mesh ID that was made to look like it, and none starts with _. */
-    AUTO_FREE char *other = registration->proxy ? xasprintf("%s-%s", registration->id, pod->meta.ns)
-                                                : xasprintf("_%s", registration->id);
-    const struct instance *ours = instance_at(applicant, other);
-    bool has_other = ours && instance_is_of(ours, pod) &&
-                     (ours->plain || str_eq(ours->definition->name, registration->service->name));
-    if (has_other || holder_of_both(applicant, &instance) == HOLDER_OTHER_POD) {
-        xreplace(&applicant->id, STEAL(other));
+    /* No pod can keep another out.  What a pod's first choice meets otherwise is a mistake to mend:
+     * an instance of someone else's, or its own proxy. */
+    bool is_mistake = holder == HOLDER_FOREIGN ||
+                      (holder == HOLDER_SIBLING &&
+                       (instance->destination || !str_eq(instance->id, applicant->id)));
+    for (unsigned number = 1; !is_mistake && holder >= HOLDER_OTHER_POD; number++) {
+        xreplace(&applicant->id, spare_id(applicant, number));
+        holder = holder_of_both(applicant, &instance);
     }
 
-    enum holder holder = holder_of_both(applicant, &instance);
-    applicant->plan->waiting |= holder == HOLDER_LEAVING || holder == HOLDER_OTHER_POD;
-    if (holder >= HOLDER_OTHER_POD &&
-        world_in_scope(applicant->world, pod->meta.ns, registration->proxy != NULL)) {
+    applicant->plan->waiting |= holder == HOLDER_LEAVING;
+    if (is_mistake && world_in_scope(applicant->world, applicant->pod->meta.ns,
+                                     applicant->registration->proxy != NULL)) {
         report_holder(applicant, holder, instance);
     }
     return holder == HOLDER_NONE;
+}
+
+static void
+add_growth(const struct pod_applicant *applicant, const char *id, const struct definition *wanted,
+           struct instance_usage *growth)
+{
+    const struct instance *known = instance_at(applicant, id);
+    size_t size = budget_size_of(wanted), had = known ? known->size : 0;
+    growth->count += !known;
+    growth->bytes += size - MIN(size, had);
+}
+
+/* What does not grow always fits, so a namespace that is full keeps all that it has. */
+static bool
+namespace_has_room(struct pod_applicant *applicant)
+{
+    const struct registration *registration = applicant->registration;
+    const struct sync_world *world = applicant->world;
+    struct instance_usage growth = {0}, *earlier = &applicant->plan->growth;
+    add_growth(applicant, applicant->id, registration->service, &growth);
+    if (registration->proxy) {
+        AUTO_FREE char *id = xasprintf("%s" PROXY_SUFFIX, applicant->id);
+        add_growth(applicant, id, registration->proxy, &growth);
+    }
+
+    /* "meshlet plan" puts every node's pods in one table. */
+    struct instance_usage usage = instance_table_usage(world->table, applicant->pod->meta.ns);
+    if (world->server_cache &&
+        ((growth.count && usage.count + earlier->count + growth.count > MOST_INSTANCES) ||
+         (growth.bytes && usage.bytes + earlier->bytes + growth.bytes > MOST_BYTES))) {
+        problems_file(&applicant->plan->problems, pod_ref(applicant->pod), REASON_OVER_BUDGET,
+                      "the pods of its namespace on this node would pass the limit of %d instances "
+                      "or %zu MiB of registrations",
+                      MOST_INSTANCES, MOST_BYTES >> 20);
+        sync_plan_wake(applicant->plan, world->now + world->resync);
+        return false;
+    }
+    earlier->count += growth.count;
+    earlier->bytes += growth.bytes;
+    return true;
 }
 
 /* Keeps the pod's place in line for its ID while a server is asked. */
@@ -206,7 +286,8 @@ admit(struct pod_applicant *applicant)
     }
 
     bool guarded = !mesh || world->options->name_guard || name_is_reserved(service->name);
-    return gateway_is_there(applicant) && (!new_use || name_is_allowed(applicant, guarded));
+    return namespace_has_room(applicant) && gateway_is_there(applicant) &&
+           (!new_use || name_is_allowed(applicant, guarded));
 }
 
 enum admission

@@ -1,4 +1,5 @@
-/* Whether a registration may be made: scope, its ID, its name, and its need of a mesh gateway. */
+/* Whether a registration may be made: scope, its ID, its namespace's budget, its name, and
+ * its need of a mesh gateway. */
 #pragma once
 
 #include "consul/registration/registration.h"

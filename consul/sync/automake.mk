@@ -14,6 +14,7 @@ libconsul_a_SOURCES += \
 	consul/sync/world.c consul/sync/world.h
 
 tests_unit_consul_test_SOURCES += \
+	tests/unit/consul/sync/budgets.c \
 	tests/unit/consul/sync/consul-k8s-lease.c \
 	tests/unit/consul/sync/diagnosis.c \
 	tests/unit/consul/sync/life.c \

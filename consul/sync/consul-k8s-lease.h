@@ -10,14 +10,19 @@
 
 struct consul_k8s_lease {
     struct meta meta;
-    int64_t lapses; /* In ms since 1970, grace included; 0 if it was never held. */
+    int64_t renewed;  /* In ms since 1970; 0 if it was never held. */
+    int64_t duration; /* Capped, so that one which nobody renews cannot count for long. */
 };
 
 extern const struct view_class consul_k8s_lease_view;
 
-/* The 'lapses' of a whole Lease object. */
-int64_t consul_k8s_lease_lapses(json_object *lease);
+/* When it stops counting, grace included; 0 if it was never held.  A renewal that lies ahead counts
+ * from when we first saw it, which is noted in 'sightings' by the Lease's key; free() the values.
+ */
+int64_t consul_k8s_lease_lapses(const struct consul_k8s_lease *, struct dict *sightings,
+                                int64_t wall);
 
 /* Of these views, the first by key that has not lapsed, or NULL.  The choice does not depend on
  * which was renewed last, so the status stays still. */
-const struct consul_k8s_lease *consul_k8s_lease_find(const struct dict *leases, int64_t wall);
+const struct consul_k8s_lease *consul_k8s_lease_find(const struct dict *leases,
+                                                     struct dict *sightings, int64_t wall);

@@ -8,9 +8,12 @@
 #include "k8s/json/stream.h"
 #include "k8s/util/text.h"
 
+#define LARGEST_META ((size_t) 256 << 10)
+
 struct instance_table {
     struct dict instances; /* ID -> struct instance */
     struct dict pods;      /* pod key -> its first instance */
+    struct dict usage;     /* Kubernetes namespace -> struct instance_usage */
 
     struct dict written; /* IDs written since the current list was asked for. */
     uint64_t listed;     /* A hash of the last list, or 0 if there have been writes since. */
@@ -27,6 +30,7 @@ instance_table_destroy(struct instance_table *table)
 {
     dict_clear(&table->instances, instance_destroy);
     dict_clear(&table->pods, NULL);
+    dict_clear(&table->usage, free);
     dict_clear(&table->written, NULL);
     free(table);
 }
@@ -61,11 +65,35 @@ instance_table_of_pod(const struct instance_table *table, const char *pod_key)
     return dict_get(&table->pods, pod_key);
 }
 
+struct instance_usage
+instance_table_usage(const struct instance_table *table, const char *ns)
+{
+    const struct instance_usage *usage = dict_get(&table->usage, ns);
+    return usage ? *usage : (struct instance_usage){0};
+}
+
+/* 'sign' is 1 or -1. */
+static void
+count_usage(struct instance_table *table, const struct instance *instance, int sign)
+{
+    struct instance_usage *usage = dict_get(&table->usage, instance->pod_ns);
+    if (!usage) {
+        usage = xcalloc(1, sizeof *usage);
+        dict_put(&table->usage, instance->pod_ns, usage);
+    }
+    usage->count += (size_t) sign;
+    usage->bytes += (size_t) sign * instance->size;
+    if (!usage->count) {
+        free(dict_remove(&table->usage, instance->pod_ns));
+    }
+}
+
 struct instance *
 instance_table_take(struct instance_table *table, const char *id)
 {
     struct instance *instance = dict_remove(&table->instances, id);
     if (instance && instance->pod_key) {
+        count_usage(table, instance, -1);
         struct instance *first = dict_remove(&table->pods, instance->pod_key);
         struct instance **link = &first;
         while (*link && *link != instance) {
@@ -93,6 +121,7 @@ instance_table_put(struct instance_table *table, struct instance *instance)
 
     dict_put(&table->instances, instance->id, instance);
     if (instance->pod_key) {
+        count_usage(table, instance, 1);
         instance->next_of_pod = dict_put(&table->pods, instance->pod_key, instance);
     }
 }
@@ -153,7 +182,7 @@ struct agent_listing {
     bool malformed;
 };
 
-/* Returns NULL for an item past the limits, which is nothing of ours and is passed over. */
+/* Returns NULL for an item past the limits, which is not malformed. */
 static json_object *
 parse_member(struct agent_listing *listing, const struct json_stream_item *item)
 {
@@ -180,6 +209,24 @@ digest_check(void *aux, const struct json_stream_item *item)
     *digest += hash_bytes(HASH_BASIS, item->text, item->length);
 }
 
+/* Of an instance that is too large to parse, as an earlier release could register, this keeps the
+ * small members.  They say whose it is, so it can be replaced or removed. */
+static void
+keep_small_member(void *service, const struct json_stream_item *item)
+{
+    if (str_eq(item->name, "Proxy")) {
+        static const char *const names[] = {"DestinationServiceID", "DestinationServiceName"};
+        for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+            AUTO_FREE char *escaped = json_peek_string(item->text, item->length, names[i]);
+            AUTO_FREE char *quoted = xasprintf("\"%s\"", str_or(escaped, ""));
+            js_set(js_ensure_object(service, "Proxy"), names[i],
+                   js_parse(quoted, strlen(quoted), NULL));
+        }
+    } else if (item->name && !str_eq(item->name, "Tags") && item->length <= LARGEST_META) {
+        js_set(service, item->name, js_parse(item->text, item->length, NULL));
+    }
+}
+
 static void
 take_service(void *aux, const struct json_stream_item *item)
 {
@@ -193,12 +240,15 @@ take_service(void *aux, const struct json_stream_item *item)
     }
 
     AUTO_JSON json_object *service = parse_member(listing, item);
-    if (!service) {
-        service = json_object_new_object(); /* Its ID is taken all the same. */
-        js_set_string(service, "ID", item->name);
+    bool partial = !service;
+    if (partial) {
+        service = json_object_new_object();
+        json_stream_all(item->text, item->length, keep_small_member, service);
+        js_set_string(service, "ID", item->name); /* It is taken in any case. */
     }
     struct instance *instance = instance_parse(service, listing->consul_namespaces);
     if (instance) {
+        instance->partial = partial;
         instance->digest = digest;
         instance_destroy(dict_put(&listing->instances, instance->id, instance));
     } else {
@@ -239,7 +289,7 @@ take_vanished(struct instance_table *table, const struct dict *listed)
             continue;
         }
         changed = true;
-        if (instance->owner == OWNER_MESHLET) {
+        if (instance->owner == OWNER_MESHLET && !instance->partial) {
             instance->state = INSTANCE_LOST;
         } else {
             instance_destroy(instance_table_take(table, instance->id));

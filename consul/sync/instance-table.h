@@ -19,6 +19,13 @@ struct instance *instance_table_edit(struct instance_table *, const char *id);
 /* The first of a pod's instances; follow 'next_of_pod'. */
 const struct instance *instance_table_of_pod(const struct instance_table *, const char *pod_key);
 
+/* What the instances and claims of one Kubernetes namespace's pods come to. */
+struct instance_usage {
+    size_t count, bytes;
+};
+
+struct instance_usage instance_table_usage(const struct instance_table *, const char *ns);
+
 /* Takes 'instance' over.  It inherits the history of one that it replaces for the same pod. */
 void instance_table_put(struct instance_table *, struct instance *);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "consul/registration/budget.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
 
@@ -56,6 +57,7 @@ instance_create(const char *id, struct definition *definition, const char *desti
         .token_hash = xstrdup_or_null(token_hash),
         .definition = definition_ref(definition),
         .whole = definition_hash(definition, false),
+        .size = budget_size_of(definition),
         .state = INSTANCE_CLAIMED,
     };
     instance->core = destination ? definition_hash(definition, true) : instance->whole;
@@ -219,15 +221,15 @@ instance_satisfies(const struct instance *actual, const struct instance *wanted)
 {
     /* If it differs although we sent just this, a config entry has been merged into it. */
     bool merged = actual->core == wanted->core && actual->history.sent == wanted->whole;
-    return instance_is_present(actual) && (merged || actual->whole == wanted->whole) &&
-           same_surroundings(actual, wanted);
+    return instance_is_present(actual) && actual->partial == wanted->partial &&
+           (merged || actual->whole == wanted->whole) && same_surroundings(actual, wanted);
 }
 
 bool
 instance_equal(const struct instance *a, const struct instance *b)
 {
     return instance_is_present(a) == instance_is_present(b) && a->owner == b->owner &&
-           a->whole == b->whole && str_eq(a->pod_ns, b->pod_ns) &&
+           a->partial == b->partial && a->whole == b->whole && str_eq(a->pod_ns, b->pod_ns) &&
            str_eq(a->pod_name, b->pod_name) && same_surroundings(a, b) &&
            a->checks.passing == b->checks.passing && a->checks.output == b->checks.output;
 }

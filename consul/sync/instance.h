@@ -77,6 +77,9 @@ struct instance {
     struct definition *definition; /* Of another's instance, only its name and address. */
     uint64_t whole, core;          /* Its definition_hash(). */
 
+    size_t size;  /* Its budget_size_of(). */
+    bool partial; /* It was too large to read, and 'definition' lacks its lists. */
+
     enum instance_owner owner;
     bool plain;
     char *pod_ns, *pod_name, *pod_uid;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "consul/registration/budget.h"
+
 void
 sync_plan_wake(struct sync_plan *plan, int64_t when)
 {
@@ -16,6 +18,17 @@ sync_plan_find(struct sync_plan *plan, enum finding_code code, bool obstacle, co
     if (obstacle && !plan->reason) {
         plan->reason = code;
     }
+}
+
+struct endpoints
+sync_plan_endpoints(struct sync_plan *plan, const struct sync_world *world, const struct pod *pod)
+{
+    bool cared_for = world_in_scope(world, pod->meta.ns, false) ||
+                     instance_table_of_pod(world->table, pod->meta.key);
+    plan->endpoints_unknown =
+        pod_is_addressable(pod) &&
+        !budget_allows_endpoints(world->cache, pod, cared_for ? &plan->problems : NULL);
+    return plan->endpoints_unknown ? (struct endpoints){0} : endpoints_of(world->cache, pod);
 }
 
 const struct instance *

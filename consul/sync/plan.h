@@ -88,6 +88,9 @@ struct sync_plan {
     int64_t wake_at; /* Plan again by then, or NEVER. */
     bool waiting;    /* Plan again when another pod has moved: it has the ID that we want. */
 
+    bool endpoints_unknown;       /* They were over the budget, and have not been worked out. */
+    struct instance_usage growth; /* Of its namespace, by the registrations admitted so far. */
+
     struct dict fates; /* ID -> struct instance_fate */
 
     struct pod_finding *findings;
@@ -108,6 +111,10 @@ void sync_plan_clear(struct sync_plan *);
 
 void sync_plan_wake(struct sync_plan *, int64_t when);
 void sync_plan_find(struct sync_plan *, enum finding_code, bool obstacle, const char *service);
+
+/* The pod's endpoints, which the caller clears; none if they are over the budget. */
+struct endpoints sync_plan_endpoints(struct sync_plan *, const struct sync_world *,
+                                     const struct pod *);
 
 /* The instance of this ID as it will be once the plan is applied, or NULL. */
 const struct instance *sync_plan_instance(const struct sync_plan *, const struct sync_world *,

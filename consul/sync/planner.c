@@ -199,7 +199,7 @@ hold(struct pod_planner *planner, const struct instance *instance)
 
     const struct instance *service = instance_table_get(world->table, instance->destination);
     bool has_service = !instance->destination || (service && instance_is_present(service));
-    if (fate->dropped || (!present && (terminating || !has_service))) {
+    if (fate->dropped || instance->partial || (!present && (terminating || !has_service))) {
         return;
     }
     struct instance *same = renewed(
@@ -256,7 +256,7 @@ remove_instance(struct pod_planner *planner, const struct instance *instance, en
 static bool
 is_held(const struct pod_planner *planner, const struct instance *instance)
 {
-    return planner->world->no_rewrites ||
+    return planner->world->no_rewrites || planner->plan->endpoints_unknown ||
            dict_has(&planner->held_ids, str_or(instance->destination, instance->id)) ||
            dict_has(&planner->held_services, instance->service) ||
            world_pod_is_unknown(planner->world, instance) ||
@@ -268,10 +268,14 @@ static void
 settle(struct pod_planner *planner, const struct instance *instance)
 {
     const struct sync_world *world = planner->world;
-    if (!world_tends(world, instance) || (!instance->plain && world->yielding)) {
+    bool runs = planner->pod && world_pod_of(world, instance);
+
+    /* While we yield, ours still go with their pods: consul-k8s may not be there to see to that. */
+    bool yielded =
+        world->yielding && !instance->plain && (runs || instance->owner != OWNER_MESHLET);
+    if (!world_tends(world, instance) || yielded) {
         return;
     }
-    bool runs = planner->pod && world_pod_of(world, instance);
     if (instance->owner == OWNER_OTHER) {
         if (runs) {
             tend_legacy_check(planner, instance);
@@ -374,7 +378,7 @@ find_services(struct pod_planner *planner, const struct registration_input *inpu
         sync_plan_find(plan, FOUND_SERVICES_UNLISTED, true, NULL);
     } else if (planner->endpoints.count) {
         find_choices(planner, input, registrations);
-    } else {
+    } else if (!plan->endpoints_unknown) {
         if (planner->world->service_unreadable) {
             sync_plan_find(plan, FOUND_SERVICE_UNREADABLE, true, NULL);
         }
@@ -475,7 +479,7 @@ planner_run(const struct sync_world *world, const char *key)
             !instance_is_present(instance) && !instance_is_of(instance, planner.pod);
     }
     if (planner.pod) {
-        planner.endpoints = endpoints_of(world->cache, planner.pod);
+        planner.endpoints = sync_plan_endpoints(&plan, world, planner.pod);
         plan_registrations(&planner);
     }
     FOR_EACH_INSTANCE(instance, &planner)

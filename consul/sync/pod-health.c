@@ -28,6 +28,13 @@ endpoint_of(const struct sync_plan *plan, const struct endpoints *endpoints,
     return endpoints_find(endpoints, fate && fate->service ? fate->service : instance->service);
 }
 
+static bool
+service_is_unknown(const struct sync_plan *plan, const struct sync_world *world,
+                   const struct instance *instance)
+{
+    return plan->endpoints_unknown || world_service_is_unknown(world, instance);
+}
+
 /* A Service may overrule its pod's readiness either way: by publishNotReadyAddresses, or through a
  * slice.  So while it is unknown, the check stays as it is until that readiness is seen to change.
  */
@@ -37,7 +44,7 @@ pod_health_is_passing(const struct sync_plan *plan, const struct sync_world *wor
                       const struct instance *instance)
 {
     const struct endpoint *endpoint = endpoint_of(plan, endpoints, instance);
-    if (!endpoint && world_service_is_unknown(world, instance) &&
+    if (!endpoint && service_is_unknown(plan, world, instance) &&
         (instance->history.seen | readiness_of(pod)) != SEEN_BOTH) {
         return instance->checks.passing && !pod->meta.deleting;
     }
@@ -92,7 +99,7 @@ follow(const struct health_pass *pass, const struct instance *instance, const st
     bool should_pass = pod_health_is_passing(plan, pass->world, pod, pass->endpoints, instance);
     plan->health = MAX(plan->health, finding_of(pod, should_pass, passes));
     if (!endpoint_of(plan, pass->endpoints, instance) &&
-        world_service_is_unknown(pass->world, instance)) {
+        service_is_unknown(plan, pass->world, instance)) {
         fate->seen = readiness_of(pod);
     }
     if (fate->state == INSTANCE_LEAVING && !passes) {
@@ -129,7 +136,7 @@ static void
 plan_check(const struct health_pass *pass, const struct instance *instance)
 {
     const struct sync_world *world = pass->world;
-    bool paused = pass->refresh_only || (world->yielding && !instance->plain);
+    bool paused = pass->refresh_only || (world->yielding && instance->owner != OWNER_MESHLET);
     const struct pod *pod = world_pod_of(world, instance);
     if (pod) {
         follow(pass, instance, pod, paused);
@@ -169,11 +176,11 @@ struct sync_plan
 pod_health_refresh(const struct sync_world *world, const char *key)
 {
     const struct pod *pod = node_cache_pod(world->cache, key);
+    struct sync_plan plan = SYNC_PLAN_EMPTY;
     AUTO_ENDPOINTS struct endpoints endpoints = {0};
     if (pod) {
-        endpoints = endpoints_of(world->cache, pod);
+        endpoints = sync_plan_endpoints(&plan, world, pod);
     }
-    struct sync_plan plan = SYNC_PLAN_EMPTY;
     plan_checks(&(struct health_pass){&plan, world, &endpoints, true}, key);
     return plan;
 }

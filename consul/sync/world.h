@@ -19,7 +19,7 @@ struct sync_world {
     int64_t resync;
 
     bool dry_run;     /* Only for what is shown: it is the caller who holds writes back. */
-    bool yielding;    /* Leave mesh and legacy pods alone. */
+    bool yielding;    /* Register no mesh pod, and touch only what is ours. */
     bool no_adding;   /* Register nothing new. */
     bool no_rewrites; /* Change nothing of a live pod's instances but their health. */
 

@@ -13,15 +13,15 @@ from secured import (VERSIONS, acl_consul, catalog, delete_token, new_token, rep
                      wait_failing)
 
 LEASE = "consul-controller-lock"
-COUNTS_FOR = 15 + 10  # its duration, and the grace
+COUNTS_FOR = 60 + 10  # its duration, and the grace
 
 
-def renew(ns, seconds_left=3600, name=LEASE):
+def renew(ns, seconds_left=COUNTS_FOR, name=LEASE, duration=60):
     """Leaves a Lease that counts for so much longer."""
     when = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(
         seconds=seconds_left - COUNTS_FOR)
     ns.apply({"kind": "Lease", "metadata": {"name": name}, "spec": {
-        "holderIdentity": "injector", "leaseDurationSeconds": 15,
+        "holderIdentity": "injector", "leaseDurationSeconds": duration,
         "renewTime": when.strftime("%Y-%m-%dT%H:%M:%S.%fZ")}})
 
 
@@ -123,14 +123,14 @@ def test_there_and_back(lab, ns, node, oldest):
 
         renew(home)
         wait_equal(lambda: services_state(agent), "yielding")
-        ours = consul.services()
+        assert onlooker.stop() == {steady}
+
+        # Ours still follow their pods, and nothing new is registered.
+        ns.pod("web-2", node, mesh=True)
         ns.delete("Pod", "web-1")
         ns.set_ready("web-0", False)
         ns.set_ready("cache-0", False)
-        wait_equal(lambda: consul.health()[f"{ns}_cache-0_cache"], "critical")
-        agent.wait_synced()
-        assert consul.services() == ours
-        assert onlooker.stop() == {steady}
+        wait_equal(consul.health, {"web-0-web": "critical", f"{ns}_cache-0_cache": "critical"})
         assert not [each for each in consul.writes() if "/deregister/web-0-" in each]
 
 
@@ -162,6 +162,18 @@ def test_unreadable_leases(lab, ns, node, consul):
     agent.settings["sync.yield_to_lease"] = ""
     agent.start()
     wait_equal(lambda: consul.health()["mesh-0-web"], "critical")
+
+
+def test_a_lease_counts_for_a_minute_at_most_and_only_where_it_may(lab, ns, node, consul):
+    home = lab.namespace()
+    ns.service("web")
+    ns.pod("web-0", node, mesh=True)
+    renew(ns)
+    renew(home, seconds_left=-1, duration=2_000_000_000)
+    agent = lab.agent({"sync.yield_namespace": home.name}, node=node, consul=consul)
+    wait_equal(consul.health, {"web-0-web": "passing"})
+    renew(home)
+    wait_equal(lambda: services_state(agent), "yielding")
 
 
 def test_a_silent_watch_is_not_a_lapsed_lease(lab, ns, node, consul):

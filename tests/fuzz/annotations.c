@@ -1,5 +1,5 @@
 /* Pods and Services to registrations.  The input is {"options": {...}, "objects": [...]}. */
-#include "consul/registration/registration.h"
+#include "consul/registration/budget.h"
 #include "consul/sync/planner.h"
 #include "consul/sync/preview.h"
 #include "tests/fuzz/fuzz.h"
@@ -80,6 +80,23 @@ check_restart(const struct node_cache *cache, const struct sync_options *options
     instance_table_destroy(table);
 }
 
+/* However pods, Services and annotations multiply, a pod's bodies stay within its budget, with
+ * every byte escaped, and all of them within a multiple of the input for each pod. */
+static void
+check_amplification(json_object *objects, const struct node_cache *cache, json_object *bodies,
+                    const struct problems *problems)
+{
+    size_t input = strlen(js_dump(objects)), pods = dict_count(node_cache_pods(cache));
+    size_t output = strlen(js_dump(bodies));
+    HOLDS(output <= 2 + pods * MIN(1000 * input, (size_t) 3 << 20));
+    HOLDS(js_length(bodies) <= pods * 2 * BUDGET_POD_INSTANCES);
+    HOLDS(problems->count <= pods * 4 * BUDGET_POD_INSTANCES);
+    JS_FOR_EACH (body, bodies) {
+        const char *text = js_dump(body);
+        HOLDS(!js_is_past_limits(text, strlen(text)));
+    }
+}
+
 static json_object *
 preview(json_object *objects, const struct sync_options *options, bool backwards)
 {
@@ -93,6 +110,7 @@ preview(json_object *objects, const struct sync_options *options, bool backwards
     preview_services(cache, options, bodies, &problems);
     if (!backwards) {
         fuzz_check_problems(&problems);
+        check_amplification(objects, cache, bodies, &problems);
         JS_FOR_EACH (body, bodies) {
             check_body(body);
         }

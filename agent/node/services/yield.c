@@ -18,7 +18,7 @@ static const struct kube_kind kube_leases = {"coordination.k8s.io/v1", "Lease", 
 
 struct yield {
     struct kube *kube;
-    char *name;
+    char *name, *ns;
     struct informer *informer; /* NULL if we yield to none. */
     struct timer timer;
 
@@ -28,6 +28,7 @@ struct yield {
     void *aux;
 
     char *lease_ns; /* Of the Lease that we yield to, until it is seen to have lapsed. */
+    struct dict sightings;
     bool interrupted;
     int64_t not_before;
     struct calls confirmation;
@@ -49,7 +50,12 @@ static void
 on_confirmation(void *aux, const struct kube_reply *reply)
 {
     struct yield *yield = aux;
-    int64_t left = consul_k8s_lease_lapses(reply->body) - clock_wall();
+    int64_t wall = clock_wall(), left = 0;
+    if (reply->body) {
+        struct consul_k8s_lease *lease = consul_k8s_lease_view.parse(reply->body);
+        left = consul_k8s_lease_lapses(lease, &yield->sightings, wall) - wall;
+        consul_k8s_lease_view.destroy(lease);
+    }
     if (reply->error && !reply->absent && reply->outcome != OUTCOME_FORBIDDEN) {
         yield->not_before = clock_now() + CONSUL_K8S_LEASE_GRACE;
     } else if (left > 0) {
@@ -85,7 +91,7 @@ evaluate(void *aux)
     bool forbidden = informer_outcome(informer) == OUTCOME_FORBIDDEN;
     if (error && (!informer_listed(informer) || forbidden)) {
         set_state(yield, YIELD_BLIND,
-                  xasprintf("mesh sync writes nothing until it can tell whether consul-k8s is "
+                  xasprintf("mesh sync registers nothing until it can tell whether consul-k8s is "
                             "running; %s: %s",
                             forbidden ? "let meshlet read Leases, or empty sync.yield_to_lease"
                                       : "Leases cannot be read",
@@ -97,12 +103,14 @@ evaluate(void *aux)
     }
 
     int64_t wall = clock_wall();
-    const struct consul_k8s_lease *lease = consul_k8s_lease_find(informer_objects(informer), wall);
+    const struct consul_k8s_lease *lease =
+        consul_k8s_lease_find(informer_objects(informer), &yield->sightings, wall);
     if (lease) {
         calls_cancel(&yield->confirmation);
         xreplace(&yield->lease_ns, xstrdup(lease->meta.ns));
         yield->interrupted = error != NULL;
-        timer_set(&yield->timer, MIN(lease->lapses - wall, LONGEST_WAIT));
+        timer_set(&yield->timer, MIN(consul_k8s_lease_lapses(lease, &yield->sightings, wall) - wall,
+                                     LONGEST_WAIT));
     } else if (!yield->lease_ns) {
         set_state(yield, YIELD_NO, NULL);
         return;
@@ -124,9 +132,13 @@ on_state(void *aux)
 }
 
 static void
-on_lease(void *aux, const char *key UNUSED, const void *old UNUSED, const void *now UNUSED)
+on_lease(void *aux, const char *key, const void *old UNUSED, const void *now)
 {
-    on_state(aux);
+    struct yield *yield = aux;
+    if (!now) {
+        free(dict_remove(&yield->sightings, key));
+    }
+    on_state(yield);
 }
 
 struct yield *
@@ -137,6 +149,7 @@ yield_create(const struct job_context *context, void (*changed)(void *aux), void
     *yield = (struct yield){
         .kube = context->kube,
         .name = xstrdup(name),
+        .ns = xstrdup_or_null(str_or(context->settings->yield_namespace, NULL)),
         .state = str_empty(name) ? YIELD_NO : YIELD_UNKNOWN,
         .changed = changed,
         .aux = aux,
@@ -145,6 +158,7 @@ yield_create(const struct job_context *context, void (*changed)(void *aux), void
     if (!str_empty(name)) {
         struct informer_spec spec = {
             .kind = &kube_leases,
+            .ns = yield->ns,
             .name = yield->name,
             .view = &consul_k8s_lease_view,
             .quiet = true,
@@ -167,6 +181,8 @@ yield_destroy(struct yield *yield)
         free(yield->lease_ns);
         free(yield->reason);
         free(yield->name);
+        free(yield->ns);
+        dict_clear(&yield->sightings, free);
         free(yield);
     }
 }

@@ -1,5 +1,5 @@
 /* Whether consul-k8s's own controller is alive, as its leader-election Lease shows.  While it is,
- * mesh sync writes nothing. */
+ * mesh sync registers nothing. */
 #pragma once
 
 #include "agent/job/job.h"

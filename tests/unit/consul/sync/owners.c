@@ -98,8 +98,11 @@ TEST(two_instances_of_one_pod_never_fight_over_an_id)
     node_put_service(node, "b", "web", true);
     node_put_service(node, "b", "web-b", true);
     node_put_pod(node, (struct test_pod){.ns = "b", .born = 1});
-    CHECK_SYNC(node, "register web-0-web-b; register web-0-web-b-sidecar-proxy; "
-                     "mark web-0-web-b passing");
+    CHECK_SYNC(node, "register web-0-web-b; register web-0-web-b-b; "
+                     "register web-0-web-b-sidecar-proxy; register web-0-web-b-b-sidecar-proxy; "
+                     "mark web-0-web-b-b passing; mark web-0-web-b passing");
+    node_restart(node);
+    CHECK_SYNC(node, "");
 }
 
 TEST(an_id_that_a_gone_pod_holds_is_waited_for_not_suffixed)
@@ -291,4 +294,37 @@ TEST(a_mesh_id_made_to_look_plain_keeps_no_other_tenant_out)
     sync_quietly(node);
     node_restart(node);
     CHECK_SYNC(node, "");
+}
+
+TEST(a_tenant_that_takes_every_likely_id_keeps_no_pod_out)
+{
+    AUTO_NODE struct node *node = node_create();
+    node_put_service(node, "evil", "web", true);
+    node_put_service(node, "evil", "web-shop", true);
+    node_put_service(node, "evil", "web-shop-2", true);
+    node_put_pod(node, (struct test_pod){.ns = "evil"});
+    sync_quietly(node);
+    node_put_service(node, "shop", "web", true);
+    node_put_pod(node, (struct test_pod){.born = 1});
+    sync_quietly(node);
+    CHECK_STR(namespace_of(node, "web-0-web-shop-3-sidecar-proxy"), "shop");
+
+    node_delete_pod(node, "evil/web-0");
+    sync_quietly(node);
+    node_restart(node);
+    CHECK_SYNC(node, "");
+    CHECK_STR(namespace_of(node, "web-0-web-shop-3"), "shop");
+}
+
+TEST(while_we_yield_ours_follow_their_pods_and_nothing_else_is_touched)
+{
+    AUTO_NODE struct node *node = node_with_web();
+    node_register(node, LEFT("gone"));
+    node_register(node, LEFT("web-1"));
+    node->world.yielding = true;
+    node_put_pod(node, (struct test_pod){.name = "web-1", .unready = true});
+    node_put_pod(node, (struct test_pod){.unready = true, .annotations = "'~/service-tags': 'x'"});
+    CHECK_SYNC(node, "mark web-0-web critical");
+    node_delete_pod(node, "shop/web-0");
+    CHECK_SYNC(node, "deregister web-0-web-sidecar-proxy?; deregister web-0-web?");
 }
