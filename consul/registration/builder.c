@@ -4,6 +4,16 @@
 #include "consul/registration/mesh.h"
 #include "consul/registration/plain.h"
 
+struct endpoints
+builder_endpoints(const struct node_cache *cache, const struct pod *pod)
+{
+    struct endpoints endpoints = endpoints_of(cache, pod);
+    if (endpoints.count > 1 && registration_role(pod) != ROLE_PLAIN) {
+        mesh_share_readiness(pod, &endpoints);
+    }
+    return endpoints;
+}
+
 enum service_choice *
 builder_choices(const struct registration_input *input)
 {

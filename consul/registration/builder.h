@@ -6,6 +6,9 @@
 
 #include "consul/registration/registration.h"
 
+/* The pod's endpoints, each ready if its instance should pass.  The caller clears them. */
+struct endpoints builder_endpoints(const struct node_cache *, const struct pod *);
+
 /* One for each of the endpoints.  The caller frees the array. */
 enum service_choice *builder_choices(const struct registration_input *);
 

@@ -9,6 +9,7 @@
 #include "k8s/util/text.h"
 
 #define PROXY_HEALTH_PORT 21000
+#define LONGEST_TIMEOUT SECONDS(10)
 
 char *
 check_id(const char *ns, const char *service_id)
@@ -54,6 +55,40 @@ check_ttl_in_notes(const char *notes)
     AUTO_FREE char *ttl = xmemdup0(rest, strcspn(rest, ","));
     int64_t ms;
     return xstrdup(scalar_duration(ttl, &ms) && ms ? ttl : DEFAULT_CHECK_TTL);
+}
+
+char *
+check_tcp_id(const char *ns, const char *service_id)
+{
+    return xasprintf("%s/%s/tcp-check", ns, service_id);
+}
+
+/* Consul waits an interval after each try, so with this timeout even an address that is silent
+ * turns critical within two. */
+json_object *
+check_tcp_body(const char *ns, const char *service_id, const char *ip, int port, int64_t interval,
+               bool passing)
+{
+    AUTO_FREE char *id = check_tcp_id(ns, service_id);
+    AUTO_FREE char *address = scalar_format_host_port(ip, port);
+    AUTO_FREE char *every = scalar_format_duration(interval);
+    AUTO_FREE char *timeout = scalar_format_duration(MIN(interval / 2, LONGEST_TIMEOUT));
+    json_object *check = json_object_new_object();
+    js_set_string(check, "CheckID", id);
+    js_set_string(check, "Name", TCP_CHECK_NAME);
+    js_set_string(check, "TCP", address);
+    js_set_string(check, "Interval", every);
+    js_set_string(check, "Timeout", timeout);
+    js_set_string(check, "Status", passing ? "passing" : "critical");
+    js_set_format(check, "Notes", "every %s", every);
+    return check;
+}
+
+int64_t
+check_interval_in_notes(const char *notes)
+{
+    int64_t interval = 0;
+    return scalar_duration(str_after(notes, "every "), &interval) && interval ? interval : -1;
 }
 
 bool

@@ -1,9 +1,11 @@
-/* The health checks on our instances: the pod's TTL check, and a proxy's two. */
+/* The health checks on our instances: the pod's TTL check, a plain instance's TCP check, and a
+ * proxy's two. */
 #pragma once
 
 #include "k8s/objects/endpoints.h"
 
 #define CHECK_NAME "Kubernetes Health Check"
+#define TCP_CHECK_NAME "Pod TCP Check"
 #define LISTENER_CHECK_NAME "Proxy Public Listener"
 #define ALIAS_CHECK_NAME "Destination Alias"
 
@@ -21,6 +23,13 @@ json_object *check_ttl_body(const char *ns, const char *service_id, const char *
  * another's instance, so does the hash of our token, which may be NULL. */
 char *check_notes(const char *ttl, const char *token_hash);
 char *check_ttl_in_notes(const char *notes);
+
+char *check_tcp_id(const char *ns, const char *service_id);
+json_object *check_tcp_body(const char *ns, const char *service_id, const char *ip, int port,
+                            int64_t interval, bool passing);
+
+/* Nor does Consul show an interval.  Returns -1 if the notes have none. */
+int64_t check_interval_in_notes(const char *notes);
 
 /* 'endpoint' may be NULL, and then the pod's own readiness counts. */
 bool check_is_passing(const struct pod *, const struct endpoint *);

@@ -71,15 +71,16 @@ define_service(struct registration *registration, const struct registration_inpu
                struct reader *reader)
 {
     struct definition *service = registration->service;
-    tags_add_annotated(service, input->pod, reader_get(reader, CONSUL_KEY("service-tags")));
-    tags_add_annotated(service, input->pod, reader_get(reader, CONSUL_KEY("connect-service-tags")));
+    tags_add_annotated(&service->tags, input->pod, reader_get(reader, CONSUL_KEY("service-tags")));
+    tags_add_annotated(&service->tags, input->pod,
+                       reader_get(reader, CONSUL_KEY("connect-service-tags")));
     tags_add_extra(service, input);
 
     definition_set_meta(service, "pod-name", input->pod->meta.name);
     definition_set_meta(service, "k8s-service-name", registration->endpoint->service->meta.name);
     definition_set_meta(service, "k8s-namespace", input->pod->meta.ns);
     definition_set_meta(service, "managed-by", CONSUL_K8S_OWNER);
-    tags_complete_meta(service, input, reader);
+    tags_complete_meta(service, input, reader, NULL);
 }
 
 /* A bad port is reported even with metrics off, but then stops nothing. */
@@ -103,7 +104,7 @@ add_metrics(struct sidecar *sidecar, const struct registration_input *input, str
 
 static void
 define_proxy(struct registration *registration, const struct registration_input *input,
-             struct reader *reader, int index)
+             struct reader *reader, int index, const struct endpoint *addressed)
 {
     const struct definition *service = registration->service;
     AUTO_FREE char *name = xasprintf("%s" PROXY_SUFFIX, service->name);
@@ -117,9 +118,34 @@ define_proxy(struct registration *registration, const struct registration_input 
         upstreams_add(registration, input, reader);
     }
     add_metrics(proxy->sidecar, input, reader);
-    tproxy_apply(registration, input, reader);
+    tproxy_apply(registration, input, reader, addressed);
     registration->http_listener_check =
         reader_bool(reader, CONSUL_KEY("use-proxy-health-check"), false);
+}
+
+static enum service_choice
+choose(const struct mesh_pod *mesh, const struct service *service)
+{
+    const char *name = service->meta.name;
+    return registration_ignores(service)                               ? SERVICE_IGNORED
+           : mesh->only.count && !strlist_has(&mesh->only, name)       ? SERVICE_NOT_THE_ONE
+           : mesh->names.count > 1 && !strlist_has(&mesh->names, name) ? SERVICE_NOT_LISTED
+                                                                       : SERVICE_CHOSEN;
+}
+
+/* Of the Services that share an instance, one with a cluster IP; 'own' if it can be. */
+static const struct endpoint *
+addressed_by(const struct mesh_pod *mesh, const struct endpoint *own)
+{
+    const struct endpoints *endpoints = mesh->input->endpoints;
+    for (size_t i = 0; mesh->names.count == 1 && !own->service->cluster_ip && i < endpoints->count;
+         i++) {
+        const struct service *service = endpoints->items[i].service;
+        if (service->cluster_ip && choose(mesh, service) == SERVICE_CHOSEN) {
+            return &endpoints->items[i];
+        }
+    }
+    return own;
 }
 
 static void
@@ -140,19 +166,11 @@ build_one(const struct mesh_pod *mesh, struct reader *reader, const char *servic
         size_t index = mesh->names.count > 1 ? position_of(mesh, name) : 0;
         registration.service->port = read_port(mesh, reader, index);
         define_service(&registration, input, reader);
-        define_proxy(&registration, input, reader, (int) index);
+        define_proxy(&registration, input, reader, (int) index,
+                     addressed_by(mesh, registration.endpoint));
+        reader_check_dns(reader, name);
     }
     registrations_add(results, &registration, !reader_faults(reader));
-}
-
-static enum service_choice
-choose(const struct mesh_pod *mesh, const struct service *service)
-{
-    const char *name = service->meta.name;
-    return registration_ignores(service)                               ? SERVICE_IGNORED
-           : mesh->only.count && !strlist_has(&mesh->only, name)       ? SERVICE_NOT_THE_ONE
-           : mesh->names.count > 1 && !strlist_has(&mesh->names, name) ? SERVICE_NOT_LISTED
-                                                                       : SERVICE_CHOSEN;
 }
 
 /* With one connect-service, every Service gives the same ID.  Staying with the Service that the
@@ -259,6 +277,22 @@ mesh_choose(const struct registration_input *input, enum service_choice *choices
     struct mesh_pod mesh = mesh_pod_read(input);
     for (size_t i = 0; i < input->endpoints->count; i++) {
         choices[i] = choose(&mesh, input->endpoints->items[i].service);
+    }
+    mesh_pod_clear(&mesh);
+}
+
+void
+mesh_share_readiness(const struct pod *pod, struct endpoints *endpoints)
+{
+    struct mesh_pod mesh = mesh_pod_read(&(struct registration_input){.pod = pod});
+    bool all = true;
+    for (size_t i = 0;
+         mesh.names.count == 1 && !check_is_passing(pod, NULL) && i < endpoints->count; i++) {
+        all &= endpoints->items[i].ready ||
+               choose(&mesh, endpoints->items[i].service) != SERVICE_CHOSEN;
+    }
+    for (size_t i = 0; i < endpoints->count; i++) {
+        endpoints->items[i].ready &= all;
     }
     mesh_pod_clear(&mesh);
 }

@@ -8,4 +8,9 @@
 
 /* Fills in a choice for each of the endpoints. */
 void mesh_choose(const struct registration_input *, enum service_choice *);
+
+/* One instance behind several Services passes while its pod is unready only if all of them say so.
+ */
+void mesh_share_readiness(const struct pod *, struct endpoints *);
+
 void mesh_build(const struct registration_input *, struct problems *, struct registrations *);

@@ -14,6 +14,11 @@ enum plain_mode {
     PLAIN_OFF
 };
 
+enum plain_check {
+    PLAIN_CHECK_OFF,
+    PLAIN_CHECK_TCP
+};
+
 enum tproxy_mode {
     TPROXY_AUTO,
     TPROXY_ON,
@@ -40,6 +45,8 @@ struct sync_options {
     bool name_guard;
     enum plain_mode plain;
     const char *plain_tag;
+    enum plain_check plain_check;
+    int64_t plain_check_interval;
     bool namespace_suffix;
 
     enum tproxy_mode transparent_proxy;

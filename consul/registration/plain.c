@@ -6,6 +6,8 @@
 
 #define NAME_KEY CONSUL_KEY("service-name")
 #define PORT_KEY CONSUL_KEY("service-port")
+#define TAGS_KEY CONSUL_KEY("service-tags")
+#define CHECK_KEY "meshlet.io/check"
 #define WEIGHT_KEY CONSUL_KEY("service-weight")
 
 /* The annotation without white space around it, which the caller frees; "" if absent. */
@@ -30,10 +32,11 @@ read_name(const struct registration_input *input, const struct meta *service, st
 
 /* The pod's port behind the Service's port number 'index'. */
 static int
-target_port(const struct endpoint *endpoint, size_t index, struct reader *of_pod)
+target_port(const struct endpoint *endpoint, size_t index, struct reader *of_pod, char *protocol)
 {
     const struct service *service = endpoint->service;
     const struct service_port *port = &service->ports[index];
+    *protocol = port->port.protocol;
     if (!endpoint->ports[index]) {
         bool listed = !service->selector.count;
         AUTO_FREE char *name = str_quote(listed ? port->port.name : port->target.name);
@@ -47,16 +50,17 @@ target_port(const struct endpoint *endpoint, size_t index, struct reader *of_pod
 }
 
 static int
-read_port(const struct endpoint *endpoint, struct reader *reader, struct reader *of_pod)
+read_port(const struct endpoint *endpoint, struct reader *reader, struct reader *of_pod,
+          char *protocol)
 {
     const struct service *service = endpoint->service;
     AUTO_FREE char *wanted = get_trimmed(reader, PORT_KEY);
     if (!*wanted) {
-        return service->n_ports ? target_port(endpoint, 0, of_pod) : 0;
+        return service->n_ports ? target_port(endpoint, 0, of_pod, protocol) : 0;
     }
     for (size_t i = 0; i < service->n_ports; i++) {
         if (str_eq(service->ports[i].port.name, wanted)) {
-            return target_port(endpoint, i, of_pod);
+            return target_port(endpoint, i, of_pod, protocol);
         }
     }
 
@@ -68,7 +72,7 @@ read_port(const struct endpoint *endpoint, struct reader *reader, struct reader 
     }
     for (size_t i = 0; i < service->n_ports; i++) {
         if (service->ports[i].port.number == number) {
-            return target_port(endpoint, i, of_pod);
+            return target_port(endpoint, i, of_pod, protocol);
         }
     }
     return number;
@@ -90,13 +94,53 @@ read_weight(struct definition *definition, struct reader *reader)
 
 static void
 add_tags(struct definition *definition, const struct registration_input *input,
-         const struct reader *reader)
+         const struct reader *reader, const struct reader *of_pod)
 {
     if (!str_empty(input->options->plain_tag)) {
         strlist_add(&definition->tags, input->options->plain_tag);
     }
-    tags_add_annotated(definition, input->pod, reader_get(reader, CONSUL_KEY("service-tags")));
+    tags_add_annotated(&definition->tags, input->pod, reader_get(reader, TAGS_KEY));
+
+    AUTO_STRLIST struct strlist own = {0};
+    tags_add_annotated(&own, input->pod, reader_get(of_pod, TAGS_KEY));
+    struct dict seen = {0};
+    for (size_t i = 0; own.count && i < definition->tags.count; i++) {
+        dict_put(&seen, definition->tags.items[i], definition);
+    }
+    for (size_t i = 0; i < own.count; i++) {
+        if (!dict_put(&seen, own.items[i], definition)) {
+            strlist_add(&definition->tags, own.items[i]);
+        }
+    }
+    dict_clear(&seen, NULL);
     tags_add_extra(definition, input);
+}
+
+/* 'protocol' is 0 if the Service does not know the port, and then the pod's word counts. */
+static bool
+speaks_tcp(const struct pod *pod, int port, char protocol)
+{
+    bool declared = false;
+    for (size_t i = 0; !protocol && i < pod->containers.count; i++) {
+        const struct container *container = &pod->containers.items[i];
+        for (size_t j = 0; j < container->n_ports; j++) {
+            if (container->ports[j].number == port && container->ports[j].protocol == 'T') {
+                return true;
+            }
+            declared |= container->ports[j].number == port;
+        }
+    }
+    return port && (protocol ? protocol == 'T' : !declared);
+}
+
+static bool
+wants_tcp_check(const struct sync_options *options, struct reader *reader)
+{
+    AUTO_FREE char *value = get_trimmed(reader, CHECK_KEY);
+    if (*value && !str_eq(value, "tcp") && !str_eq(value, "off")) {
+        reader_reject(reader, REASON_INVALID_CHECK, CHECK_KEY, value, "is neither tcp nor off");
+    }
+    return *value ? str_eq(value, "tcp") : options->plain_check == PLAIN_CHECK_TCP;
 }
 
 /* There is no pod-name: a mesh pod's init container counts the instances that have it. */
@@ -162,10 +206,16 @@ plain_build(const struct registration_input *input, const struct endpoint *endpo
     AUTO_FREE char *name = read_name(input, service, reader);
     struct registration registration = registration_start(
         input, endpoint, xasprintf("%s_%s_%s", pod->meta.ns, pod->meta.name, service->name), name);
-    add_tags(registration.service, input, reader);
+    add_tags(registration.service, input, reader, of_pod);
     add_origin(registration.service, pod, endpoint);
-    tags_complete_meta(registration.service, input, reader);
-    registration.service->port = read_port(endpoint, reader, of_pod);
+    tags_complete_meta(registration.service, input, reader, of_pod);
+    char protocol = 0;
+    int port = registration.service->port = read_port(endpoint, reader, of_pod, &protocol);
     read_weight(registration.service, reader);
+    read_weight(registration.service, of_pod);
+    if (wants_tcp_check(input->options, reader) && speaks_tcp(pod, port, protocol)) {
+        registration.tcp_check_interval = input->options->plain_check_interval;
+    }
+    reader_check_dns(reader, name);
     registrations_add(results, &registration, !reader_faults(reader) && !reader_faults(of_pod));
 }

@@ -7,6 +7,8 @@
 #include "k8s/util/text.h"
 
 #define MAX_NAME 256
+#define MAX_DNS_LABEL 63
+#define DNS_ALPHABET "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 
 /* For one pod.  Thousands of annotations may be wrong, in each of its Services. */
 #define MOST_PROBLEMS 20
@@ -130,6 +132,20 @@ reader_check_name(struct reader *reader, const char *key, const char *name)
     } else if (!str_eq(printable.data, name) || !survives_in_path(name)) {
         reader_reject(reader, REASON_INVALID_NAME, key, name,
                       "cannot be a Consul name; use letters, digits and dashes");
+    }
+}
+
+/* Consul also warns of an underscore, but serves such a name. */
+void
+reader_check_dns(struct reader *reader, const char *name)
+{
+    if (!reader->faults && (strlen(name) > MAX_DNS_LABEL || name[strspn(name, DNS_ALPHABET)])) {
+        AUTO_FREE char *quoted = str_quote(name);
+        reader_fail(reader, REASON_NAME_NOT_IN_DNS,
+                    "%s is registered, but Consul's DNS cannot serve that name; use at most %d "
+                    "letters, digits and dashes",
+                    quoted, MAX_DNS_LABEL);
+        reader->faults = 0;
     }
 }
 

@@ -35,6 +35,9 @@ bool reader_bool(struct reader *, const char *key, bool fallback);
 /* A fault unless 'name', from the annotation 'key', can be a Consul service's. */
 void reader_check_name(struct reader *, const char *key, const char *name);
 
+/* A problem, but no fault, if Consul's DNS cannot serve the name. */
+void reader_check_dns(struct reader *, const char *name);
+
 /* A fault, saying that 'what' needs a newer Consul, unless this one has the feature. */
 void reader_require(struct reader *, enum consul_feature, const char *what);
 

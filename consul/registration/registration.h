@@ -38,6 +38,7 @@ struct registration {
     struct definition *service;      /* Of a legacy pod, only the name and the address. */
     struct definition *proxy;        /* NULL unless it is a mesh pod's. */
     bool http_listener_check;
+    int64_t tcp_check_interval; /* 0 for no such check. */
 
     /* An upstream, as written, that is valid only with a mesh gateway; or NULL. */
     char *gateway_upstream;

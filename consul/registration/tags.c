@@ -19,7 +19,7 @@ expand(const struct pod *pod, const char *value)
 }
 
 void
-tags_add_annotated(struct definition *definition, const struct pod *pod, const char *value)
+tags_add_annotated(struct strlist *tags, const struct pod *pod, const char *value)
 {
     AUTO_TEXT struct text tag = {0};
     for (const char *p = value; p; p = *p ? p + 1 : NULL) {
@@ -29,7 +29,7 @@ tags_add_annotated(struct definition *definition, const struct pod *pod, const c
         } else if (tag.length) {
             const char *trimmed = str_trim(tag.data);
             if (*trimmed) {
-                strlist_add(&definition->tags, expand(pod, trimmed));
+                strlist_add(tags, expand(pod, trimmed));
             }
             text_clear(&tag);
         }
@@ -88,16 +88,12 @@ read_key(struct reader *reader, const struct strpair *pair)
     return NULL;
 }
 
-void
-tags_complete_meta(struct definition *definition, const struct registration_input *input,
-                   struct reader *reader)
+/* Meshlet's own pairs number 'ours'.  Returns false if there are too many. */
+static bool
+add_annotated_meta(struct definition *definition, const struct registration_input *input,
+                   struct reader *reader, int ours)
 {
-    definition_set_meta(definition, META_SYNCED_BY, MESHLET_OWNER);
-    definition_set_meta(definition, META_POD_UID, input->pod->meta.uid);
-    add_rollout(definition, input);
-
-    /* Room for synced-with is always kept, so that turning ACLs on breaks no pod. */
-    int ours = (int) definition->n_meta + 1, total = ours;
+    int total = (int) definition->n_meta + 1;
     const struct strmap *annotations = reader_annotations(reader);
     for (size_t i = 0; i < annotations->count; i++) {
         const char *key = read_key(reader, &annotations->pairs[i]);
@@ -111,5 +107,21 @@ tags_complete_meta(struct definition *definition, const struct registration_inpu
                     META_PREFIX "<key>: %d pairs and meshlet's %d are more than the %d that Consul "
                                 "takes; remove %d",
                     total - ours, ours, TAGS_MOST_PAIRS, total - TAGS_MOST_PAIRS);
+    }
+    return total <= TAGS_MOST_PAIRS;
+}
+
+void
+tags_complete_meta(struct definition *definition, const struct registration_input *input,
+                   struct reader *reader, struct reader *second)
+{
+    definition_set_meta(definition, META_SYNCED_BY, MESHLET_OWNER);
+    definition_set_meta(definition, META_POD_UID, input->pod->meta.uid);
+    add_rollout(definition, input);
+
+    /* Room for synced-with is always kept, so that turning ACLs on breaks no pod. */
+    int ours = (int) definition->n_meta + 1;
+    if (add_annotated_meta(definition, input, reader, ours) && second) {
+        add_annotated_meta(definition, input, second, ours);
     }
 }

@@ -7,8 +7,10 @@
 #define TAGS_MOST_PAIRS 64 /* Of Meta: Consul's limit. */
 
 /* Append the tags in the annotation 'value', which may be NULL; and those of sync.extra_tags. */
-void tags_add_annotated(struct definition *, const struct pod *, const char *value);
+void tags_add_annotated(struct strlist *tags, const struct pod *, const char *value);
 void tags_add_extra(struct definition *, const struct registration_input *);
 
-/* Adds what every instance has, then the user's pairs, and checks Consul's limits. */
-void tags_complete_meta(struct definition *, const struct registration_input *, struct reader *);
+/* Adds what every instance has, then the pairs of one object and, over those, of a second that may
+ * be NULL; and checks Consul's limits. */
+void tags_complete_meta(struct definition *, const struct registration_input *, struct reader *,
+                        struct reader *second);

@@ -37,12 +37,12 @@ enabled_by(const struct registration_input *input, struct reader *reader)
 }
 
 static void
-add_virtual_address(struct registration *registration)
+add_virtual_address(struct registration *registration, const struct endpoint *addressed)
 {
-    const struct service *service = registration->endpoint->service;
+    const struct service *service = addressed->service;
     int port = registration->service->port, virtual_port = 0;
     for (size_t i = 0; port && !virtual_port && i < service->n_ports; i++) {
-        if (registration->endpoint->ports[i] == port) {
+        if (addressed->ports[i] == port) {
             virtual_port = service->ports[i].port.number;
         }
     }
@@ -121,7 +121,7 @@ expose_probes(struct reader *reader, const struct pod *pod, struct definition *p
 
 void
 tproxy_apply(struct registration *registration, const struct registration_input *input,
-             struct reader *reader)
+             struct reader *reader, const struct endpoint *addressed)
 {
     /* A malformed annotation that has no effect on this pod is reported, but stops nothing. */
     const char *cause = enabled_by(input, reader);
@@ -138,11 +138,11 @@ tproxy_apply(struct registration *registration, const struct registration_input 
         reader_forgive(reader, faults);
     }
 
-    if (cause && registration->endpoint->service->cluster_ip) {
+    if (cause && addressed->service->cluster_ip) {
         AUTO_FREE char *what = xasprintf("transparent proxy, turned on by %s,", cause);
         reader_require(reader, CONSUL_TRANSPARENT_PROXY, what);
         registration->proxy->sidecar->mode = xstrdup("transparent");
-        add_virtual_address(registration);
+        add_virtual_address(registration, addressed);
     }
     if (cause && overwrite) {
         expose_probes(reader, input->pod, registration->proxy);

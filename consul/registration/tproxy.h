@@ -4,5 +4,7 @@
 #include "consul/registration/reader.h"
 #include "consul/registration/registration.h"
 
-/* Turns the service and its proxy transparent, if that is asked for.  The reader is the pod's. */
-void tproxy_apply(struct registration *, const struct registration_input *, struct reader *);
+/* Turns the service and its proxy transparent, if that is asked for.  The reader is the pod's.
+ * The virtual address comes from 'addressed'. */
+void tproxy_apply(struct registration *, const struct registration_input *, struct reader *,
+                  const struct endpoint *addressed);

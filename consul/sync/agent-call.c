@@ -17,6 +17,7 @@ static const struct {
     [CALL_REGISTER] = {"register", "/v1/agent/service/register", false, WRITE_DEFINITION},
     [CALL_DEREGISTER] = {"deregister", "/v1/agent/service/deregister/", true, WRITE_REMOVAL},
     [CALL_ADD_CHECK] = {"add check", "/v1/agent/check/register", false, WRITE_DEFINITION},
+    [CALL_REMOVE_TCP_CHECK] = {"remove check", "/v1/agent/check/deregister/", true, WRITE_REMOVAL},
     [CALL_UPDATE_CHECK] = {"update check", "/v1/agent/check/update/", true, WRITE_HEALTH},
     [CALL_CREATE_NAMESPACE] = {"create namespace", "/v1/namespace", false, WRITE_DEFINITION},
     [CALL_READ_PROXY_DEFAULTS] = {"read", "/v1/config/", true, WRITE_DEFINITION},
@@ -113,7 +114,9 @@ hash_of(const struct agent_call *call)
     if (!instance) {
         return hash_string(HASH_BASIS + call->type, call->text);
     }
-    uint64_t hash = hash_string(instance->whole + instance->checks.listener, instance->token_hash);
+    uint64_t hash = hash_string(instance->whole + instance->checks.listener +
+                                    (uint64_t) instance->checks.tcp_interval,
+                                instance->token_hash);
     return hash_string(hash, instance->checks.notes);
 }
 
@@ -135,10 +138,17 @@ note_registered(const struct agent_call *call, struct instance_table *table, int
     if (old && instance_is_present(old) && old->checks.ttl) {
         instance->checks.passing = old->checks.passing; /* Consul keeps the old status. */
     }
+    bool had_tcp = old && instance_is_present(old) && old->checks.tcp_interval;
+    if (had_tcp && !instance->checks.tcp_interval) {
+        instance->checks.tcp_interval = old->checks.tcp_interval; /* And checks that go unnamed. */
+    }
     instance->state = old && instance_is_present(old) ? old->state : INSTANCE_LIVE;
     instance_table_put(table, instance);
     instance->history.sent = instance->whole;
     instance->history.refreshed_at = now;
+    if (!had_tcp) {
+        instance->history.tcp_started_passing = call->instance->checks.passing;
+    }
 }
 
 static void
@@ -150,7 +160,10 @@ note_accepted(const struct agent_call *call, struct instance_table *table, int64
         note_registered(call, table, now);
     } else if (call->type == CALL_DEREGISTER) {
         instance_destroy(instance_table_take(table, call->id));
+    } else if (instance && call->type == CALL_REMOVE_TCP_CHECK) {
+        instance->checks.tcp_interval = 0;
     } else if (instance) {
+        instance->history.tcp_started_passing &= call->passing;
         instance->checks.passing = call->passing;
         instance->checks.output = hash_string(HASH_BASIS, call->text);
         instance->history.refreshed_at = now;

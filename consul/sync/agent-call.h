@@ -9,6 +9,7 @@ enum agent_call_type {
     CALL_REGISTER,
     CALL_DEREGISTER,
     CALL_ADD_CHECK, /* To a legacy pod's own instance. */
+    CALL_REMOVE_TCP_CHECK,
     CALL_UPDATE_CHECK,
     CALL_CREATE_NAMESPACE,
 

@@ -363,6 +363,9 @@ check_other_checks(struct diagnosis *d)
             str_starts(field.name, "_service_maintenance")) {
             ADVISE(d, "When the maintenance is over: consul maint -disable%s%s",
                    str_empty(service) ? "" : " -service=", str_or(service, ""));
+        } else if (js_is(field.value, "Name", TCP_CHECK_NAME)) {
+            ADVISE(d, "See that the pod listens on that port, and that this node's Consul agent "
+                      "can reach it.");
         } else if (str_ends(service, PROXY_SUFFIX)) {
             ADVISE(d, "See that the pod's sidecar is running, and that Consul can reach its port.");
         }

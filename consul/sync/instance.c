@@ -179,6 +179,11 @@ instance_add_check(struct instance *instance, json_object *check)
         instance_set_ttl_check(instance, ns, ttl, js_string(check, "Notes"),
                                js_is(check, "Status", "passing"));
         checks->output = hash_string(HASH_BASIS, js_string(check, "Output"));
+    } else if (instance->plain && instance->pod_key && js_is(check, "Name", TCP_CHECK_NAME)) {
+        AUTO_FREE char *tcp = check_tcp_id(instance->pod_ns, instance->id);
+        if (str_eq(id, tcp)) {
+            checks->tcp_interval = check_interval_in_notes(js_string(check, "Notes"));
+        }
     } else if (js_is(check, "Name", LISTENER_CHECK_NAME)) {
         bool http = js_is(check, "Type", "http") || js_string(check, "HTTP");
         checks->listener = http ? LISTENER_HTTP : LISTENER_TCP;
@@ -222,7 +227,9 @@ instance_satisfies(const struct instance *actual, const struct instance *wanted)
     /* If it differs although we sent just this, a config entry has been merged into it. */
     bool merged = actual->core == wanted->core && actual->history.sent == wanted->whole;
     return instance_is_present(actual) && actual->partial == wanted->partial &&
-           (merged || actual->whole == wanted->whole) && same_surroundings(actual, wanted);
+           (merged || actual->whole == wanted->whole) && same_surroundings(actual, wanted) &&
+           (wanted->checks.tcp_interval <= 0 ||
+            actual->checks.tcp_interval == wanted->checks.tcp_interval);
 }
 
 bool
@@ -231,6 +238,7 @@ instance_equal(const struct instance *a, const struct instance *b)
     return instance_is_present(a) == instance_is_present(b) && a->owner == b->owner &&
            a->partial == b->partial && a->whole == b->whole && str_eq(a->pod_ns, b->pod_ns) &&
            str_eq(a->pod_name, b->pod_name) && same_surroundings(a, b) &&
+           a->checks.tcp_interval == b->checks.tcp_interval &&
            a->checks.passing == b->checks.passing && a->checks.output == b->checks.output;
 }
 
@@ -243,6 +251,11 @@ instance_to_body(const struct instance *instance)
     if (has->ttl) {
         js_append(checks, check_ttl_body(instance->pod_ns, instance->id, has->ttl, has->notes,
                                          has->passing, false));
+    }
+    if (has->ttl && has->tcp_interval > 0) {
+        js_append(checks,
+                  check_tcp_body(instance->pod_ns, instance->id, str_or(definition->address, ""),
+                                 definition->port, has->tcp_interval, has->passing));
     }
     if (has->listener) {
         check_add_proxy(checks, str_or(instance->destination, ""), str_or(definition->address, ""),

@@ -50,6 +50,7 @@ struct instance_checks {
     bool passing;
     uint64_t output; /* A hash. */
 
+    int64_t tcp_interval; /* Of our TCP check; 0 if it has none, and -1 if it does not say. */
     enum listener_check listener;
     bool has_alias;
 };
@@ -66,6 +67,7 @@ struct instance_history {
     uint64_t sent;            /* The hash of the definition that we last registered. */
     int64_t refreshed_at;     /* When we last wrote the TTL check, or 0. */
     enum readiness_seen seen; /* Of the pod, while its Service was unknown. */
+    bool tcp_started_passing; /* The TCP check was added so, and the pod has been ready since. */
     struct refusals *refusals;
 };
 

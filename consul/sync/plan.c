@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "consul/registration/budget.h"
+#include "consul/registration/builder.h"
 
 void
 sync_plan_wake(struct sync_plan *plan, int64_t when)
@@ -28,7 +29,7 @@ sync_plan_endpoints(struct sync_plan *plan, const struct sync_world *world, cons
     plan->endpoints_unknown =
         pod_is_addressable(pod) &&
         !budget_allows_endpoints(world->cache, pod, cared_for ? &plan->problems : NULL);
-    return plan->endpoints_unknown ? (struct endpoints){0} : endpoints_of(world->cache, pod);
+    return plan->endpoints_unknown ? (struct endpoints){0} : builder_endpoints(world->cache, pod);
 }
 
 const struct instance *

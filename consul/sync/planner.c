@@ -113,6 +113,27 @@ converge(struct pod_planner *planner, struct instance *wanted, const char *servi
     return offer_registration(planner, wanted);
 }
 
+/* Registering again removes no check, and changes the status of none.  So the TCP check goes by a
+ * call of its own: when it is no longer wanted, and when the pod turns ready, so that it comes back
+ * passing rather than hold traffic off until its next run. */
+static void
+clear_tcp_check(struct pod_planner *planner, const struct instance *wanted)
+{
+    const struct instance *actual = sync_plan_instance(planner->plan, planner->world, wanted->id);
+    if (!actual || !instance_is_present(actual) || !actual->checks.tcp_interval) {
+        return;
+    }
+    bool turns_ready = wanted->checks.passing && !actual->checks.passing &&
+                       !actual->history.tcp_started_passing &&
+                       !refusals_message(actual->history.refusals, WRITE_DEFINITION);
+    if (turns_ready || !wanted->checks.tcp_interval) {
+        AUTO_FREE char *id = check_tcp_id(actual->pod_ns, actual->id);
+        sync_plan_offer(
+            planner->plan, planner->world, RANK_SERVICE,
+            agent_call_make(CALL_REMOVE_TCP_CHECK, actual->id, id, actual->definition->consul_ns));
+    }
+}
+
 /* Returns true once the service is in Consul, with nothing of the registration refused. */
 static bool
 converge_both(struct pod_planner *planner, const struct registration *registration, const char *id)
@@ -121,6 +142,8 @@ converge_both(struct pod_planner *planner, const struct registration *registrati
     const char *name = registration->endpoint->service->meta.name;
     struct instance *service = instance_create(id, registration->service, NULL, world->token_hash);
     set_ttl_check(planner, service, check_is_passing(planner->pod, registration->endpoint));
+    service->checks.tcp_interval = registration->tcp_check_interval;
+    clear_tcp_check(planner, service);
     bool accepted = converge(planner, service, name, true);
 
     bool present = instance_is_present(sync_plan_instance(planner->plan, world, id));

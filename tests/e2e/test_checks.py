@@ -1,5 +1,6 @@
 """Keeping checks fresh, leaving an operator's maintenance alone, and writing nothing at all."""
 
+import socket
 import time
 
 from lab import wait_equal, wait_for
@@ -79,3 +80,36 @@ def test_a_busy_consul_gets_its_retry_after_and_no_extra_list(lab, ns, node, con
     wait_equal(consul.health, {f"{ns}_web-0_web": "critical"})
     assert time.monotonic() - start >= 2
     assert (busy.hits, lists.hits) == (2, 0)
+
+
+def test_the_tcp_check_takes_a_dead_pod_out_while_meshlet_cannot_see(lab, ns, node, cluster,
+                                                                     each_consul):
+    consul, api = each_consul, lab.tcp_proxy(cluster)
+
+    def tcp():
+        return consul.checks()[f"{ns}/{ns}_web-0_web/tcp-check"]["Status"]
+
+    ns.service("web", sync=True, annotations={"meshlet.io/check": "tcp", "~/service-port": "9000"})
+    ip = ns.pod("web-0", node, ready=False)["status"]["podIP"]
+    agent = lab.agent({"sync.plain_check_interval": "1h"}, node=node, consul=consul, api=api,
+                      allow=["is failing"])
+    assert tcp() == "critical"
+    with socket.create_server((ip, 9000)):
+        ns.set_ready("web-0")
+        wait_equal(consul.health, {f"{ns}_web-0_web": "passing"})
+        assert tcp() == "passing"
+
+        agent.settings["sync.plain_check_interval"] = "1s"
+        agent.restart()
+        agent.wait_synced()
+        writes = consul.writes()
+        agent.restart()
+        agent.wait_synced()
+        assert consul.writes() == writes
+        api.refuse()
+        wait_for(lambda: "cannot see Kubernetes" in agent.component("services")["detail"])
+    wait_equal(tcp, "critical")
+
+    api.restore()
+    ns.annotate("Service", "web", {"meshlet.io/check": "off"})
+    wait_equal(lambda: len(consul.checks()), 1)

@@ -13,7 +13,7 @@
 struct services {
     const struct job_context *context;
     struct component *component;
-    struct hook local_hook, consul_hook;
+    struct hook local_hook, kube_hook, consul_hook;
 
     struct instance_table *table;
     struct resync *resync;
@@ -66,6 +66,8 @@ show_state(struct services *services)
 {
     struct component *component = services->component;
     enum yield_state yield = yield_state(services->yield);
+    struct cache_state caches = local_state(services->context->local);
+
     /* Before the first lists, Leases fail as everything does, and "kubernetes" says why. */
     if (yield == YIELD_BLIND && services->started) {
         component_set(component, COMPONENT_FAILING, "%s", yield_reason(services->yield));
@@ -73,6 +75,13 @@ show_state(struct services *services)
         component_set(component, COMPONENT_FAILING, "%s", resync_error(services->resync));
     } else if (awaited(services)) {
         component_set(component, COMPONENT_STARTING, "waiting for %s", awaited(services));
+    } else if (kube_outage(services->context->kube) || caches.error) {
+        component_set(component, COMPONENT_STARTING,
+                      "cannot see Kubernetes, so Consul has the pods as they were last seen: %s",
+                      str_or(caches.error, "the API server does not answer"));
+    } else if (reconciler_error(services->reconciler)) {
+        component_set(component, COMPONENT_STARTING, "trying again: %s",
+                      reconciler_error(services->reconciler));
     } else if (yield == YIELD_YES) {
         component_set(component, COMPONENT_YIELDING, "%s", yield_reason(services->yield));
     } else if (services->swept) {
@@ -156,6 +165,12 @@ on_consul(void *job, const void *event UNUSED)
 }
 
 static void
+on_kube(void *job, const void *event UNUSED)
+{
+    review(job);
+}
+
+static void
 on_listed(void *job, bool differs)
 {
     struct services *services = job;
@@ -231,6 +246,7 @@ create(const struct job_context *context)
         context, &(struct catalog_source){world_of, certainty_of, services});
     services->yield = yield_create(context, review, services);
     hook_add(&services->local_hook, local_hooks(context->local), on_local, services);
+    hook_add(&services->kube_hook, kube_hooks(context->kube), on_kube, services);
     hook_add(&services->consul_hook, consul_client_hooks(context->consul), on_consul, services);
     review(services);
     return services;
@@ -244,6 +260,7 @@ destroy(void *job)
     reconciler_destroy(services->reconciler);
     resync_destroy(services->resync);
     hook_remove(&services->local_hook);
+    hook_remove(&services->kube_hook);
     hook_remove(&services->consul_hook);
     yield_destroy(services->yield);
     instance_table_destroy(services->table);

@@ -28,7 +28,7 @@ struct reconciler {
     struct instance_table *table;
     struct resync *resync;
     void (*planned)(void *aux, const char *key);
-    void (*drained)(void *aux);
+    void (*changed)(void *aux);
     void *aux;
 
     enum reconcile_mode mode;
@@ -372,6 +372,12 @@ reconciler_is_idle(const struct reconciler *reconciler)
            !name_client_busy(reconciler->names);
 }
 
+const char *
+reconciler_error(const struct reconciler *reconciler)
+{
+    return worker_error(reconciler->worker, OUTCOME_RETRY);
+}
+
 static void
 on_answered(void *aux, const char *key)
 {
@@ -380,28 +386,29 @@ on_answered(void *aux, const char *key)
 }
 
 static void
-on_drained(void *aux)
+on_progress(void *aux)
 {
     const struct reconciler *reconciler = aux;
-    reconciler->drained(reconciler->aux);
+    reconciler->changed(reconciler->aux);
 }
 
 struct reconciler *
 reconciler_create(const struct job_context *context, struct instance_table *table,
                   struct resync *resync, void (*planned)(void *aux, const char *key),
-                  void (*drained)(void *aux), void *aux)
+                  void (*changed)(void *aux), void *aux)
 {
     struct reconciler *reconciler = xmalloc(sizeof *reconciler);
     *reconciler = (struct reconciler){
-        context, table, resync, planned, drained, aux, .server_cache = server_cache_create()};
+        context, table, resync, planned, changed, aux, .server_cache = server_cache_create()};
     struct worker_spec worker = {
         .job = SERVICES_JOB,
         .concurrency = CONCURRENT_WRITES,
         .run = run,
-        .drained = on_drained,
+        .drained = on_progress,
+        .errors_changed = on_progress,
         .aux = reconciler,
     };
-    struct lookups_spec lookups = {SERVICES_JOB, reconciler->server_cache, on_answered, on_drained,
+    struct lookups_spec lookups = {SERVICES_JOB, reconciler->server_cache, on_answered, on_progress,
                                    reconciler};
     reconciler->worker = worker_create(context->queue, &worker);
     reconciler->lookups = lookups_create(context, &lookups);

@@ -12,10 +12,11 @@ enum reconcile_mode {
     RECONCILE_ALL,
 };
 
-/* 'planned' runs after each plan for a pod, and 'drained' when it may have become idle. */
+/* 'planned' runs after each plan for a pod, and 'changed' when it may have become idle, or
+ * its error has changed. */
 struct reconciler *reconciler_create(const struct job_context *, struct instance_table *,
                                      struct resync *, void (*planned)(void *aux, const char *key),
-                                     void (*drained)(void *aux), void *aux);
+                                     void (*changed)(void *aux), void *aux);
 void reconciler_destroy(struct reconciler *);
 
 /* A change has every pod planned again. */
@@ -29,6 +30,9 @@ struct local_event;
 void reconciler_take_event(struct reconciler *, const struct local_event *);
 
 bool reconciler_is_idle(const struct reconciler *);
+
+/* Why the oldest of the pods that are being retried is, or NULL. */
+const char *reconciler_error(const struct reconciler *);
 
 /* The planner's inputs for a pod of the namespace 'ns', or with NULL for none in particular.  They
  * are valid until the loop runs again. */

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "tests/unit/consul/registration/rig.h"
 
 TEST(one_instance_for_each_service_that_asks)
@@ -11,7 +13,6 @@ TEST(one_instance_for_each_service_that_asks)
     rig_annotate(rig.service, "service-weight", "7");
     rig_annotate(rig.service, "service-meta-team", "pay");
     rig_annotate(rig.service, "service-meta-pod-name", "forged");
-    rig_annotate(rig.pod, "service-tags", "not-read");
     CHECK_STR(rig_build(&rig), "shop_cart-0_cart,shop_cart-0_more");
     CHECK(!rig.proxy && !rig.problems.count);
     CHECK_JSON(rig.body,
@@ -88,4 +89,64 @@ TEST(bad_annotations_are_the_services_problem)
     rig_annotate(rig.service, "service-sync", "no");
     CHECK_STR(rig_build(&rig), "shop_cart-0_cart");
     CHECK_HAS(rig.said, "\"no\"");
+}
+
+TEST(a_pods_own_tags_are_added_and_its_meta_and_weight_win)
+{
+    RIG(rig, ROLE_PLAIN);
+    rig_annotate(rig.service, "service-tags", "a,b");
+    rig_annotate(rig.service, "service-meta-team", "shop");
+    rig_annotate(rig.service, "service-meta-version", "1");
+    rig_annotate(rig.service, "service-weight", "10");
+    rig_annotate(rig.pod, "service-tags", "b,v2");
+    rig_annotate(rig.pod, "service-meta-version", "2");
+    rig_annotate(rig.pod, "service-meta-external-k8s-ns", "other");
+    rig_annotate(rig.pod, "service-weight", "3");
+    rig_build(&rig);
+    CHECK_JSON(js_get(rig.body, "Tags"), "['k8s', 'a', 'b', 'v2']");
+    CHECK_STR(js_string(rig.body, "Meta.team"), "shop");
+    CHECK_STR(js_string(rig.body, "Meta.version"), "2");
+    CHECK_STR(js_string(rig.body, "Meta.external-k8s-ns"), "shop");
+    CHECK_INT(js_int(rig.body, "Weights.Passing", 0), 3);
+    CHECK_REFUSED(&rig, rig.pod, "service-weight", "0", "Pod/shop/cart-0 InvalidWeight");
+    CHECK_REFUSED(&rig, rig.pod, "service-meta-a.b", "x", "Pod/shop/cart-0 InvalidMeta");
+}
+
+TEST(a_name_that_dns_cannot_serve_is_registered_and_a_problem)
+{
+    RIG(rig, ROLE_PLAIN);
+    AUTO_FREE char *longest = xasprintf("%063d", 0), *longer = xasprintf("%064d", 0);
+    const char *names[] = {"My_App", longest, "My_App.v1", "a b", longer};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        rig_annotate(rig.service, "service-name", names[i]);
+        CHECK_STR(rig_build(&rig), "shop_cart-0_cart");
+        CHECK_INT(strstr(rig.said, "Service/shop/cart NameNotInDNS") != NULL, i >= 2);
+    }
+}
+
+static json_object *
+tcp_check(struct rig *rig, const char *annotation)
+{
+    js_set_string(js_object(rig->service, "metadata.annotations"), "meshlet.io/check", annotation);
+    rig_build(rig);
+    return js_at(js_get(rig->body, "Checks"), 1);
+}
+
+TEST(the_annotation_decides_on_the_tcp_check_and_a_udp_port_gets_none)
+{
+    RIG(rig, ROLE_PLAIN);
+    CHECK(!tcp_check(&rig, ""));
+    CHECK_JSON(tcp_check(&rig, "tcp"),
+               "{'CheckID': 'shop/shop_cart-0_cart/tcp-check', 'Name': 'Pod TCP Check',"
+               " 'TCP': '10.0.0.1:7001', 'Interval': '5s', 'Timeout': '2.5s', 'Status': 'passing',"
+               " 'Notes': 'every 5s'}");
+    rig.options.plain_check = PLAIN_CHECK_TCP;
+    CHECK(tcp_check(&rig, "") && !tcp_check(&rig, "off"));
+    CHECK(!tcp_check(&rig, "http"));
+    CHECK_HAS(rig.said, "InvalidCheck meshlet.io/check: \"http\"");
+
+    rig_set(rig.service, "spec.ports", "[{'port': 53, 'protocol': 'UDP'}]");
+    CHECK(!tcp_check(&rig, "tcp") && rig.body);
+    rig_set(rig.service, "spec.ports", "[]");
+    CHECK(!tcp_check(&rig, "tcp") && rig.body);
 }

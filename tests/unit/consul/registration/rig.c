@@ -23,6 +23,7 @@ rig_create(enum pod_role role)
     struct rig rig = {
         .options = {.check_ttl = "1h",
                     .plain_tag = "k8s",
+                    .plain_check_interval = 5000,
                     .overwrite_probes = true,
                     .metrics_port = 20200,
                     .identity_key = "identity",
@@ -129,6 +130,7 @@ rig_render(struct rig *rig, const char *id)
     struct instance *service = instance_create(id, registration->service, NULL, NULL);
     instance_set_ttl_check(service, "shop", rig->options.check_ttl, NULL,
                            check_is_passing(rig->view, registration->endpoint));
+    service->checks.tcp_interval = registration->tcp_check_interval;
     json_object_put(rig->body);
     rig->body = instance_to_body(service);
     instance_destroy(service);
@@ -149,7 +151,7 @@ rig_build(struct rig *rig)
         node_cache_load(rig->cache, object);
     }
     rig->view = node_cache_pod(rig->cache, "shop/cart-0");
-    rig->endpoints = endpoints_of(rig->cache, rig->view);
+    rig->endpoints = builder_endpoints(rig->cache, rig->view);
     struct registration_input input = {&rig->options, rig->view,
                                        node_cache_namespace(rig->cache, "shop"), &rig->endpoints,
                                        .current_services = &rig->current};

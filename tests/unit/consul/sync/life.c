@@ -436,3 +436,49 @@ TEST(planning_changes_nothing_until_the_plan_is_applied)
     sync_plan_apply(&plan, node->table);
     CHECK_INT(instance_table_get(node->table, "web-0-web-sidecar-proxy")->state, INSTANCE_CLAIMED);
 }
+
+#define TCP_CHECK "shop/shop_web-0_web/tcp-check"
+#define REGISTER_PLAIN "register shop_web-0_web; mark shop_web-0_web "
+
+TEST(the_tcp_check_starts_in_the_pods_state_and_never_delays_it)
+{
+    AUTO_NODE struct node *node = node_create();
+    node->options.plain_check = PLAIN_CHECK_TCP;
+    node->options.plain_check_interval = SECONDS(5);
+    node_put_service(node, "shop", "web", true);
+    node_put_pod(node, (struct test_pod){.plain = true, .unready = true});
+    CHECK_SYNC(node, REGISTER_PLAIN "critical");
+    CHECK_STR(js_string(js_field(node->checks, TCP_CHECK), "Status"), "critical");
+    for (int round = 0; round < 2; round++) {
+        node_put_pod(node, (struct test_pod){.plain = true});
+        CHECK_SYNC(node, "remove check " TCP_CHECK "; " REGISTER_PLAIN "passing");
+        CHECK_STR(js_string(js_field(node->checks, TCP_CHECK), "Status"), "passing");
+        node_put_pod(node, (struct test_pod){.plain = true, .unready = true});
+        CHECK_SYNC(node, "mark shop_web-0_web critical");
+    }
+
+    node_restart(node);
+    CHECK_SYNC(node, "");
+    node->options.plain_check_interval = SECONDS(2);
+    CHECK_SYNC(node, REGISTER_PLAIN "critical");
+    node->options.plain_check = PLAIN_CHECK_OFF;
+    CHECK_SYNC(node, "remove check " TCP_CHECK);
+}
+
+TEST(one_instance_behind_several_services_passes_unready_only_if_all_say_so)
+{
+    AUTO_NODE struct node *node = node_create();
+    node->options.transparent_proxy = TPROXY_ON;
+    node_load(node, "{'kind': 'Service', 'metadata': {'namespace': 'shop', 'name': 'headless'},"
+                    " 'spec': {'selector': {'app': 'x'}, 'publishNotReadyAddresses': true}}");
+    node_put_pod(node,
+                 (struct test_pod){.unready = true, .annotations = "'~/connect-service': 'web'"});
+    CHECK_SYNC(node, REGISTER "; mark web-0-web passing");
+
+    node_load(node, "{'kind': 'Service', 'metadata': {'namespace': 'shop', 'name': 'http'},"
+                    " 'spec': {'selector': {'app': 'x'}, 'clusterIP': '10.96.0.9'}}");
+    CHECK_SYNC(node, "mark web-0-web critical; " REGISTER "; mark web-0-web critical");
+    json_object *proxy = js_field(node->services, "web-0-web-sidecar-proxy");
+    CHECK_STR(js_string(proxy, "Proxy.Mode"), "transparent");
+    CHECK_STR(js_string(proxy, "TaggedAddresses.virtual.Address"), "10.96.0.9");
+}

@@ -193,6 +193,9 @@ consul_answer(struct node *node, const struct agent_call *call)
         consul_deregister(node, call->id);
     } else if (call->type == CALL_ADD_CHECK) {
         consul_add_check(node, call->id, call->subject, body);
+    } else if (call->type == CALL_REMOVE_TCP_CHECK) {
+        REQUIRE(check);
+        js_unset(node->checks, call->subject);
     } else if (call->type == CALL_UPDATE_CHECK) {
         REQUIRE(check);
         js_set_string(check, "Status", js_string(body, "Status"));

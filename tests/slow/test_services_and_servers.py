@@ -1,0 +1,36 @@
+"""What the services job rests on in Consul's servers: their DNS, and their defaults for proxies."""
+
+from lab import wait_equal, wait_for
+from lab.datacenter import Datacenter
+from secured import manual_policy
+
+
+def test_dns_names_and_a_proxy_that_must_wait_for_the_servers(lab, ns, node):
+    datacenter = Datacenter(lab)
+    datacenter.set_policy("meshlet", manual_policy("meshlet"))
+    client = datacenter.client()
+    ns.service("web", sync=True, annotations={"~/service-name": "My_App"})
+    ns.service("dotted", selector={"app": "web"}, sync=True,
+               annotations={"~/service-name": "My_App.v1"})
+    ns.service("api")
+    ns.pod("web-0", node)
+    ip = ns.pod("web-1", node, annotations={"~/service-tags": "v2"})["status"]["podIP"]
+    agent = lab.agent({**datacenter.settings(client, "meshlet"), "sync.name_guard": False},
+                      node=node, consul=client, allow=["NameNotInDNS", "is failing"])
+    wait_equal(lambda: len(datacenter.resolve("My_App")), 2)
+    wait_equal(lambda: [each["ServiceAddress"] for each in
+                        client.get("/v1/catalog/service/My_App.v1", tag="v2")], [ip])
+    problems = agent.problems()
+    assert [(each["object"], each["reason"]) for each in problems] == [
+        (f"Service/{ns}/dotted", "NameNotInDNS")]
+
+    assert client.health(), "which also has the client cache the lab's own token"
+    datacenter.server.kill()
+    ns.pod("api-0", node, app="api", mesh=True)
+    wait_for(lambda: "cannot register api-0-api-sidecar-proxy" in
+             agent.component("services")["detail"], timeout=60)
+    ns.set_ready("web-0", False)
+    wait_equal(lambda: client.health()[f"{ns}_web-0_web"], "critical")
+    datacenter.server.start()
+    wait_for(lambda: "api-0-api-sidecar-proxy" in client.services(), timeout=90)
+    assert "ConsulRefused" not in agent.log()
