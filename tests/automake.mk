@@ -1,6 +1,7 @@
 include tests/unit/automake.mk
 include tests/fuzz/automake.mk
 include tests/argo/automake.mk
+include tests/peers/automake.mk
 include tests/upgrade/automake.mk
 
 # Whole folders, so that a new test cannot be left out of the tarball.

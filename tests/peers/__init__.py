@@ -1,0 +1,1 @@
+"""meshlet beside the real consul-k8s; README.md describes the tests."""
