@@ -69,6 +69,8 @@ plan_routes(struct plan *plan)
     struct route_inputs inputs = route_manifests_inputs(&manifests);
     inputs.version = settings->sync.version;
     inputs.mirrors_namespaces = settings->sync.namespaces && settings->sync.namespace_mirroring;
+    inputs.namespace_suffix = settings->sync.namespace_suffix;
+    inputs.transparent_proxy = settings->sync.transparent_proxy != TPROXY_OFF;
     inputs.unmatched_to_parent = settings->routes.unmatched == UNMATCHED_PARENT;
     if (settings->routes.enabled) {
         preview_routes(&inputs, plan->config_entries, &plan->problems, &plan->notes);

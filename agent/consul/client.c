@@ -50,6 +50,7 @@ struct consul_exchange {
     struct consul_client *client;
     char *token;
     bool write;
+    bool remote; /* It is for another datacenter. */
     struct timer overdue;
     consul_done_fn *done;
     void *aux;
@@ -270,7 +271,16 @@ on_reply(void *aux, const struct http_reply *reply)
 
     struct consul_conn_reply answer = {reply->status, error, reply->body, reply->length,
                                        reply->timed_out};
-    consul_conn_observe(client->conn, &answer, clock_now());
+    if (exchange->remote && reply->status == 403) {
+        /* That says nothing against the token here. */
+        xreplace(
+            &error,
+            xasprintf(
+                "%s (from another datacenter; if this is a local token, it has no rights there)",
+                error));
+    } else {
+        consul_conn_observe(client->conn, &answer, clock_now());
+    }
     if (error) {
         timer_set(&client->timer, 0);
     } else {
@@ -318,6 +328,7 @@ consul_send(struct consul_client *client, struct calls *calls, const struct cons
         .client = client,
         .token = xstrdup_or_null(consul_conn_token(client->conn)),
         .write = !reads,
+        .remote = strstr(request->path, "?dc=") || strstr(request->path, "&dc="),
         .done = done,
         .aux = aux,
     };
@@ -458,6 +469,12 @@ struct consul_version
 consul_client_version(const struct consul_client *client)
 {
     return consul_conn_version(client->conn);
+}
+
+const char *
+consul_client_primary(const struct consul_client *client)
+{
+    return consul_conn_primary(client->conn);
 }
 
 const char *

@@ -31,6 +31,9 @@ int64_t consul_client_outage(const struct consul_client *);
 
 struct consul_version consul_client_version(const struct consul_client *);
 
+/* The primary datacenter, or NULL if that is our own.  The hooks run when it changes. */
+const char *consul_client_primary(const struct consul_client *);
+
 /* A short hash of our token's accessor, for the Meta synced-with; NULL without a token. */
 const char *consul_client_token_hash(const struct consul_client *);
 

@@ -4,6 +4,7 @@
 #include "agent/consul/entry-watch.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "agent/consul/blocking.h"
 #include "agent/runtime/timer.h"
@@ -14,6 +15,7 @@
 struct entry_query {
     struct entry_watch *watch;
     enum entry_kind kind;
+    struct entry_cache *cache;
     struct blocking_query *query; /* NULL while Consul is not ready, or too old. */
     uint64_t stamp;
     bool listed, is_news;
@@ -22,8 +24,9 @@ struct entry_query {
 
 struct entry_watch {
     struct entry_watch_spec spec;
-    struct entry_cache *cache;
-    struct entry_query queries[N_ENTRY_KINDS];
+    struct entry_cache *cache, *replica;
+    struct entry_query queries[2 * N_ENTRY_KINDS]; /* The primary's, then the replica's. */
+    size_t n_queries;                              /* In use. */
     struct timer confirm;
     struct hook on_consul;
 };
@@ -42,10 +45,26 @@ namespace_of(const struct entry_watch *watch, bool is_global)
     return !sync->namespaces ? NULL : is_global ? "default" : sync->destination_namespace;
 }
 
+/* The caller frees the result. */
+static char *
+with_datacenter(const struct entry_watch *watch, const char *path)
+{
+    const char *primary = consul_client_primary(watch->spec.consul);
+    struct text text = {0};
+    text_puts(&text, path);
+    if (primary) {
+        text_puts(&text, strchr(path, '?') ? "&dc=" : "?dc=");
+        text_put_url(&text, primary);
+    }
+    return text_steal(&text);
+}
+
 void
 entry_watch_send(const struct entry_watch *watch, struct calls *calls,
                  struct consul_request request, consul_done_fn *done, void *aux)
 {
+    AUTO_FREE char *path = with_datacenter(watch, request.path);
+    request.path = path;
     request.ns = namespace_of(watch, false);
     consul_send(watch->spec.consul, calls, &request, done, aux);
 }
@@ -54,14 +73,14 @@ static void
 on_asking(void *aux)
 {
     struct entry_query *query = aux;
-    query->stamp = entry_cache_stamp(query->watch->cache);
+    query->stamp = entry_cache_stamp(query->cache);
 }
 
 static const char *
 take_list(void *aux, const char *body, size_t length, bool changed)
 {
     struct entry_query *query = aux;
-    struct entry_cache *cache = query->watch->cache;
+    struct entry_cache *cache = query->cache;
     if (!changed && entry_cache_is_confirmed(cache, query->kind)) {
         return NULL;
     }
@@ -105,11 +124,20 @@ stop(struct entry_query *query)
 static void
 restart(struct entry_watch *watch)
 {
-    for (enum entry_kind kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        struct entry_query *query = &watch->queries[kind];
-        stop(query);
-        AUTO_FREE char *path = xasprintf("/v1/config/%s", entry_kind_name(kind));
-        struct blocking_spec spec = {.path = path,
+    for (size_t i = 0; i < watch->n_queries; i++) {
+        stop(&watch->queries[i]);
+    }
+    watch->n_queries =
+        consul_client_primary(watch->spec.consul) ? 2 * N_ENTRY_KINDS : N_ENTRY_KINDS;
+    for (size_t i = 0; i < watch->n_queries; i++) {
+        enum entry_kind kind = (enum entry_kind)(i % N_ENTRY_KINDS);
+        bool is_replica = i >= N_ENTRY_KINDS;
+        struct entry_query *query = &watch->queries[i];
+        *query = (struct entry_query){
+            .watch = watch, .kind = kind, .cache = is_replica ? watch->replica : watch->cache};
+        AUTO_FREE char *list = xasprintf("/v1/config/%s", entry_kind_name(kind));
+        AUTO_FREE char *path = with_datacenter(watch, list);
+        struct blocking_spec spec = {.path = is_replica ? list : path,
                                      .ns = namespace_of(watch, kind == ENTRY_PROXY_DEFAULTS),
                                      .max_body = MAX_LIST_BYTES,
                                      .asking = on_asking,
@@ -149,10 +177,9 @@ struct entry_watch *
 entry_watch_create(const struct entry_watch_spec *spec)
 {
     struct entry_watch *watch = xmalloc(sizeof *watch);
-    *watch = (struct entry_watch){.spec = *spec, .cache = entry_cache_create(&spec->owner)};
-    for (enum entry_kind kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        watch->queries[kind] = (struct entry_query){.watch = watch, .kind = kind};
-    }
+    *watch = (struct entry_watch){.spec = *spec,
+                                  .cache = entry_cache_create(&spec->owner),
+                                  .replica = entry_cache_create(&spec->owner)};
     timer_init(&watch->confirm, spec->loop, confirm, watch);
     timer_set(&watch->confirm, spec->settings->consul.resync);
     hook_add(&watch->on_consul, consul_client_hooks(spec->consul), on_consul, watch);
@@ -166,12 +193,13 @@ entry_watch_destroy(struct entry_watch *watch)
     if (!watch) {
         return;
     }
-    for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        stop(&watch->queries[kind]);
+    for (size_t i = 0; i < watch->n_queries; i++) {
+        stop(&watch->queries[i]);
     }
     hook_remove(&watch->on_consul);
     timer_stop(&watch->confirm);
     entry_cache_destroy(watch->cache);
+    entry_cache_destroy(watch->replica);
     free(watch);
 }
 
@@ -181,11 +209,17 @@ entry_watch_cache(const struct entry_watch *watch)
     return watch->cache;
 }
 
+const struct entry_cache *
+entry_watch_replica(const struct entry_watch *watch)
+{
+    return watch->n_queries > N_ENTRY_KINDS ? watch->replica : NULL;
+}
+
 enum freshness
 entry_watch_freshness(const struct entry_watch *watch)
 {
-    for (int kind = 0; is_needed(watch) && kind < N_ENTRY_KINDS; kind++) {
-        if (!watch->queries[kind].listed) {
+    for (size_t i = 0; is_needed(watch) && i < watch->n_queries; i++) {
+        if (!watch->queries[i].listed) {
             return FRESHNESS_UNKNOWN;
         }
     }
@@ -197,9 +231,9 @@ entry_watch_freshness(const struct entry_watch *watch)
 const char *
 entry_watch_error(const struct entry_watch *watch)
 {
-    for (int kind = 0; kind < N_ENTRY_KINDS; kind++) {
-        if (watch->queries[kind].error) {
-            return watch->queries[kind].error;
+    for (size_t i = 0; i < watch->n_queries; i++) {
+        if (watch->queries[i].error) {
+            return watch->queries[i].error;
         }
     }
     return NULL;

@@ -1,4 +1,7 @@
-/* Keeps a cache of Consul's config entries current, with a blocking query on each kind. */
+/* Keeps a cache of Consul's config entries current, with a blocking query on each kind.
+ *
+ * Entries are written in the primary datacenter, and so are read there: the copies in the others
+ * have other indexes, with which no conditional write would win. */
 #pragma once
 
 #include "agent/consul/client.h"
@@ -20,6 +23,9 @@ struct entry_watch *entry_watch_create(const struct entry_watch_spec *);
 void entry_watch_destroy(struct entry_watch *);
 
 struct entry_cache *entry_watch_cache(const struct entry_watch *);
+
+/* In a secondary datacenter, a cache of its own copy, which is what its proxies use; else NULL. */
+const struct entry_cache *entry_watch_replica(const struct entry_watch *);
 
 /* A Consul that is too old for our entries is never asked, and counts as current. */
 enum freshness entry_watch_freshness(const struct entry_watch *);

@@ -1,6 +1,10 @@
 /* A write is conditional on the version of the entry that we last read, in a list or by itself, and
  * that showed it to be ours.  A delete cannot be, since Consul ignores "cas" there: it follows a
- * fresh read. */
+ * fresh read.
+ *
+ * A secondary datacenter copies what has changed in the order of kinds and names, and in older
+ * versions stops for good at the first entry whose needs come later.  So there, each change waits
+ * until those that it rests on have been copied. */
 #include "agent/consul/entry-writer.h"
 
 #include <inttypes.h>
@@ -152,7 +156,10 @@ next_entry(const struct work_item *item)
     const struct entry_work *work = item->data;
     const struct entry_batch *batch =
         work_allowed(item) ? writer->spec.batch(writer->spec.aux, item->key) : NULL;
-    return batch ? entry_batch_next(batch, writer->cache, &work->tried) : NULL;
+    const struct config_entry *entry =
+        batch ? entry_batch_next(batch, writer->cache, &work->tried) : NULL;
+    const struct entry_cache *replica = entry_watch_replica(writer->spec.watch);
+    return entry && replica && !entry_can_follow(entry, writer->cache, replica) ? NULL : entry;
 }
 
 static void
@@ -202,7 +209,10 @@ on_written(void *aux, const struct http_reply *reply, const char *error)
     } else if (++work->lost < MAX_LOST) {
         send_about_entry(item, "GET", on_read_for_write);
     } else {
-        fail(item, "write", "something else keeps changing it", 0);
+        fail(item, "write",
+             "something else keeps changing it, or this is a secondary datacenter and the token "
+             "lacks agent:read to learn the primary",
+             0);
     }
 }
 
@@ -267,6 +277,13 @@ run_batch(struct work_item *item)
 
 /* Deleting one entry that the job no longer wants. */
 
+static bool
+is_orphan(const struct entry_writer *writer, const struct config_entry *entry)
+{
+    return writer->spec.is_orphan(writer->spec.aux, entry) &&
+           !entry_cache_is_needed(entry_watch_replica(writer->spec.watch), entry->key);
+}
+
 static void
 end_orphan(struct work_item *item)
 {
@@ -282,7 +299,7 @@ still_orphaned(struct work_item *item)
 {
     const struct entry_writer *writer = item->aux;
     const struct config_entry *entry = entry_cache_get(writer->cache, item->key);
-    if (entry && work_allowed(item) && writer->spec.is_orphan(writer->spec.aux, entry)) {
+    if (entry && work_allowed(item) && is_orphan(writer, entry)) {
         return true;
     }
     end_orphan(item);
@@ -398,7 +415,10 @@ entry_writer_destroy(struct entry_writer *writer)
 void
 entry_writer_offer(struct entry_writer *writer, const char *id, uint64_t diff_hash)
 {
-    if (diff_hash && offers_renew(&writer->offered_batches, id, diff_hash)) {
+    struct entry_cache_changes copied =
+        entry_cache_changes(entry_watch_replica(writer->spec.watch));
+    if (diff_hash && offers_renew(&writer->offered_batches, id,
+                                  diff_hash + 2 * (copied.ours + copied.foreign))) {
         worker_submit(writer->batches, id);
     }
 }
@@ -428,7 +448,7 @@ entry_writer_end_round(struct entry_writer *writer)
 {
     for (enum entry_kind kind = N_ENTRY_KINDS - 1; kind >= ENTRY_FIRST_WRITTEN; kind--) {
         DICT_FOR_EACH (item, entry_cache_entries(writer->cache, kind)) {
-            if (writer->spec.is_orphan(writer->spec.aux, item->value)) {
+            if (is_orphan(writer, item->value)) {
                 offer_orphan(writer, item->value);
             }
         }

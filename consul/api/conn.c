@@ -49,6 +49,7 @@ struct consul_conn {
     bool detected;
     char *node_name;
     char *stall; /* Why the probe timed out, until a ping has told whose fault that is. */
+    char *primary;
 };
 
 struct consul_conn *
@@ -77,6 +78,7 @@ consul_conn_destroy(struct consul_conn *s)
     if (s) {
         free(s->token);
         free(s->token_hash);
+        free(s->primary);
         free(s->candidate);
         free(s->auth.fault);
         free(s->file_fault);
@@ -287,6 +289,16 @@ ping_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int64
 }
 
 static void
+read_primary(struct consul_conn *s, json_object *self)
+{
+    const char *primary = str_or(js_string(self, "Config.PrimaryDatacenter"),
+                                 js_string(self, "DebugConfig.PrimaryDatacenter"));
+    primary = js_is(self, "Config.Datacenter", primary) ? NULL : str_or(primary, NULL);
+    s->news |= !str_eq(primary, s->primary);
+    xreplace(&s->primary, xstrdup_or_null(primary));
+}
+
+static void
 probe_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int64_t now)
 {
     if (reply->timed_out) {
@@ -314,6 +326,7 @@ probe_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int6
     const char *node_name = str_or(js_string(self, "Config.NodeName"), NULL);
     s->news |= !str_eq(node_name, s->node_name);
     xreplace(&s->node_name, xstrdup_or_null(node_name));
+    read_primary(s, self);
     s->hung_up = false;
     task_succeed(&s->probe, NEVER);
     set_reachable(s, true);
@@ -431,4 +444,10 @@ bool
 consul_conn_version_detected(const struct consul_conn *s)
 {
     return s->detected;
+}
+
+const char *
+consul_conn_primary(const struct consul_conn *s)
+{
+    return s->primary;
 }

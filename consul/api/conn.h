@@ -78,3 +78,6 @@ const char *consul_conn_node_name(const struct consul_conn *);
 
 struct consul_version consul_conn_version(const struct consul_conn *);
 bool consul_conn_version_detected(const struct consul_conn *);
+
+/* The primary datacenter, or NULL if that is the agent's own or it will not tell. */
+const char *consul_conn_primary(const struct consul_conn *);

@@ -13,6 +13,7 @@ static const char *const since[] = {
     [CONSUL_PARTITIONS] = "1.11",
     [CONSUL_HEADER_MODIFIERS] = "1.11",
     [CONSUL_PEERS] = "1.13",
+    [CONSUL_MANUAL_VIRTUAL_IPS] = "1.16",
 };
 
 /* Returns what follows the number, or NULL. */

@@ -15,6 +15,7 @@ enum consul_feature {
     CONSUL_PARTITIONS,
     CONSUL_HEADER_MODIFIERS,
     CONSUL_PEERS,
+    CONSUL_MANUAL_VIRTUAL_IPS,
 };
 
 /* Takes 1.8, 1.8.7, v1.8.7 and 1.15.2+ent. */

@@ -117,6 +117,53 @@ entry_batch_progress(const struct entry_batch *batch, const struct entry_cache *
     return progress;
 }
 
+static bool
+has(const struct entry_cache *cache, const struct config_entry *entry)
+{
+    const struct config_entry *there =
+        dict_get(entry_cache_entries(cache, entry->kind), entry->key);
+    return there && there->digest == entry->digest;
+}
+
+bool
+entry_batch_is_copied(const struct entry_batch *batch, const struct entry_cache *cache,
+                      const struct entry_cache *copy)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        if (!has(copy, batch->entries[i]) && has(cache, batch->entries[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool
+lags(const struct entry_cache *cache, const struct entry_cache *copy, const char *key)
+{
+    const struct config_entry *there = entry_cache_get(cache, key);
+    return there && (there->ours ? !has(copy, there) : !entry_cache_get(copy, key));
+}
+
+bool
+entry_can_follow(const struct config_entry *entry, const struct entry_cache *cache,
+                 const struct entry_cache *copy)
+{
+    for (size_t i = 0; i < entry->needs.count; i++) {
+        if (lags(cache, copy, entry->needs.items[i])) {
+            return false;
+        }
+    }
+    const struct config_entry *old = entry_cache_get(copy, entry->key);
+    for (size_t i = 0; old && i < old->subsets.count; i++) {
+        const char *subset = old->subsets.pairs[i].key;
+        AUTO_FREE char *need = entry_subset_key(entry->name, subset);
+        if (!strmap_get(&entry->subsets, subset) && entry_cache_is_needed(copy, need)) {
+            return false;
+        }
+    }
+    return !lags(cache, copy, entry->key);
+}
+
 bool
 entry_is_orphan(const struct config_entry *entry, const struct dict *wanted,
                 const struct entry_cache *cache)

@@ -35,6 +35,14 @@ struct entry_progress {
 
 struct entry_progress entry_batch_progress(const struct entry_batch *, const struct entry_cache *);
 
+/* True if another datacenter's 'copy' of the entries has those of the batch that the cache has. */
+bool entry_batch_is_copied(const struct entry_batch *, const struct entry_cache *,
+                           const struct entry_cache *copy);
+
+/* True if that copy is far enough along to take this write by itself. */
+bool entry_can_follow(const struct config_entry *, const struct entry_cache *,
+                      const struct entry_cache *copy);
+
 /* True if this entry, which Consul has, is ours, is not among the 'wanted' keys, and can go now. */
 bool entry_is_orphan(const struct config_entry *, const struct dict *wanted,
                      const struct entry_cache *);

@@ -28,7 +28,7 @@ struct applicant {
 struct binder {
     const struct route_inputs *in;
     const struct finding *unsupported;
-    struct budget *budget;
+    struct route_budget *budget;
     struct applicant *applicants;
     size_t count;
 };
@@ -140,8 +140,13 @@ parent_key(const struct applicant *applicant)
 static struct charge
 charge_of(const struct applicant *applicant, const struct trial *trial, const char *key)
 {
-    return (struct charge){key, applicant->ref->ns, trial->route->object.meta.ns, &trial->landings,
-                           trial->size};
+    return (struct charge){key,
+                           applicant->ref->ns,
+                           trial->route->object.meta.ns,
+                           &trial->landings,
+                           trial->size,
+                           applicant->binding.gateway ? applicant->binding.gateway->n_extra_ports
+                                                      : 0};
 }
 
 static void
@@ -321,6 +326,7 @@ decide(struct applicant *applicant, const struct dict *shared, struct dict *verd
         present->excess && applicant->earlier.is_charged ? &applicant->earlier : present;
     struct attachment *attachment = add_attachment(verdicts, present->route, applicant->ref);
     binding->attachment = attachment;
+    binding->ref = applicant->ref;
     binding->ns = present->route->object.meta.ns;
     binding->landings = (struct landings){STEAL(chosen->landings.items), chosen->landings.count};
     binding->route = chosen->excess ? NULL : chosen->route;

@@ -19,6 +19,7 @@ enum binding_keep {
 /* One parentRef. */
 struct binding {
     struct attachment *attachment;
+    const struct parent_ref *ref;
     const struct httproute *route; /* The version to serve. */
     const char *ns;                /* The route's. */
     size_t rank;                   /* Lower is older. */

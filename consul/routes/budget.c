@@ -11,9 +11,10 @@
 #define MIB ((int64_t) 1 << 20)
 
 /* An entry must stay small enough for us to read back.  A hostname takes two JSON containers in an
- * ingress-gateway, and up to 600 bytes. */
+ * ingress-gateway. */
 #define MAX_ROUTER_COST (JS_MAX_CONTAINERS - 1000)
 #define MAX_ROUTERS 5000
+#define HOST_BYTES 150
 
 #define MAX_PARENTS_BYTES (12 * MIB) /* All the entries of one namespace's parents. */
 #define MAX_GUEST_BYTES (4 * MIB)    /* One namespace's rules on others' Gateways. */
@@ -38,20 +39,21 @@ struct host_account {
 struct parent_account {
     struct dict hosts;
     int64_t routers;
+    int64_t hosts_bytes; /* Of the ingress-gateway. */
 
     /* No router holds more than one exact hostname's rules and those of every wildcard. */
     int64_t wildcard_cost, max_exact_cost;
 };
 
-struct budget {
+struct route_budget {
     struct dict namespaces, parents;
     int64_t total_bytes;
 };
 
-struct budget *
+struct route_budget *
 budget_create(void)
 {
-    return xcalloc(1, sizeof(struct budget));
+    return xcalloc(1, sizeof(struct route_budget));
 }
 
 static void
@@ -63,7 +65,7 @@ parent_account_destroy(void *pointer)
 }
 
 void
-budget_destroy(struct budget *budget)
+budget_destroy(struct route_budget *budget)
 {
     if (budget) {
         dict_clear(&budget->namespaces, free);
@@ -84,13 +86,14 @@ ensure(struct dict *accounts, const char *key, size_t size)
 }
 
 static struct account *
-account_of(struct budget *budget, const char *ns)
+account_of(struct route_budget *budget, const char *ns)
 {
     return ensure(&budget->namespaces, ns, sizeof(struct account));
 }
 
 char *
-budget_spend(struct budget *budget, const char *ns, bool earlier, enum effort effort, size_t amount)
+budget_spend(struct route_budget *budget, const char *ns, bool earlier, enum effort effort,
+             size_t amount)
 {
     static const struct {
         size_t most;
@@ -124,8 +127,9 @@ host_of(struct parent_account *parent, const struct listener *listener, const ch
  */
 static int64_t
 apply_landing(struct parent_account *parent, const struct landing *landing,
-              const struct render_size *size, int sign)
+              const struct charge *charge, int sign)
 {
+    const struct render_size *size = &charge->size;
     bool is_wildcard = landing->hostname[0] == '*';
     struct host_account *host = host_of(parent, landing->listener, landing->hostname + is_wildcard);
     host->is_wildcard = is_wildcard;
@@ -140,7 +144,9 @@ apply_landing(struct parent_account *parent, const struct landing *landing,
     if (host->routes == (sign > 0)) {
         /* Its router comes or goes, with all that it inherits. */
         parent->routers += sign;
-        bytes += ROUTER_BYTES;
+        int64_t spelling = (int64_t) (strlen(landing->hostname) + strlen(":65535'',"));
+        parent->hosts_bytes += sign * (HOST_BYTES + spelling * (2 + (int64_t) charge->extra_ports));
+        bytes += ROUTER_BYTES + spelling * (int64_t) charge->extra_ports;
         for (const char *suffix = landing->hostname; (suffix = hostname_wider_suffix(suffix));) {
             struct host_account *wider = host_of(parent, landing->listener, suffix);
             wider->heirs += sign;
@@ -151,14 +157,15 @@ apply_landing(struct parent_account *parent, const struct landing *landing,
 }
 
 static void
-apply(struct budget *budget, struct parent_account *parent, const struct charge *charge, int sign)
+apply(struct route_budget *budget, struct parent_account *parent, const struct charge *charge,
+      int sign)
 {
     int64_t own = sign * (int64_t) charge->size.shared_bytes, all = own;
     bool has_wildcard = false;
     for (size_t i = 0; i < charge->landings->count; i++) {
         const struct landing *landing = &charge->landings->items[i];
         if (!landing->shadowed) {
-            all += apply_landing(parent, landing, &charge->size, sign);
+            all += apply_landing(parent, landing, charge, sign);
             own += sign * (int64_t) (charge->size.bytes + ROUTER_BYTES);
             has_wildcard |= landing->hostname[0] == '*';
         }
@@ -174,8 +181,8 @@ apply(struct budget *budget, struct parent_account *parent, const struct charge 
 }
 
 static char *
-find_excess(struct budget *budget, const struct parent_account *parent, const struct charge *charge,
-            bool in_force)
+find_excess(struct route_budget *budget, const struct parent_account *parent,
+            const struct charge *charge, bool in_force)
 {
     int64_t parents_bytes = account_of(budget, charge->parent_ns)->parents_bytes;
     if (charge->size.cost > MAX_ROUTER_COST) {
@@ -186,6 +193,9 @@ find_excess(struct budget *budget, const struct parent_account *parent, const st
     } else if (parent->routers > MAX_ROUTERS) {
         return xasprintf("a Gateway may have at most %d pairs of a hostname and a port",
                          MAX_ROUTERS);
+    } else if (parent->hosts_bytes > (int64_t) JS_MAX_BYTES - MIB / 4) {
+        return xstrdup(
+            "with its extra ports, the Gateway has more hosts than one config entry can hold");
     } else if (account_of(budget, charge->route_ns)->guest_bytes > MAX_GUEST_BYTES) {
         return xasprintf(
             "the rules of namespace %s on other namespaces' Gateways may take at most %d "
@@ -206,7 +216,7 @@ find_excess(struct budget *budget, const struct parent_account *parent, const st
 }
 
 char *
-budget_add(struct budget *budget, const struct charge *charge, bool in_force)
+budget_add(struct route_budget *budget, const struct charge *charge, bool in_force)
 {
     struct parent_account *parent = ensure(&budget->parents, charge->parent, sizeof *parent);
     int64_t max_exact_cost = parent->max_exact_cost;
@@ -220,7 +230,7 @@ budget_add(struct budget *budget, const struct charge *charge, bool in_force)
 }
 
 void
-budget_remove(struct budget *budget, const struct charge *charge)
+budget_remove(struct route_budget *budget, const struct charge *charge)
 {
     struct parent_account *parent = ensure(&budget->parents, charge->parent, sizeof *parent);
     apply(budget, parent, charge, -1);
@@ -232,7 +242,7 @@ budget_remove(struct budget *budget, const struct charge *charge)
 }
 
 size_t
-budget_total(const struct budget *budget)
+budget_total(const struct route_budget *budget)
 {
     return (size_t) budget->total_bytes;
 }

@@ -11,8 +11,8 @@
 #include "consul/routes/render.h"
 #include "k8s/gateway/attach.h"
 
-struct budget *budget_create(void);
-void budget_destroy(struct budget *);
+struct route_budget *budget_create(void);
+void budget_destroy(struct route_budget *);
 
 /* Work, which is spent whether or not the route then fits. */
 enum effort {
@@ -24,7 +24,7 @@ enum effort {
 };
 
 /* A namespace has a second account for the 'earlier' versions of its routes. */
-char *budget_spend(struct budget *, const char *ns, bool earlier, enum effort, size_t amount);
+char *budget_spend(struct route_budget *, const char *ns, bool earlier, enum effort, size_t amount);
 
 /* The entries that one route adds to one parent. */
 struct charge {
@@ -32,13 +32,14 @@ struct charge {
     const char *parent_ns, *route_ns;
     const struct landings *landings;
     struct render_size size;
+    size_t extra_ports; /* How many the Gateway has. */
 };
 
 /* Changes nothing if it refuses.  What is 'in_force' is exempt from the limit on all namespaces. */
-char *budget_add(struct budget *, const struct charge *, bool in_force);
+char *budget_add(struct route_budget *, const struct charge *, bool in_force);
 
 /* Takes back a charge that was added. */
-void budget_remove(struct budget *, const struct charge *);
+void budget_remove(struct route_budget *, const struct charge *);
 
 /* The bytes that are charged in all. */
-size_t budget_total(const struct budget *);
+size_t budget_total(const struct route_budget *);

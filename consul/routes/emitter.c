@@ -18,6 +18,7 @@ struct emitter {
     struct emitter_spec spec;
     char *sink;
     bool unfinished;
+    struct dict resolvers; /* The services whose subsets it leads to. */
 };
 
 struct emitter *
@@ -33,6 +34,7 @@ void
 emitter_destroy(struct emitter *emitter)
 {
     if (emitter) {
+        dict_clear(&emitter->resolvers, NULL);
         free(emitter->sink);
         free(emitter);
     }
@@ -162,6 +164,40 @@ emit_own_defaults(struct emitter *emitter, const char *name)
     }
 }
 
+bool
+emitter_add_subset(struct emitter *emitter, struct destination to, const char *ns,
+                   const char *filter)
+{
+    const struct emitter_spec *spec = &emitter->spec;
+    const struct config_entry *there =
+        spec->gateway ? entry_cache_find(spec->inputs->entry_cache, ENTRY_RESOLVER, to.service)
+                      : NULL;
+    if (there && !there->ours) {
+        return false;
+    } else if (spec->batch) {
+        subsets_add(spec->subsets, to.service, ns, to.subset, filter);
+        dict_put(&emitter->resolvers, to.service, NULL);
+    }
+    return true;
+}
+
+static void
+emit_resolver(struct emitter *emitter, const struct subset_list *list)
+{
+    struct recipe recipe = {&emitter->spec, ENTRY_RESOLVER, list->service, list->hash};
+    if (reuse(&recipe)) {
+        return;
+    }
+    json_object *json =
+        entry_start(ENTRY_RESOLVER, list->service, &emitter->spec.inputs->owner, list->ns);
+    json_object *subsets = js_ensure_object(json, "Subsets");
+    for (size_t i = 0; i < list->filters.count; i++) {
+        const struct strpair *subset = &list->filters.pairs[i];
+        js_set_string(js_ensure_object(subsets, subset->key), "Filter", subset->value);
+    }
+    finish(&recipe, json);
+}
+
 /* Named by its content, so that a change of weights is one switch in the router; and never after a
  * real service, whose every other use would then be split too. */
 const char *
@@ -173,7 +209,9 @@ emitter_add_splitter(struct emitter *emitter, const struct shares *shares)
     AUTO_TEXT struct text content = {0};
     text_format(&content, "%s %s", emitter->spec.id, emitter->spec.protocol);
     for (size_t i = 0; i < shares->count; i++) {
-        text_format(&content, " %s=%d", shares->items[i].service, shares->items[i].points);
+        const struct destination *to = &shares->items[i].to;
+        text_format(&content, " %s%s%s=%d", to->service, to->subset ? "#" : "",
+                    str_or(to->subset, ""), shares->items[i].points);
     }
     uint64_t hash = hash_string(HASH_BASIS, text_cstr(&content));
     AUTO_FREE char *name = make_name(emitter, "split", hash);
@@ -190,7 +228,8 @@ emitter_add_splitter(struct emitter *emitter, const struct shares *shares)
         snprintf(weight, sizeof weight, "%d.%02d", share->points / 100, share->points % 100);
         json_object *split = js_append_object(js_ensure_array(json, "Splits"));
         js_set(split, "Weight", json_object_new_double_s(share->points / 100.0, weight));
-        js_set_string(split, "Service", share->service);
+        js_set_string(split, "Service", share->to.service);
+        js_set_nonempty(split, "ServiceSubset", share->to.subset);
     }
     return finish(&recipe, json)->name;
 }
@@ -199,7 +238,7 @@ static void
 collect_uses(const struct emitter *emitter, const struct table_row *rows, size_t count,
              struct strlist *uses)
 {
-    if (!emitter->spec.is_gateway) {
+    if (!emitter->spec.gateway) {
         claim_add_use(emitter->spec.claim, uses);
     }
     for (size_t i = 0; i < count; i++) {
@@ -220,7 +259,7 @@ emit_router(struct emitter *emitter, const struct tables *tables, const struct l
     collect_uses(emitter, rows, count, &uses);
 
     /* Consul itself ends every router with a route to the router's own name. */
-    bool open_ended = emitter->spec.is_gateway || !emitter->spec.inputs->unmatched_to_parent;
+    bool open_ended = emitter->spec.gateway || !emitter->spec.inputs->unmatched_to_parent;
     uint64_t hash = hash_list(
         hash_string(hash_string(HASH_BASIS, claim_namespace(emitter->spec.claim)), emitter->sink),
         &uses);
@@ -229,7 +268,8 @@ emit_router(struct emitter *emitter, const struct tables *tables, const struct l
         open_ended &= !match_takes_everything(row->match);
         hash = hash_number(hash, row->rule->hash);
         hash = hash_number(hash, (uint64_t) (row->match - row->rule->matches));
-        hash = hash_string(hash, row->destination);
+        hash = hash_string(hash, row->fate->destination.service);
+        hash = hash_string(hash, str_or(row->fate->destination.subset, ""));
     }
     struct recipe recipe = {&emitter->spec, ENTRY_ROUTER, name, hash_number(hash, open_ended)};
     size_t limit = emitter->spec.inputs->build_limit;
@@ -245,23 +285,24 @@ emit_router(struct emitter *emitter, const struct tables *tables, const struct l
     json_object *json = start(&recipe);
     entry_record_uses(json, &uses);
     for (size_t i = 0; i < count; i++) {
-        bool sunk = str_eq(rows[i].destination, emitter->sink);
+        bool sunk = str_eq(rows[i].fate->destination.service, emitter->sink);
         render_route(json, rows[i].match, sunk ? NULL : &rows[i].rule->filters,
-                     rows[i].destination);
+                     rows[i].fate->destination);
     }
     if (open_ended) {
         char root[] = "";
         struct match everything = {.type = PATH_PREFIX, .path = root};
-        render_route(json, &everything, NULL, emitter->sink);
+        render_route(json, &everything, NULL, (struct destination){emitter->sink, NULL});
     }
     *emitter->spec.built += strlen(finish(&recipe, json)->body);
 }
 
 /* Consul wants each port once, so the listeners of one port become one. */
 static void
-append_host(json_object *gateway, const struct landing *table, const char *router)
+append_host(json_object *entry, const struct gateway *gateway, const struct landing *table,
+            const char *router)
 {
-    json_object *listeners = js_ensure_array(gateway, "Listeners");
+    json_object *listeners = js_ensure_array(entry, "Listeners");
     json_object *listener =
         js_length(listeners) ? js_at(listeners, js_length(listeners) - 1) : NULL;
     if (js_int(listener, "Port", 0) != table->listener->port) {
@@ -270,7 +311,7 @@ append_host(json_object *gateway, const struct landing *table, const char *route
         js_set_string(listener, "Protocol", "http");
     }
     AUTO_STRLIST struct strlist hosts = {0};
-    render_hosts(table->hostname, table->listener->port, &hosts);
+    render_hosts(table->hostname, table->listener->port, gateway, &hosts);
     json_object *service = js_append_object(js_ensure_array(listener, "Services"));
     js_set_string(service, "Name", router);
     js_set(service, "Hosts", js_from_strlist(&hosts));
@@ -315,12 +356,14 @@ emit_gateway(struct emitter *emitter, const struct tables *tables, struct landin
     claim_add_use(emitter->spec.claim, &uses);
     uint64_t hash = hash_list(
         hash_list(hash_string(HASH_BASIS, claim_namespace(emitter->spec.claim)), &uses), &routers);
+    const struct gateway *gateway = emitter->spec.gateway;
+    hash = hash_bytes(hash, gateway->extra_ports, sizeof gateway->extra_ports);
     struct recipe recipe = {&emitter->spec, ENTRY_GATEWAY, claim_name(emitter->spec.claim), hash};
     if (!reuse(&recipe)) {
         json_object *json = start(&recipe);
         entry_record_uses(json, &uses);
         for (size_t i = 0; i < places->count; i++) {
-            append_host(json, &places->items[i], routers.items[i]);
+            append_host(json, gateway, &places->items[i], routers.items[i]);
         }
         finish(&recipe, json);
     }
@@ -333,11 +376,14 @@ emitter_finish(struct emitter *emitter, struct tables *tables)
     if (!spec->batch) {
         return true;
     }
+    DICT_FOR_EACH (service, &emitter->resolvers) {
+        emit_resolver(emitter, subsets_of(spec->subsets, service->key));
+    }
     struct landings places = tables_finish(tables);
     if (places.count || spec->batch->count) {
         emit_own_defaults(emitter, emitter->sink);
     }
-    if (spec->is_gateway) {
+    if (spec->gateway) {
         emit_gateway(emitter, tables, &places);
     } else if (places.count) {
         const char *name = claim_name(spec->claim);

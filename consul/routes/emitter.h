@@ -3,6 +3,7 @@
 
 #include "consul/entries/batch.h"
 #include "consul/routes/claims.h"
+#include "consul/routes/subsets.h"
 #include "consul/routes/tables.h"
 #include "consul/routes/weights.h"
 
@@ -18,7 +19,8 @@ struct emitter_spec {
     const char *id;
     const struct claim *claim; /* To the parent's name. */
     const char *protocol;
-    bool is_gateway;
+    const struct gateway *gateway; /* NULL for a Service. */
+    struct subsets *subsets;
 };
 
 struct emitter *emitter_create(const struct emitter_spec *);
@@ -32,9 +34,13 @@ const char *emitter_sink(const struct emitter *);
 /* Gives the service the parent's protocol.  Returns Consul's refusal of that, if it has refused. */
 const char *emitter_add_defaults(struct emitter *, const char *service);
 
+/* Has the service's resolver hold a subset of pods in 'ns'.  Returns false if that is someone
+ * else's, and the parent is a Gateway: its other routes must not wait for it, as a Service's do. */
+bool emitter_add_subset(struct emitter *, struct destination, const char *ns, const char *filter);
+
 /* Returns the splitter's name, which lasts as long as the plan. */
 const char *emitter_add_splitter(struct emitter *, const struct shares *);
 
-/* Makes the routers and the ingress-gateway, and puts the batch in order.  Returns false if the
- * build limit has left some of them for another run. */
+/* Makes the resolvers, routers and ingress-gateway, and puts the batch in order.  Returns false if
+ * the build limit has left some of them for another run. */
 bool emitter_finish(struct emitter *, struct tables *);

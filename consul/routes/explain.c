@@ -34,11 +34,12 @@ state_of(struct survey *survey, const struct attachment *attachment)
         return attachment->is_kept ? "kept" : "rejected";
     }
     const struct entry_progress *progress = survey_parent(survey, attachment->parent);
-    return progress->reason                                          ? "refused"
-           : progress->pending                                       ? "pending"
-           : is_shadowed(attachment)                                 ? "shadowed"
-           : attachment->resolved.reason || attachment->rules.reason ? "partial"
-                                                                     : "ok";
+    return progress->reason          ? "refused"
+           : progress->pending       ? "pending"
+           : is_shadowed(attachment) ? "shadowed"
+           : attachment->resolved.reason || attachment->rules.reason || attachment->warnings.count
+               ? "partial"
+               : "ok";
 }
 
 static void
@@ -60,16 +61,16 @@ append_row(json_object *rows, struct survey *survey, const struct meta *route,
 }
 
 json_object *
-routes_to_json(const struct route_plan *plan, const struct dict *routes,
-               const struct entry_cache *cache)
+routes_to_json(const struct route_plan *plan, const struct route_inputs *inputs)
 {
     json_object *rows = json_object_new_array();
-    struct survey survey = {.plan = plan, .entry_cache = cache};
+    struct survey survey = {
+        .plan = plan, .entry_cache = inputs->entry_cache, .replica = inputs->replica};
     AUTO_STRLIST struct strlist keys = {0};
     dict_keys(&plan->routes, &keys);
     for (size_t i = 0; i < keys.count; i++) {
         const struct route_verdict *verdict = dict_get(&plan->routes, keys.items[i]);
-        const struct meta *route = dict_get(routes, keys.items[i]);
+        const struct meta *route = dict_get(inputs->routes, keys.items[i]);
         for (size_t j = 0; route && j < verdict->count; j++) {
             append_row(rows, &survey, route, &verdict->attachments[j]);
         }
@@ -104,6 +105,13 @@ explain_attachment(json_object *explanation, struct survey *survey,
     for (size_t i = 0; i < conditions.count; i++) {
         const struct condition *condition = &conditions.items[i];
         explain_condition(explanation, condition, condition->status && !condition->problem);
+    }
+    for (size_t i = 1; conditions.warnings && i < conditions.warnings->count; i++) {
+        const struct finding *warning = &conditions.warnings->items[i];
+        struct condition more = {.type = DEGRADED_CONDITION,
+                                 .reason = reason_name(warning->reason),
+                                 .message = warning->message};
+        explain_condition(explanation, &more, false);
     }
     if (is_shadowed(attachment)) {
         explanation_step(explanation, "hostnames", false,
@@ -169,7 +177,8 @@ route_explain(json_object *explanation, const struct httproute *route, struct ro
 {
     inputs.traced = route->object.meta.key;
     struct route_plan *plan = route_plan_compile(&inputs, previous);
-    struct survey survey = {.plan = plan, .entry_cache = inputs.entry_cache};
+    struct survey survey = {
+        .plan = plan, .entry_cache = inputs.entry_cache, .replica = inputs.replica};
     const struct route_verdict *verdict = dict_get(&plan->routes, inputs.traced);
     size_t n_ours = verdict ? verdict->count : 0, n_fine = 0;
     for (size_t i = 0; i < n_ours; i++) {
@@ -208,7 +217,8 @@ explain_parent_status(json_object *explanation, json_object *route, json_object 
         struct condition condition = {.type = str_or(js_string(item, "type"), ""),
                                       .reason = str_or(js_string(item, "reason"), ""),
                                       .message = str_or(js_string(item, "message"), "")};
-        bool ok = js_is(item, "status", "True") != js_is(item, "type", "PartiallyInvalid");
+        bool ok = js_is(item, "status", "True") != (js_is(item, "type", "PartiallyInvalid") ||
+                                                    js_is(item, "type", DEGRADED_CONDITION));
         explain_condition(explanation, &condition, ok);
         fine &= ok;
     }

@@ -3,9 +3,8 @@
 
 #include "consul/routes/plan.h"
 
-/* A row for each parent of each route.  'routes' has their views. */
-json_object *routes_to_json(const struct route_plan *, const struct dict *routes,
-                            const struct entry_cache *);
+/* A row for each parent of each route. */
+json_object *routes_to_json(const struct route_plan *, const struct route_inputs *);
 
 /* Compiles afresh, with a trace of this route.  'previous' is as for route_plan_compile(). */
 void route_explain(json_object *explanation, const struct httproute *, struct route_inputs,

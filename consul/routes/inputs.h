@@ -7,17 +7,26 @@
 #include "k8s/gateway/view.h"
 #include "k8s/util/text.h"
 
+struct census;
+
 struct route_inputs {
     /* Views, by key. */
     const struct dict *classes, *gateways, *routes, *services, *namespaces;
     const struct dict *grants, *policies; /* Both of struct grant. */
 
+    /* Gives a namespace's census, or NULL while its pods are not known. */
+    struct census *(*census)(void *aux, const char *ns);
+    void *census_aux;
+
     struct entry_owner owner;
     struct consul_version version;
     bool mirrors_namespaces; /* Consul namespaces are mirrored, which routes cannot follow. */
     bool unmatched_to_parent;
+    bool transparent_proxy; /* Pods may use it. */
+    bool namespace_suffix;  /* Plain pods' names end in their namespace. */
 
     const struct entry_cache *entry_cache; /* NULL counts as empty. */
+    const struct entry_cache *replica;     /* In a secondary datacenter, its own copy; else NULL. */
     struct name_guard names;
     const char *consul_ns; /* NULL with Consul namespaces off. */
 

@@ -6,6 +6,7 @@
 
 #include "consul/routes/backends.h"
 #include "consul/routes/bindings.h"
+#include "consul/routes/service-parent.h"
 #include "k8s/util/text.h"
 
 /* The compiler's side of a struct plan_parent. */
@@ -25,7 +26,8 @@ struct member {
     struct table_route route;
     struct parent *parent;     /* A Service's is known only once its name is. */
     const struct claim *claim; /* For a Service parent. */
-    bool has_claimed;          /* Its backends' names. */
+    struct service_parent service;
+    bool has_claimed; /* Its backends' names. */
 };
 
 struct compiler {
@@ -33,6 +35,8 @@ struct compiler {
     const struct route_plan *previous;
     struct route_plan *plan;
     struct claims *claims;
+    struct protocols *protocols;
+    struct subsets *subsets;
     struct backends *backends;
 
     struct dict parents;  /* struct parent, by id. */
@@ -93,6 +97,9 @@ attach_gateway(struct compiler *c, const struct gateway *gateway)
         serves |= !gateway->listeners[i].refusal;
     }
 
+    if (gateway->bad_extra_port) {
+        warnings_add(&plan->warnings, REASON_INVALID_EXTRA_PORTS, "%s", gateway->bad_extra_port);
+    }
     finding_copy(&plan->accepted, &c->plan->unsupported);
     if (!serves) {
         finding_set(&plan->accepted, REASON_LISTENERS_NOT_VALID, "it has no valid HTTP listener");
@@ -129,16 +136,13 @@ add_members(struct compiler *c)
         if (binding->gateway) {
             member->parent = dict_get(&c->gateways, binding->gateway->object.meta.key);
         } else if ((binding->route || binding->keep) && !binding->attachment->accepted.reason) {
-            member->claim = claims_add_service(c->claims, binding->service);
+            member->service =
+                service_parent_check(c->in, binding->service, binding->ref, binding->attachment);
+            if (!binding->attachment->accepted.reason) {
+                member->claim = claims_add_service(c->claims, binding->service);
+            }
         }
     }
-}
-
-/* The one that it has, or will have once we give it defaults. */
-static const char *
-protocol_of(const struct compiler *c, const struct claim *claim)
-{
-    return str_or(entry_cache_protocol(c->in->entry_cache, claim_name(claim)), "http");
 }
 
 static size_t *
@@ -177,8 +181,10 @@ settle_parent(struct compiler *c, struct parent *parent)
         .batch = plan->blocked.reason ? NULL : &plan->batch,
         .id = plan->id,
         .claim = parent->claim,
-        .protocol = parent->gateway ? "http" : protocol_of(c, parent->claim),
-        .is_gateway = parent->gateway != NULL,
+        .protocol =
+            parent->gateway ? "http" : protocols_choose(c->protocols, plan->name, NULL).name,
+        .gateway = parent->gateway,
+        .subsets = c->subsets,
     });
 }
 
@@ -206,6 +212,12 @@ judge_gateway(struct compiler *c, struct parent *parent)
     }
 }
 
+static const char *
+given_protocol(const struct compiler *c, const struct claim *claim)
+{
+    return str_or(entry_cache_protocol(c->in->entry_cache, claim_name(claim)), "http");
+}
+
 static bool
 is_http(const char *protocol)
 {
@@ -217,7 +229,7 @@ judge_service_parent(struct compiler *c, struct member *member)
 {
     struct attachment *attachment = member->binding->attachment;
     const struct claim *claim = member->claim;
-    const char *protocol = protocol_of(c, claim);
+    const char *protocol = given_protocol(c, claim);
     AUTO_FREE char *refusal = claims_judge(c->claims, claim, &attachment->waiting);
     if (refusal) {
         finding_set(&attachment->accepted, REASON_NAME_CONFLICT, "%s", refusal);
@@ -230,6 +242,15 @@ judge_service_parent(struct compiler *c, struct member *member)
         member->parent =
             ensure_parent(c, "Service", claim_namespace(claim), claim_lower_name(claim));
         member->parent->claim = member->parent->claim ? member->parent->claim : claim;
+        const char *wish = member->service.protocol;
+        struct service_protocol chosen = protocols_choose(c->protocols, claim_name(claim), wish);
+        if (wish && chosen.is_ours && !str_eq(chosen.name, wish)) {
+            warnings_add(
+                &attachment->warnings, REASON_PROTOCOL_NOT_APPLIED,
+                "the appProtocol of Service %s asks for %s, but routes already use it as %s",
+                member->binding->service->meta.key, wish, chosen.name);
+        }
+        member->parent->plan->batch.waiting |= attachment->waiting;
     }
 }
 
@@ -243,7 +264,7 @@ standing_claim(const struct compiler *c, const struct member *member)
     }
     bool waiting = false;
     AUTO_FREE char *refusal = claims_judge(c->claims, claim, &waiting);
-    bool routable = member->parent || is_http(protocol_of(c, claim));
+    bool routable = member->parent || is_http(given_protocol(c, claim));
     return routable && !refusal ? claim : NULL;
 }
 
@@ -301,10 +322,10 @@ serve(struct compiler *c, struct member *member)
     tables_add(parent->tables, &member->route, &binding->landings, &attachment->hosts);
     count_on_listeners(parent, binding);
 
-    bool traced = str_eq(c->in->traced, binding->route->object.meta.key);
-    struct backends_report report = {&attachment->resolved, &attachment->waiting,
-                                     traced ? &attachment->trace : NULL};
-    backends_resolve(c->backends, &member->route, parent->emitter, &report);
+    backends_resolve(c->backends, &member->route, parent->emitter, attachment);
+    if (member->service.virtual_ip) {
+        strlist_add_new(&parent->plan->virtual_ips, member->service.virtual_ip);
+    }
     parent->plan->batch.waiting |= attachment->waiting;
 }
 
@@ -337,6 +358,23 @@ admit(struct compiler *c, struct member *member)
 }
 
 static void
+report_unreachable(const struct member *member)
+{
+    const struct httproute *route = member->route.route;
+    for (size_t i = 0; member->route.fates && i < route->n_rules; i++) {
+        const struct rule_fate *fate = &member->route.fates[i];
+        if (!fate->reachable && fate->rival) {
+            bool own = fate->rival == route;
+            warnings_add(
+                &member->binding->attachment->warnings, REASON_UNREACHABLE_RULE,
+                "rule %zu can never match: rule %td%s%s comes first, and takes its requests", i + 1,
+                fate->rival_rule - fate->rival->rules + 1, own ? "" : " of HTTPRoute ",
+                own ? "" : fate->rival->object.meta.key);
+        }
+    }
+}
+
+static void
 parent_destroy(void *pointer)
 {
     struct parent *parent = pointer;
@@ -350,7 +388,7 @@ static void
 compiler_clear(struct compiler *c)
 {
     for (struct member *member = c->members; member->binding; member++) {
-        free(member->route.destinations);
+        free(member->route.fates);
         strlist_clear(&member->route.uses);
     }
     free(c->members);
@@ -359,6 +397,8 @@ compiler_clear(struct compiler *c)
     dict_clear(&c->gateways, NULL);
     dict_clear(&c->parents, parent_destroy);
     backends_destroy(c->backends);
+    subsets_destroy(c->subsets);
+    protocols_destroy(c->protocols);
     claims_destroy(c->claims);
 }
 
@@ -367,7 +407,9 @@ route_plan_compile(const struct route_inputs *inputs, const struct route_plan *p
 {
     struct compiler c = {.in = inputs, .previous = previous, .plan = xcalloc(1, sizeof *c.plan)};
     c.claims = claims_create(inputs, &c.plan->name_trouble);
-    c.backends = backends_create(inputs, c.claims);
+    c.protocols = protocols_create(inputs->entry_cache);
+    c.subsets = subsets_create(inputs->entry_cache);
+    c.backends = backends_create(inputs, c.claims, c.protocols);
     check_support(&c);
 
     attach_gateways(&c);
@@ -399,6 +441,9 @@ route_plan_compile(const struct route_inputs *inputs, const struct route_plan *p
             parent->plan->batch.waiting = c.plan->unfinished = true;
         }
     }
+    for (const struct member *member = c.members; member->binding; member++) {
+        report_unreachable(member);
+    }
     compiler_clear(&c);
     return c.plan;
 }
@@ -416,6 +461,8 @@ plan_parent_destroy(void *pointer)
     free(parent->listeners);
     free(parent->accepted.message);
     free(parent->blocked.message);
+    warnings_clear(&parent->warnings);
+    strlist_clear(&parent->virtual_ips);
     free(parent->name);
     free(parent->id);
     free(parent);

@@ -28,6 +28,9 @@ struct plan_parent {
 
     struct entry_batch batch; /* Borrows from the plan.  It waits while the catalog is asked. */
 
+    struct warnings warnings;   /* A Gateway's own. */
+    struct strlist virtual_ips; /* The cluster IPs that Consul must be told lead to it. */
+
     size_t index; /* Its place among the plan's parents. */
     struct plan_listener *listeners;
     size_t n_listeners;

@@ -1,8 +1,10 @@
 #include "consul/routes/preview.h"
 
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "consul/routes/census.h"
 #include "consul/routes/status.h"
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
@@ -30,9 +32,49 @@ shelf_of(struct route_manifests *manifests, const struct loader *loader)
     return (struct dict *) (void *) ((char *) manifests + loader->offset);
 }
 
+struct manifest_pods {
+    struct dict views;
+    struct census *census;
+};
+
+static struct manifest_pods *
+pods_of(struct route_manifests *manifests, const char *ns)
+{
+    struct manifest_pods *pods = dict_get(&manifests->pods, ns);
+    if (!pods) {
+        pods = xcalloc(1, sizeof *pods);
+        pods->census = census_create(ns, &pods->views, &manifests->services);
+        dict_put(&manifests->pods, ns, pods);
+    }
+    return pods;
+}
+
+static void
+pods_destroy(void *pointer)
+{
+    struct manifest_pods *pods = pointer;
+    census_destroy(pods->census);
+    dict_clear(&pods->views, backend_pod_view.destroy);
+    free(pods);
+}
+
+static struct census *
+find_census(void *manifests, const char *ns)
+{
+    return pods_of(manifests, ns)->census;
+}
+
 bool
 route_manifests_load(struct route_manifests *manifests, json_object *object)
 {
+    struct manifest_pods *pods =
+        pods_of(manifests, str_or(js_string(object, "metadata.namespace"), ""));
+    census_note_change(pods->census, true);
+    if (js_is(object, "kind", "Pod") && js_is(object, "apiVersion", "v1")) {
+        struct meta *view = backend_pod_view.parse(object);
+        backend_pod_view.destroy(dict_put(&pods->views, view->key, view));
+        return true;
+    }
     for (const struct loader *loader = loaders; loader < loaders + ARRAY_SIZE(loaders); loader++) {
         if (js_is(object, "kind", loader->kind) &&
             str_starts(js_string(object, "apiVersion"), loader->group)) {
@@ -52,13 +94,14 @@ route_manifests_load(struct route_manifests *manifests, json_object *object)
 void
 route_manifests_clear(struct route_manifests *manifests)
 {
+    dict_clear(&manifests->pods, pods_destroy);
     for (size_t i = 0; i < ARRAY_SIZE(loaders); i++) {
         dict_clear(shelf_of(manifests, &loaders[i]), loaders[i].view->destroy);
     }
 }
 
 struct route_inputs
-route_manifests_inputs(const struct route_manifests *manifests)
+route_manifests_inputs(struct route_manifests *manifests)
 {
     const struct meta *system = dict_get(&manifests->namespaces, ENTRY_CLUSTER_NAMESPACE);
     return (struct route_inputs){
@@ -69,6 +112,8 @@ route_manifests_inputs(const struct route_manifests *manifests)
         .namespaces = &manifests->namespaces,
         .grants = &manifests->grants,
         .policies = &manifests->policies,
+        .census = find_census,
+        .census_aux = manifests,
         .owner = {ENTRY_MANAGER_ROUTES, str_or(system ? system->uid : NULL, "unknown")},
     };
 }

@@ -6,6 +6,7 @@
 /* Views that were loaded from manifests.  All zeroes is empty. */
 struct route_manifests {
     struct dict classes, gateways, routes, grants, policies, services, namespaces;
+    struct dict pods; /* For each namespace, its pods and their census. */
 };
 
 /* Keeps a view of the object, in place of any of the same name.  Returns false for kinds that
@@ -14,7 +15,7 @@ bool route_manifests_load(struct route_manifests *, json_object *);
 void route_manifests_clear(struct route_manifests *);
 
 /* Inputs that borrow these views, for a current and empty Consul. */
-struct route_inputs route_manifests_inputs(const struct route_manifests *);
+struct route_inputs route_manifests_inputs(struct route_manifests *);
 
 /* Appends the config entries to the array 'entries', in an order in which Consul takes them,
  * and a note for each route that has no parent of ours. */

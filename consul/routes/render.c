@@ -9,6 +9,9 @@
 
 #define BYTES_PER_CONTAINER (JS_MAX_BYTES / JS_MAX_CONTAINERS)
 
+/* Consul drops a timeout of 0, which would leave Envoy's 15 s. */
+#define NO_TIMEOUT ((int64_t) 8760 * 3600 * 1000)
+
 /* Estimates: a container's share of the field names and the destination; and a backend's defaults
  * with its share of a splitter. */
 #define CONTAINER_BYTES 32
@@ -92,8 +95,9 @@ put_filters(json_object *destination, const struct filters *filters, bool is_pre
         bool slash = is_prefix || !*filters->rewrite;
         js_set_format(destination, "PrefixRewrite", "%s%s", filters->rewrite, slash ? "/" : "");
     }
-    if (filters->timeout) {
-        AUTO_FREE char *timeout = scalar_format_duration(filters->timeout);
+    if (filters->has_timeout) {
+        AUTO_FREE char *timeout =
+            scalar_format_duration(filters->timeout ? filters->timeout : NO_TIMEOUT);
         js_set_string(destination, "RequestTimeout", timeout);
     }
     put_edits(destination, "RequestHeaders", &filters->request);
@@ -102,13 +106,14 @@ put_filters(json_object *destination, const struct filters *filters, bool is_pre
 
 void
 render_route(json_object *router, const struct match *match, const struct filters *filters,
-             const char *service)
+             struct destination to)
 {
     for (int part = 0; part < count_parts(match); part++) {
         json_object *route = js_append_object(js_ensure_array(router, "Routes"));
         js_set(route, "Match", render_match(match, part));
         json_object *destination = js_ensure_object(route, "Destination");
-        js_set_string(destination, "Service", service);
+        js_set_string(destination, "Service", to.service);
+        js_set_nonempty(destination, "ServiceSubset", to.subset);
         if (filters) {
             put_filters(destination, filters, part_is_prefix(match, part));
         }
@@ -194,16 +199,16 @@ render_size(const struct httproute *route)
 }
 
 void
-render_hosts(const char *hostname, int port, struct strlist *hosts)
+render_hosts(const char *hostname, int port, const struct gateway *gateway, struct strlist *hosts)
 {
     strlist_add(hosts, hostname);
-
-    /* Consul checks "host:port" as a DNS name, so the port counts as part of the last label. */
-    AUTO_FREE char *with_port = xasprintf("%s:%d", hostname, port);
-    const char *dot = strrchr(with_port, '.');
-    if (!str_eq(hostname, HOSTNAME_ANY) && strlen(with_port) <= HOSTNAME_MAX &&
-        strlen(dot ? dot + 1 : with_port) <= HOSTNAME_MAX_LABEL) {
-        strlist_take(hosts, STEAL(with_port));
+    for (size_t i = 0; !str_eq(hostname, HOSTNAME_ANY) && i <= gateway->n_extra_ports; i++) {
+        /* Consul checks "host:port" as a DNS name, so the port counts as part of the last label. */
+        AUTO_FREE char *host = xasprintf("%s:%d", hostname, i ? gateway->extra_ports[i - 1] : port);
+        const char *dot = strrchr(host, '.');
+        if (strlen(host) <= HOSTNAME_MAX && strlen(dot ? dot + 1 : host) <= HOSTNAME_MAX_LABEL) {
+            strlist_add_new(hosts, host);
+        }
     }
 }
 

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "consul/api/version.h"
-#include "k8s/gateway/view.h"
+#include "consul/routes/weights.h"
 
-/* Appends to a service-router's "Routes" what sends this match's requests to 'service'.  'filters'
+/* Appends to a service-router's "Routes" what sends this match's requests there.  'filters'
  * may be NULL. */
 void render_route(json_object *router, const struct match *, const struct filters *,
-                  const char *service);
+                  struct destination);
 
 /* What a route will come to, as Consul sends it back, worked out without building anything. */
 struct render_size {
@@ -20,8 +20,9 @@ struct render_size {
 
 struct render_size render_size(const struct httproute *);
 
-/* Appends the Host headers by which clients ask for a hostname on this port. */
-void render_hosts(const char *hostname, int port, struct strlist *);
+/* Appends the Host headers by which clients ask for a hostname on this port, or on one of the
+ * Gateway's extra ones. */
+void render_hosts(const char *hostname, int port, const struct gateway *, struct strlist *);
 
 /* Why this Consul cannot serve the rule, or NULL.  The caller frees it. */
 char *render_rule_fault(struct consul_version, const struct rule *);

@@ -23,6 +23,9 @@ survey_parent(struct survey *survey, const struct plan_parent *parent)
                                           .reason = parent->blocked.reason,
                                           .message = xstrdup(parent->blocked.message)}
                 : entry_batch_progress(&parent->batch, survey->entry_cache);
+        survey->parents[parent->index].pending |=
+            survey->replica &&
+            !entry_batch_is_copied(&parent->batch, survey->entry_cache, survey->replica);
         survey->known[parent->index] = true;
     }
     return &survey->parents[parent->index];
@@ -84,6 +87,17 @@ programmed(struct survey *survey, const struct plan_parent *parent)
     return unless("Programmed", &finding, "Consul has the config entries");
 }
 
+static void
+add_warnings(struct conditions *conditions, const struct warnings *warnings)
+{
+    if (warnings->count) {
+        const struct finding *first = &warnings->items[0];
+        add(conditions, (struct condition){DEGRADED_CONDITION, true, reason_name(first->reason),
+                                           first->message, first->reason});
+        conditions->warnings = warnings;
+    }
+}
+
 struct conditions
 conditions_of_attachment(struct survey *survey, const struct attachment *attachment)
 {
@@ -95,6 +109,9 @@ conditions_of_attachment(struct survey *survey, const struct attachment *attachm
         add(&all,
             (struct condition){"PartiallyInvalid", true, reason_name(attachment->rules.reason),
                                attachment->rules.message, attachment->rules.reason});
+    }
+    if (attachment->parent) {
+        add_warnings(&all, &attachment->warnings);
     }
     return all;
 }
@@ -110,7 +127,9 @@ conditions_of_gateway(struct survey *survey, const struct plan_parent *gateway)
             accepted.message = GATEWAY_CONTROLLER " serves only some of its listeners";
         }
     }
-    return (struct conditions){{accepted, programmed(survey, gateway)}, 2};
+    struct conditions all = {.items = {accepted, programmed(survey, gateway)}, .count = 2};
+    add_warnings(&all, &gateway->warnings);
+    return all;
 }
 
 static struct conditions
@@ -204,6 +223,9 @@ status_diff_hash(const struct status_report *report)
             hash = hash_string(hash, condition->reason);
             hash = condition->problem ? hash_string(hash, condition->message) : hash;
         }
+        for (size_t i = 1; part.conditions.warnings && i < part.conditions.warnings->count; i++) {
+            hash = hash_string(hash, part.conditions.warnings->items[i].message);
+        }
     }
     const char *status = report->kind != STATUS_CLASS ? report->object->status : NULL;
     return index || (status && strstr(status, GATEWAY_CONTROLLER)) ? hash | 1 : 0;
@@ -244,7 +266,8 @@ put_conditions(json_object *holder, const struct conditions *conditions, int64_t
     }
     JS_FOR_EACH (condition, old) {
         const char *type = js_string(condition, "type");
-        if (type && !str_eq(type, "PartiallyInvalid") && !js_find(list, "type", type)) {
+        if (type && !str_eq(type, "PartiallyInvalid") && !str_eq(type, DEGRADED_CONDITION) &&
+            !js_find(list, "type", type)) {
             js_append(list, json_object_get(condition));
         }
     }
@@ -382,6 +405,11 @@ status_problems(const struct status_report *report, struct problems *problems)
                               part.listener ? "listener " : "", str_or(where, ""),
                               where ? ": " : "", condition->message);
             }
+        }
+        for (size_t i = 1; part.conditions.warnings && i < part.conditions.warnings->count; i++) {
+            const struct finding *warning = &part.conditions.warnings->items[i];
+            problems_file(problems, ref, warning->reason, "%s%s%s", str_or(where, ""),
+                          where ? ": " : "", warning->message);
         }
     }
 }

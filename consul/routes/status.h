@@ -7,7 +7,8 @@
 struct survey {
     const struct route_plan *plan;
     const struct entry_cache *entry_cache;
-    struct entry_progress *parents; /* By index; each is filled in when it is first asked for. */
+    const struct entry_cache *replica; /* As in struct route_inputs. */
+    struct entry_progress *parents;    /* By index; each is filled in when it is first asked for. */
     bool *known;
 };
 
@@ -56,11 +57,15 @@ struct condition {
     enum reason problem; /* Its reason, if it is to be filed as a problem. */
 };
 
-#define MAX_CONDITIONS 4
+/* True while there are warnings; it tells of the first. */
+#define DEGRADED_CONDITION "meshlet.io/Degraded"
+
+#define MAX_CONDITIONS 5
 
 struct conditions {
     struct condition items[MAX_CONDITIONS];
     size_t count;
+    const struct warnings *warnings; /* All of them, or NULL. */
 };
 
 struct conditions conditions_of_attachment(struct survey *, const struct attachment *);

@@ -6,6 +6,9 @@
 #include "k8s/gateway/hostname.h"
 #include "k8s/util/text.h"
 
+/* Of pairs of a regular expression and another match, in one table. */
+#define MAX_COMPARISONS 50000
+
 struct table {
     const struct listener *listener; /* NULL for a Service. */
     const char *hostname;
@@ -186,7 +189,7 @@ append_rows(struct table_row *rows, size_t *count, const struct table *table, st
             for (size_t k = 0; k < rule->n_matches; k++) {
                 rows = xgrow(rows, *count, sizeof *rows);
                 rows[(*count)++] =
-                    (struct table_row){member, rule, &rule->matches[k], member->destinations[j]};
+                    (struct table_row){member, rule, &rule->matches[k], &member->fates[j]};
             }
         }
     }
@@ -194,6 +197,53 @@ append_rows(struct table_row *rows, size_t *count, const struct table *table, st
         qsort(rows + start, *count - start, sizeof *rows, compare_rows);
     }
     return rows;
+}
+
+struct row_key {
+    uint64_t hash;
+    size_t index;
+};
+
+static int
+compare_keys(const void *left, const void *right)
+{
+    const struct row_key *a = left, *b = right;
+    return a->hash != b->hash ? (a->hash < b->hash ? -1 : 1)
+                              : (a->index > b->index) - (a->index < b->index);
+}
+
+/* Precedence puts the narrower match first, unless two are the same or one is a regular expression.
+ */
+static void
+find_unreachable(const struct table_row *rows, size_t count)
+{
+    AUTO_FREE struct row_key *keys = xcalloc(count + 1, sizeof *keys);
+    AUTO_FREE size_t *takers =
+        xcalloc(count + 1, sizeof *takers); /* The first row to cover each. */
+    for (size_t i = 0; i < count; i++) {
+        keys[i] = (struct row_key){rows[i].match->hash, i};
+    }
+    qsort(keys, count, sizeof *keys, compare_keys);
+    for (size_t i = 0; i < count; i++) {
+        bool repeats = i && keys[i].hash == keys[i - 1].hash;
+        takers[keys[i].index] = repeats ? takers[keys[i - 1].index] : keys[i].index;
+    }
+
+    size_t comparisons = 0;
+    bool past_regex = false;
+    for (size_t i = 0; i < count; i++) {
+        past_regex |= rows[i].match->type == PATH_REGEX;
+        for (size_t j = 0; past_regex && j < takers[i] && comparisons++ < MAX_COMPARISONS; j++) {
+            takers[i] = match_covers(rows[j].match, rows[i].match) ? j : takers[i];
+        }
+        const struct table_row *taker = &rows[takers[i]];
+        if (taker->fate == rows[i].fate) {
+            rows[i].fate->reachable |= takers[i] == i;
+        } else {
+            rows[i].fate->rival = taker->route->route;
+            rows[i].fate->rival_rule = taker->rule;
+        }
+    }
 }
 
 /* Envoy picks one virtual host and never falls through to another, so each must hold all the rules
@@ -206,6 +256,7 @@ tables_rows(const struct tables *tables, const struct landing *place, size_t *co
     AUTO_FREE char *wider = tables->has_wildcard ? hostname_widen(table->hostname) : NULL;
     *count = 0;
     struct table_row *rows = append_rows(NULL, count, table, wider ? &seen : NULL);
+    find_unreachable(rows, *count);
     for (; wider; xreplace(&wider, hostname_widen(wider))) {
         const struct table *other = find_table(tables, table->listener, wider);
         if (other && other->listener == table->listener) {

@@ -2,14 +2,26 @@
  * router; a Service has a single one. */
 #pragma once
 
+#include "consul/routes/weights.h"
 #include "k8s/gateway/attach.h"
+
+/* What has become of one rule. */
+struct rule_fate {
+    struct destination destination;
+
+    /* tables_rows() fills these in.  A rule that is not reachable, and has no rival, is in no
+     * table. */
+    bool reachable;
+    const struct httproute *rival; /* One whose rule takes all that one of its matches would. */
+    const struct rule *rival_rule;
+};
 
 /* A route on one parent.  The tables borrow it, and read its last two members only for rows. */
 struct table_route {
     const struct httproute *route;
-    size_t rank;               /* Lower is older. */
-    const char **destinations; /* For each rule. */
-    struct strlist uses;       /* As entry_use(), for its backends. */
+    size_t rank;             /* Lower is older. */
+    struct rule_fate *fates; /* For each rule. */
+    struct strlist uses;     /* As entry_use(), for its backends. */
 };
 
 /* 'gateway' is NULL for a Service. */
@@ -34,7 +46,7 @@ struct table_row {
     const struct table_route *route;
     const struct rule *rule;
     const struct match *match;
-    const char *destination;
+    struct rule_fate *fate;
 };
 
 /* Returns a table's rows in order, inherited ones included.  The caller frees the array. */

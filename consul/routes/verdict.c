@@ -14,6 +14,7 @@ route_verdict_destroy(void *pointer)
         free(attachment->resolved.message);
         free(attachment->rules.message);
         httproute_view.destroy(attachment->served);
+        warnings_clear(&attachment->warnings);
         strlist_clear(&attachment->hosts);
         strlist_clear(&attachment->trace);
     }

@@ -10,6 +10,7 @@ struct attachment {
     char *label;                      /* Gateway/ns/name[/section] */
     const struct plan_parent *parent; /* NULL unless accepted. */
     struct finding accepted, resolved, rules;
+    struct warnings warnings;
     bool waiting;
     struct httproute *served; /* A reference to the version that is served there, or NULL. */
     bool is_kept;             /* It is over budget, and what it had published stays. */

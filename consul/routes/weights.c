@@ -3,18 +3,21 @@
 #include <assert.h>
 #include <strings.h>
 
+#include "k8s/util/text.h"
+
 void
-weights_add(struct shares *shares, const char *service, int64_t weight)
+weights_add(struct shares *shares, struct destination to, int64_t weight)
 {
     for (size_t i = 0; i < shares->count; i++) {
-        if (strcasecmp(shares->items[i].service, service) == 0) {
+        if (strcasecmp(shares->items[i].to.service, to.service) == 0 &&
+            str_eq(shares->items[i].to.subset, to.subset)) {
             shares->items[i].weight += weight;
             return;
         }
     }
     if (weight > 0) {
-        assert(shares->count < RULE_MAX_BACKENDS);
-        shares->items[shares->count++] = (struct share){service, weight, 0};
+        assert(shares->count < WEIGHT_MAX_SHARES);
+        shares->items[shares->count++] = (struct share){to, weight, 0};
     }
 }
 

@@ -62,12 +62,14 @@ attach_route(const struct httproute *route, const struct parent_ref *ref,
         return landings;
     }
 
-    bool selected = false, allowed = false;
+    const struct listener *selected = NULL;
+    bool any_valid = false, allowed = false;
     for (size_t i = 0; i < gateway->n_listeners; i++) {
         const struct listener *listener = &gateway->listeners[i];
         if ((!ref->section || str_eq(ref->section, listener->name)) &&
             (!ref->port || ref->port == listener->port)) {
-            selected = true;
+            selected = listener;
+            any_valid |= !listener->refusal && listener->takes_routes;
             if (listener_allows(gateway, listener, ns, namespaces)) {
                 allowed = true;
                 land_on_listener(&landings, listener, &route->hostnames);
@@ -77,6 +79,10 @@ attach_route(const struct httproute *route, const struct parent_ref *ref,
     if (!selected) {
         finding_set(accepted, REASON_NO_MATCHING_PARENT,
                     "Gateway %s has no listener with that sectionName and port", ref->key);
+    } else if (!any_valid) {
+        finding_set(accepted, REASON_NOT_ALLOWED_BY_LISTENERS,
+                    "listener %s of Gateway %s takes no HTTPRoutes: %s", selected->name, ref->key,
+                    str_or(selected->refusal, "its allowedRoutes list only other kinds"));
     } else if (!allowed) {
         finding_set(
             accepted, REASON_NOT_ALLOWED_BY_LISTENERS,

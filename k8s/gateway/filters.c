@@ -107,6 +107,7 @@ filters_parse(struct filters *filters, json_object *rule, const struct match *ma
     }
 
     json_object *timeout = js_get(rule, "timeouts.request");
+    filters->has_timeout = timeout != NULL;
     if (timeout && !scalar_duration(js_string(timeout, ""), &filters->timeout)) {
         AUTO_FREE char *quoted = str_quote(str_or(js_string(timeout, ""), js_dump(timeout)));
         return xasprintf("timeouts.request %s is not a duration such as 10s", quoted);

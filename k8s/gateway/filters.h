@@ -25,8 +25,9 @@ struct header_edits {
 
 /* All zeroes does nothing. */
 struct filters {
-    char *rewrite;   /* What replaces the prefix, without a trailing slash; or NULL. */
-    int64_t timeout; /* 0 if none. */
+    char *rewrite; /* What replaces the prefix, without a trailing slash; or NULL. */
+    bool has_timeout;
+    int64_t timeout; /* 0 turns it off. */
     struct header_edits request, response;
 };
 

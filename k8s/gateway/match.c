@@ -127,6 +127,20 @@ parse_method(struct match *match, const char *method)
     return method && !match->method ? fault("method", method, "is not an HTTP method") : NULL;
 }
 
+/* Their order does not count, nor the case of a header's name. */
+static uint64_t
+hash_tests(const struct match_tests *tests, bool are_headers)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < tests->count; i++) {
+        const struct match_test *test = &tests->items[i];
+        AUTO_FREE char *name = xstrdup(test->name);
+        uint64_t hash = hash_string(HASH_BASIS + test->regex, are_headers ? str_lower(name) : name);
+        sum += hash_string(hash, test->value);
+    }
+    return sum;
+}
+
 char *
 match_parse(struct match *match, json_object *object)
 {
@@ -142,6 +156,10 @@ match_parse(struct match *match, json_object *object)
         error =
             parse_tests(&match->query, js_array(object, "queryParams"), "query parameter", strcmp);
     }
+    uint64_t parts[] = {match->type, hash_tests(&match->headers, true),
+                        hash_tests(&match->query, false)};
+    match->hash = hash_string(hash_string(hash_bytes(HASH_BASIS, parts, sizeof parts), match->path),
+                              str_or(match->method, ""));
     return error;
 }
 
@@ -173,7 +191,10 @@ more_first(size_t a, size_t b)
 int
 match_compare(const struct match *a, const struct match *b)
 {
-    int order = (int) a->type - (int) b->type;
+    /* The Gateway API leaves the place of regular expressions to us.  Behind "/" none could match.
+     */
+    int order = (int) match_takes_everything(a) - (int) match_takes_everything(b);
+    order = order ? order : (int) a->type - (int) b->type;
     if (!order && a->type == PATH_PREFIX) {
         order = more_first(strlen(a->path), strlen(b->path));
     }
@@ -187,6 +208,60 @@ match_takes_everything(const struct match *match)
 {
     return match->type == PATH_PREFIX && !*match->path && !match->method && !match->headers.count &&
            !match->query.count;
+}
+
+/* How much of the pattern's start stands only for itself. */
+static size_t
+count_literal(const char *pattern)
+{
+    size_t length = strchr(pattern, '|') ? 0 : strcspn(pattern, "\\.+*?()[]{}^$");
+    return length && pattern[length] && strchr("*?{", pattern[length]) ? length - 1 : length;
+}
+
+static bool
+path_covers(const struct match *wide, const struct match *narrow)
+{
+    const char *path = narrow->path + (narrow->type == PATH_REGEX && narrow->path[0] == '^');
+    size_t literal = narrow->type == PATH_REGEX ? count_literal(path) : strlen(path);
+    bool is_whole = narrow->type != PATH_PREFIX && (!path[literal] || str_eq(path + literal, "$"));
+    size_t length = strlen(wide->path);
+    if (wide->type == PATH_REGEX) {
+        return str_eq(wide->path, ".*") || str_eq(wide->path, "/.*") ||
+               (narrow->type == PATH_REGEX && str_eq(wide->path, narrow->path));
+    } else if (literal < length || strncmp(path, wide->path, length) != 0) {
+        return false;
+    } else if (wide->type == PATH_EXACT) {
+        return is_whole && literal == length;
+    }
+    return !length ||
+           (literal > length ? path[length] == '/' : is_whole || narrow->type == PATH_PREFIX);
+}
+
+static bool
+tests_cover(const struct match_tests *wide, const struct match_tests *narrow,
+            int (*compare_names)(const char *, const char *))
+{
+    for (size_t n = 0; n < wide->count; n++) {
+        const struct match_test *a = &wide->items[n];
+        bool found = false;
+        for (size_t i = 0; !found && i < narrow->count; i++) {
+            const struct match_test *b = &narrow->items[i];
+            found = a->regex == b->regex && !compare_names(a->name, b->name) &&
+                    str_eq(a->value, b->value);
+        }
+        if (!found) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool
+match_covers(const struct match *wide, const struct match *narrow)
+{
+    return (!wide->method || str_eq(wide->method, narrow->method)) && path_covers(wide, narrow) &&
+           tests_cover(&wide->headers, &narrow->headers, strcasecmp) &&
+           tests_cover(&wide->query, &narrow->query, strcmp);
 }
 
 static void

@@ -3,6 +3,7 @@
 
 #include <json-c/json.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* In order of precedence. */
 enum path_type {
@@ -28,6 +29,7 @@ struct match {
     char *path;   /* A prefix has no trailing slash, so the root is "". */
     char *method; /* NULL for any. */
     struct match_tests headers, query;
+    uint64_t hash; /* Equal for matches that say the same. */
 };
 
 /* Parses an HTTPRouteMatch; NULL is the prefix "/".  If Consul or Envoy would refuse it, returns
@@ -39,6 +41,10 @@ void match_clear(struct match *);
 int match_compare(const struct match *a, const struct match *b);
 
 bool match_takes_everything(const struct match *);
+
+/* True if 'wide' is sure to take every request that 'narrow' takes.  Of a regular expression it
+ * understands only the literal text at the start, and ".*". */
+bool match_covers(const struct match *wide, const struct match *narrow);
 
 /* Such as "GET prefix /v2, header version=2".  The caller frees it. */
 char *match_describe(const struct match *);

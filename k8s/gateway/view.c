@@ -5,6 +5,7 @@
 
 #include "k8s/gateway/hostname.h"
 #include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 
 static bool
@@ -139,6 +140,28 @@ find_conflicts(struct gateway *gateway)
     }
 }
 
+static void
+parse_extra_ports(struct gateway *gateway, const char *annotation)
+{
+    AUTO_STRLIST struct strlist items = {0};
+    strlist_split(&items, annotation, ',');
+    strlist_sort_unique(&items);
+    for (size_t i = 0; i < items.count; i++) {
+        int port = 0;
+        bool valid = scalar_port(items.items[i], &port);
+        if (valid && gateway->n_extra_ports < GATEWAY_MAX_EXTRA_PORTS) {
+            gateway->extra_ports[gateway->n_extra_ports++] = port;
+        } else if (!gateway->bad_extra_port) {
+            AUTO_FREE char *quoted = str_quote(items.items[i]);
+            gateway->bad_extra_port =
+                valid ? xasprintf(EXTRA_PORTS_ANNOTATION " may list at most %d ports",
+                                  GATEWAY_MAX_EXTRA_PORTS)
+                      : xasprintf(EXTRA_PORTS_ANNOTATION ": %s is not a port from 1 to 65535",
+                                  quoted);
+        }
+    }
+}
+
 static void *
 gateway_parse(json_object *json)
 {
@@ -153,6 +176,8 @@ gateway_parse(json_object *json)
         parse_listener(&gateway->listeners[gateway->n_listeners++], listener);
     }
     find_conflicts(gateway);
+    json_object *annotations = js_object(json, "metadata.annotations");
+    parse_extra_ports(gateway, js_string(js_field(annotations, EXTRA_PORTS_ANNOTATION), ""));
     return gateway;
 }
 
@@ -173,6 +198,7 @@ gateway_destroy(void *view)
     }
     free(gateway->listeners);
     free(gateway->class_name);
+    free(gateway->bad_extra_port);
     api_object_clear(&gateway->object);
     free(gateway);
 }
@@ -282,6 +308,7 @@ parse_backend(struct backend_ref *backend, json_object *json, const char *route_
     backend->ns = xstrdup(str_or(js_string(json, "namespace"), route_ns));
     backend->key = object_key(backend->ns, name);
     backend->name = backend->key + strlen(backend->key) - strlen(name);
+    backend->port = js_int(json, "port", 0);
     backend->weight = js_get(json, "weight") ? js_int(json, "weight", -1) : 1;
 
     if (backend->weight < 0 || backend->weight > BACKEND_MAX_WEIGHT) {

@@ -9,7 +9,9 @@
 #define GATEWAY_GROUP "gateway.networking.k8s.io"
 #define GATEWAY_CONTROLLER "meshlet.io/consul"
 #define ROUTES_LABEL "meshlet.io/routes"
+#define EXTRA_PORTS_ANNOTATION "meshlet.io/extra-ports"
 
+#define GATEWAY_MAX_EXTRA_PORTS 8
 #define RULE_MAX_BACKENDS 256
 #define BACKEND_MAX_WEIGHT 1000000
 
@@ -54,6 +56,11 @@ struct gateway {
     char *class_name;
     struct listener *listeners;
     size_t n_listeners;
+
+    /* Other ports that its clients may name in Host, as through a NodePort. */
+    int extra_ports[GATEWAY_MAX_EXTRA_PORTS];
+    size_t n_extra_ports;
+    char *bad_extra_port; /* Why one was left out, or NULL. */
 };
 
 /* A ReferenceGrant, as far as it lets HTTPRoutes refer to Services. */
@@ -90,6 +97,7 @@ struct backend_ref {
     char *key;
     const char *name; /* Part of 'key'. */
     int64_t weight;
+    int64_t port; /* 0 if it names none. */
 };
 
 struct rule {

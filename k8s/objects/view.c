@@ -151,6 +151,7 @@ service_parse(json_object *object)
         struct service_port *port = &service->ports[i];
         port->port = view_named_port(js_at(ports, i), "port");
         port->target = view_port_ref(js_get(js_at(ports, i), "targetPort"));
+        port->app_protocol = xstrdup_or_null(js_string(js_at(ports, i), "appProtocol"));
         if (!port->target.name && !port->target.number) {
             port->target.number = port->port.number;
         }
@@ -169,6 +170,7 @@ service_destroy(void *view)
         for (size_t i = 0; i < service->n_ports; i++) {
             free(service->ports[i].port.name);
             free(service->ports[i].target.name);
+            free(service->ports[i].app_protocol);
         }
         free(service->ports);
         free(service);

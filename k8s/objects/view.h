@@ -123,6 +123,7 @@ struct pod {
 struct service_port {
     struct named_port port;
     struct port_ref target; /* The port's own number if the Service gives none. */
+    char *app_protocol;     /* May be NULL. */
 };
 
 struct service {

@@ -10,13 +10,15 @@ from lab import Agent, Consul, Json, Lab, Namespace, wait_equal, wait_for
 GROUP = "gateway.networking.k8s.io"
 CONTROLLER = "meshlet.io/consul"
 SINK = "meshlet-no-backend-http"
+NOWHERE = "nowhere"
 KINDS = ("service-defaults", "service-resolver", "service-splitter", "service-router",
          "ingress-gateway")
 
 # All that the job needs of Kubernetes, beside what the services job does, where ReferencePolicy is
 # not served.
 RULES = [
-    {"apiGroups": [""], "resources": ["services", "namespaces"], "verbs": ["list", "watch"]},
+    {"apiGroups": [""], "resources": ["services", "namespaces", "pods"],
+     "verbs": ["list", "watch"]},
     {"apiGroups": [GROUP], "verbs": ["get", "list", "watch"], "resources": [
         "gatewayclasses", "gateways", "httproutes", "referencegrants"]},
     {"apiGroups": [GROUP], "verbs": ["patch"], "resources": [
@@ -137,10 +139,13 @@ class Mesh:
             self._replies[path] = self.consul.get(path)
         return self._replies[path]
 
+    def _reached(self, target: Json) -> dict[str, float]:
+        return {target["Service"]: 100}
+
     def _shares(self, chain: Json, name: str) -> dict[str, float]:
         node = chain["Nodes"][name]
         if node["Type"] == "resolver":
-            return {chain["Targets"][node["Resolver"]["Target"]]["Service"]: 100}
+            return self._reached(chain["Targets"][node["Resolver"]["Target"]])
         points: Counter[str] = Counter()
         for split in node["Splits"]:
             for service, share in self._shares(chain, split["NextNode"]).items():
@@ -172,6 +177,21 @@ class Mesh:
         return self.call(hosts[max(taking, key=lambda host: (host[0] != "*", len(host)))], request)
 
 
+class PodMesh(Mesh):
+    """The same, with shares by pod, as Envoy spreads them over a target's healthy proxies. What
+    finds none goes to NOWHERE."""
+
+    def _reached(self, target: Json) -> dict[str, float]:
+        query = {"filter": subset} if (subset := (target.get("Subset") or {}).get("Filter")) else {}
+        proxies = self.consul.get(f"/v1/health/connect/{target['Service']}", **query)
+
+        # No Envoy listens here, so of a proxy's checks only the one that follows its pod counts.
+        pods = [each["Service"]["Meta"]["pod-name"] for each in proxies
+                if all(check["Status"] == "passing" for check in each["Checks"]
+                       if check["Type"] == "alias")] or [NOWHERE]
+        return {pod: 100 / len(pods) for pod in pods}
+
+
 def _brief(outcome: Outcome | None) -> Any:
     return outcome and (outcome.shares if len(outcome.shares) > 1 else min(outcome.shares))
 
@@ -188,6 +208,10 @@ def verdict(accepted: str = "True", resolved: str = "True", programmed: str = ""
             **more: str) -> dict[str, str]:
     return {"Accepted": accepted, "ResolvedRefs": resolved,
             "Programmed": programmed or ("True" if accepted == "True" else "Invalid"), **more}
+
+
+def degraded(**more: str) -> dict[str, str]:
+    return {**verdict(**more), "meshlet.io/Degraded": "True"}
 
 
 def our_parents(item: Json) -> list[Json]:
@@ -242,6 +266,10 @@ class Site:
     def to(self, service: str, path: str = "/", **request: Any) -> Any:
         """Where a request goes: one service's name, or shares."""
         return _brief(Mesh(self.consul).call(service, Request(path, **request)))
+
+    def pods(self, service: str, path: str = "/") -> dict[str, float]:
+        """The percentage of requests that each pod gets."""
+        return PodMesh(self.consul).call(service, Request(path)).shares
 
     def through(self, name: str, host: str, path: str = "/", **request: Any) -> Any:
         return _brief(Mesh(self.consul).enter(name, Request(path, host=host, **request)))

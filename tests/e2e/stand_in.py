@@ -22,7 +22,7 @@ class StandIn:
         self.version, self.partition = version, partition
         self.namespaces = {"default": {"Name": "default"}}
         self.services, self.checks, self.entries = {}, {}, {}
-        self.writes = []
+        self.writes, self.virtual_ips = [], {}
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.answer = self._answer
@@ -59,6 +59,9 @@ class StandIn:
             if method == "GET":
                 return self._read(path, ns)
             self.writes.append(path)
+            if path == "/v1/internal/service-virtual-ip":
+                self.virtual_ips[body["Service"]] = body["ManualVIPs"]
+                return {"Found": (ns, f"service-router/{body['Service']}") in self.entries}
             if path.startswith("/v1/config"):
                 return self._configure(path, ns, body, query.get("cas"))
             return self._write(path, ns, body)

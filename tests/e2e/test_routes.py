@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gateway_api import (GROUP, SINK, Mesh, Request, Site, backend, gateway, grant, listener,
-                         match, on_gateway, on_service, our_parents, rewrite, route, rule,
+from gateway_api import (GROUP, SINK, Mesh, Request, Site, backend, degraded, gateway, grant,
+                         listener, match, on_gateway, on_service, our_parents, rewrite, route, rule,
                          status_writes, summarise, verdict)
 from lab import run_meshlet, wait_equal, wait_for
 from lab.crds import small
@@ -29,15 +29,16 @@ def test_matching_and_precedence(site):
         rule(match("/re/[0-9]+", "RegularExpression"), "a"),
         rule(match("/h", headers={"Version": "1"}), "a"),
         rule("/tie", "a"), rule("/tie", "b"),
-        rule(match("/q", query={"animal": "whale"}), "a")))
-    site.add(route(
+        rule(match("/q", query={"animal": "whale"}), "a")), degraded())
+    told = site.add(route(
         "second", WEB,
         rule("/abc/def", "b"), rule(match("/abc/def/x", "Exact"), "c"), rule("/re/1", "b"),
         rule(match("/h", headers={"version": "1", "color": "~blue|green"}), "b"),
         rule(match("/h", method="POST"), "c"),
         rule(match("/h", query={"x": "1", "y": "2", "z": "3"}), "d"),
         rule("/tie/", "c"),
-        rule(match("/q", query={"animal": "whale", "color": "~b.*"}), "b")))
+        rule(match("/q", query={"animal": "whale", "color": "~b.*"}), "b")), degraded())
+    assert f"rule 7 can never match: rule 5 of HTTPRoute {site.ns}/first comes first" in told
 
     both, xyz = {"version": "1", "color": "green"}, {"x": "1", "y": "2", "z": "3"}
     for path, request, wanted in [
@@ -77,7 +78,7 @@ def test_weights_and_filters_are_written_once(site):
         rule("/strip", "a", filters=[rewrite("/")], timeouts={"request": "1m30s"}),
         rule("/old/", "a", filters=[rewrite("/new/")], timeouts={"request": "0s"}),
         rule("/", "b", filters=[rewrite("/root")], timeouts={"request": "1500ms"})]
-    site.add(route("web", [WEB, on_gateway("edge")], *rules), verdict(), verdict())
+    site.add(route("web", [WEB, on_gateway("edge")], *rules), degraded(), degraded())
 
     for path, wanted in {
         "/thirds": {"a": 66.67, "b": 33.33}, "/even": {"a": 33.34, "b": 33.33, "c": 33.33},
@@ -90,13 +91,13 @@ def test_weights_and_filters_are_written_once(site):
                          "/old/": "/new/", "/old/x": "/new/x", "/x": "/root/x"}.items():
         assert mesh.call("web", Request(path)).path == wanted
     assert [mesh.call("web", Request(path)).timeout
-            for path in ("/strip", "/old", "/")] == ["1m30s", None, "1.5s"]
+            for path in ("/strip", "/old", "/")] == ["1m30s", "8760h0m0s", "1.5s"]
 
     # "meshlet plan" knows the same entries without a server.
     objects = [site.lab.kube.get("Namespace", name) for name in (site.ns.name, "kube-system")]
     objects += site.lab.kube.list("GatewayClass")
     objects += [item for kind in ("Service", "Gateway", "HTTPRoute") for item in site.ns.list(kind)]
-    planned = run_meshlet("plan", "-f", "-", "-o", "json",
+    planned = run_meshlet("plan", "-f", "-", "-o", "json", expect=1,
                           stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
     assert {f"{each['Kind']}/{each['Name']}": each["Meta"]
             for each in json.loads(planned.stdout)["config_entries"]
@@ -160,6 +161,10 @@ def test_hostnames(site):
              for host in ("*.wild.io", "a.b.wild.io", "idle.wild.io", "one.example.com")],
         8080: [["*"], [long], ["x.com", "x.com:8080"]]}
 
+    site.ns.annotate("Gateway", "edge", {"meshlet.io/extra-ports": "30080, http"})
+    wait_equal(lambda: site.through("edge", "x.com:30080", "/a/b", port=8080), "exact")
+    wait_for(lambda: "InvalidExtraPorts" in [each["reason"] for each in agent.problems()])
+
     site.add(route("hidden", wild, rule("/", "any"), hostnames=["idle.wild.io"]))
     assert [each["name"] for each in agent.get("/v1/routes") if each["state"] == "shadowed"] == [
         "hidden"]
@@ -191,10 +196,11 @@ def test_listener_attachment(site):
                 for each in item["status"]["listeners"]}
 
     refused, missing = verdict("NotAllowedByListeners"), verdict("NoMatchingParent")
-    site.add(route("own", [edge(sectionName="same", port=80), edge(sectionName="all", port=80),
-                           edge(sectionName="nope"), edge(sectionName="kinds"),
-                           edge(sectionName="tcp")], rule("/0", "app0")),
-             verdict(), missing, missing, refused, refused)
+    told = site.add(route("own", [edge(sectionName="same", port=80),
+                                  edge(sectionName="all", port=80), edge(sectionName="nope"),
+                                  edge(sectionName="kinds"), edge(sectionName="tcp")],
+                          rule("/0", "app0")), verdict(), missing, missing, refused, refused)
+    assert '"TCP" is not supported' in told and "other kinds" in told and "namespace" not in told
     site.add(route("blue", edge(), rule("/1", "app1")), ns=blue)
     site.add(route("plain", edge(port=82), rule("/2", "app2")), refused, ns=plain)
     assert [site.through("edge", "h", "/1", port=port) for port in range(80, 85)] == [
@@ -293,6 +299,13 @@ def test_protocols(site):
     entries = site.entries()
     assert {key: entries[key] for key in theirs} == theirs
     assert entries["service-defaults/fresh"]["Protocol"] == "http"
+
+    for name, protocol in {"h2": "kubernetes.io/h2c", "stream": "grpc"}.items():
+        site.services(name, f"{name}-next", ports=[{"port": 80, "appProtocol": protocol}])
+        site.add(route(name, on_service(name), rule("/", name, f"{name}-next")))
+        assert site.to(name) == {name: 50, f"{name}-next": 50}
+    assert [site.consul.get(f"/v1/discovery-chain/{name}")["Chain"]["Protocol"]
+            for name in ("h2", "stream")] == ["http2", "grpc"]
 
     site.put("service-defaults", "db", Protocol="http")
     site.expect("db", verdict())

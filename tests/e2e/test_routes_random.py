@@ -124,7 +124,8 @@ def candidates(routes, parent, request):
             for one in [] if is_broken(each) else each["matches"]:
                 if matches(one, request):
                     kind, value = one["path"]["type"], one["path"]["value"]
-                    yield (-closeness, kind != "Exact", kind != "PathPrefix",
+                    takes_all = (kind, value, len(one)) == ("PathPrefix", "/", 1)
+                    yield (-closeness, takes_all, kind != "Exact", kind != "PathPrefix",
                            -len(value.rstrip("/")) * (kind == "PathPrefix"), "method" not in one,
                            -len(one.get("headers", [])), -len(one.get("queryParams", [])),
                            item["metadata"]["creationTimestamp"], item["metadata"]["name"],

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "consul/routes/census.h"
 #include "consul/routes/preview.h"
 #include "consul/routes/status.h"
 #include "k8s/util/re2.h"
@@ -26,6 +27,32 @@ load(struct world *world, json_object *input, const char *field, bool backwards)
     consul_version_parse(str_or(js_string(input, "version"), ""), &world->inputs.version);
 }
 
+static bool
+has_pods_named(const struct route_inputs *inputs, const struct service *service, const char *name)
+{
+    struct census *census = inputs->census(inputs->census_aux, service->meta.ns);
+    for (size_t i = 0; i <= service->n_ports; i++) {
+        const struct census_answer *answer =
+            census_ask(census, service, i ? &service->ports[i - 1] : NULL);
+        for (size_t j = 0; j < answer->count; j++) {
+            if (str_eq(answer->targets[j].name, name)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* A subset that is named exists, and has a filter: an empty one would match every instance. */
+static void
+check_subset(const struct route_plan *plan, json_object *destination)
+{
+    const char *subset = js_string(destination, "ServiceSubset");
+    AUTO_FREE char *key = entry_key(ENTRY_RESOLVER, js_string(destination, "Service"));
+    const struct config_entry *resolver = dict_get(&plan->entries, key);
+    HOLDS(!subset || (resolver && !str_empty(strmap_get(&resolver->subsets, subset))));
+}
+
 /* Traffic goes to a name that we made, or to a Service that some route may use. */
 static void
 check_destination(const struct route_inputs *inputs, const char *name)
@@ -34,7 +61,8 @@ check_destination(const struct route_inputs *inputs, const char *name)
     DICT_FOR_EACH (entry, inputs->services) {
         const struct meta *service = entry->value;
         const char *given = strmap_get(&service->annotations, CONSUL_KEY("service-name"));
-        if (strcasecmp(str_or(given, service->name), name) != 0) {
+        if (strcasecmp(str_or(given, service->name), name) != 0 &&
+            !has_pods_named(inputs, entry->value, name)) {
             continue;
         }
         const struct dict *openers[] = {inputs->routes, inputs->grants, inputs->policies};
@@ -48,12 +76,17 @@ check_destination(const struct route_inputs *inputs, const char *name)
 }
 
 static void
-check_splits(const struct route_inputs *inputs, json_object *splits)
+check_splits(const struct route_inputs *inputs, const struct route_plan *plan, json_object *splits)
 {
     int64_t points = 0;
     JS_FOR_EACH (split, splits) {
         HOLDS(js_double(split, "Weight", 0) > 0);
-        HOLDS(js_find(splits, "Service", js_string(split, "Service")) == split);
+        for (size_t i = 0; i < split_index; i++) {
+            HOLDS(!js_is(js_at(splits, i), "Service", js_string(split, "Service")) ||
+                  !str_eq(js_string(js_at(splits, i), "ServiceSubset"),
+                          js_string(split, "ServiceSubset")));
+        }
+        check_subset(plan, split);
         points += (int64_t) (js_double(split, "Weight", 0) * 100 + 0.5);
         check_destination(inputs, js_string(split, "Service"));
     }
@@ -89,6 +122,7 @@ check_route(const struct route_inputs *inputs, const struct route_plan *plan, js
     AUTO_FREE char *defaults = entry_key(ENTRY_DEFAULTS, name);
     HOLDS(dict_has(&plan->entries, splitter) || dict_has(&plan->entries, defaults));
     check_destination(inputs, name);
+    check_subset(plan, js_get(route, "Destination"));
 }
 
 /* Consul refuses a repeated port, a host repeated on a port, and a listener without services. */
@@ -116,7 +150,7 @@ check_entries(const struct route_inputs *inputs, const struct route_plan *plan)
         const struct config_entry *entry = each->value;
         AUTO_JSON json_object *json = js_parse(entry->body, strlen(entry->body), NULL);
         HOLDS(entry_is_ours(json, &inputs->owner) && fuzz_is_printable(entry->name));
-        check_splits(inputs, js_array(json, "Splits"));
+        check_splits(inputs, plan, js_array(json, "Splits"));
         check_listeners(js_array(json, "Listeners"));
         JS_FOR_EACH (route, js_array(json, "Routes")) {
             check_route(inputs, plan, route);
@@ -124,13 +158,19 @@ check_entries(const struct route_inputs *inputs, const struct route_plan *plan)
     }
 }
 
+/* Over its budget, or while a selector has no pods, a running agent keeps what it had. */
 static bool
-is_over_budget(const struct route_plan *plan)
+keeps_the_past(const struct route_plan *plan)
 {
     DICT_FOR_EACH (each, &plan->routes) {
         const struct route_verdict *verdict = each->value;
         for (size_t i = 0; i < verdict->count; i++) {
             const struct attachment *attachment = &verdict->attachments[i];
+            for (size_t j = 0; j < attachment->warnings.count; j++) {
+                if (attachment->warnings.items[j].reason == REASON_SELECTOR_PENDING) {
+                    return true;
+                }
+            }
             if (attachment->accepted.reason == REASON_OVER_BUDGET ||
                 (attachment->parent && attachment->parent->blocked.reason)) {
                 return true;
@@ -270,7 +310,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     load(&fresh, input, "objects", true);
     load(&fresh, input, "later", true);
     struct route_plan *plan = route_plan_compile(&fresh.inputs, NULL);
-    if (!is_over_budget(plan) && !is_over_budget(after)) { /* Else the first keeps what it had. */
+    if (!keeps_the_past(plan) && !keeps_the_past(after)) {
         check_same_entries(plan, after);
     }
     check_amplification(plan, size);

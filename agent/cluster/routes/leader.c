@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "agent/cluster/routes/status-writer.h"
+#include "agent/cluster/routes/virtual-ips.h"
 #include "agent/consul/entry-writer.h"
 #include "agent/names/names.h"
 #include "agent/runtime/clock.h"
@@ -29,6 +30,7 @@ struct routes_leader {
     struct routes_watches *watches;
     struct name_client *names;
     struct status_writer *statuses;
+    struct virtual_ips *virtual_ips;
     struct entry_watch *entry_watch; /* These three once the cluster's UID is known. */
     struct entry_cache *entry_cache;
     struct entry_writer *entries;
@@ -68,6 +70,9 @@ gather_inputs(const struct routes_leader *leader)
     inputs.entry_cache = leader->entry_cache;
     inputs.names = name_client_guard(leader->names);
     inputs.consul_ns = settings->sync.namespaces ? settings->sync.destination_namespace : NULL;
+    inputs.namespace_suffix = settings->sync.namespace_suffix;
+    inputs.transparent_proxy = settings->sync.transparent_proxy != TPROXY_OFF;
+    inputs.replica = entry_watch_replica(leader->entry_watch);
     inputs.build_limit = BUILD_LIMIT;
     return inputs;
 }
@@ -92,7 +97,22 @@ consul_has_news(const struct routes_leader *leader)
 {
     struct entry_cache_changes now = entry_cache_changes(leader->entry_cache);
     return now.foreign != leader->compiled_at.foreign ||
-           now.refusals != leader->compiled_at.refusals;
+           now.refusals != leader->compiled_at.refusals ||
+           now.subsets != leader->compiled_at.subsets;
+}
+
+static void
+reconcile_within(struct routes_leader *leader, int64_t delay, bool replan)
+{
+    int64_t rest = leader->rested_at - clock_now();
+    leader->outdated |= replan;
+    timer_within(&leader->reconcile, MAX(delay, rest));
+}
+
+static void
+on_entries(void *aux)
+{
+    reconcile_within(aux, 0, false);
 }
 
 static void
@@ -104,13 +124,16 @@ reconcile(void *aux)
         if (leader->outdated || !leader->plan || consul_has_news(leader)) {
             compile(leader);
         }
-        struct survey survey = {.plan = leader->plan, .entry_cache = leader->entry_cache};
+        struct survey survey = {.plan = leader->plan,
+                                .entry_cache = leader->entry_cache,
+                                .replica = entry_watch_replica(leader->entry_watch)};
         DICT_FOR_EACH (parent, &leader->plan->parents) {
             entry_writer_offer(leader->entries, parent->key,
                                survey_parent(&survey, parent->value)->diff_hash);
         }
         entry_writer_end_round(leader->entries);
         status_writer_reconcile(leader->statuses, &survey);
+        virtual_ips_reconcile(leader->virtual_ips, &survey);
         survey_clear(&survey);
 
         /* In a flood of changes, half the time is left for writing. */
@@ -121,14 +144,6 @@ reconcile(void *aux)
         }
     }
     leader->changed(leader->aux);
-}
-
-static void
-reconcile_within(struct routes_leader *leader, int64_t delay, bool replan)
-{
-    int64_t rest = leader->rested_at - clock_now();
-    leader->outdated |= replan;
-    timer_within(&leader->reconcile, MAX(delay, rest));
 }
 
 /* A new plan learns which names have been put to use since the last. */
@@ -181,7 +196,9 @@ static bool
 start_survey(void *aux, struct survey *survey)
 {
     const struct routes_leader *leader = aux;
-    *survey = (struct survey){.plan = leader->plan, .entry_cache = leader->entry_cache};
+    *survey = (struct survey){.plan = leader->plan,
+                              .entry_cache = leader->entry_cache,
+                              .replica = entry_watch_replica(leader->entry_watch)};
     return may_write(aux);
 }
 
@@ -193,12 +210,6 @@ on_statuses(void *aux)
 }
 
 /* What the watches tell. */
-
-static void
-on_entries(void *aux)
-{
-    reconcile_within(aux, 0, false);
-}
 
 static void
 on_consul(void *aux, const void *event UNUSED)
@@ -214,14 +225,14 @@ on_name(void *aux, const char *unit UNUSED)
 }
 
 static void
-start_entries(struct routes_leader *leader, const char *cluster)
+start_entries(struct routes_leader *leader)
 {
     const struct job_context *context = leader->context;
     leader->entry_watch = entry_watch_create(&(struct entry_watch_spec){
         .loop = context->loop,
         .settings = context->settings,
         .consul = context->consul,
-        .owner = {ENTRY_MANAGER_ROUTES, cluster},
+        .owner = {ENTRY_MANAGER_ROUTES, routes_watches_cluster(leader->watches)},
         .changed = on_entries,
         .aux = leader,
     });
@@ -245,7 +256,7 @@ on_objects(void *aux, bool replan)
 {
     struct routes_leader *leader = aux;
     if (!leader->entry_watch && routes_watches_cluster(leader->watches)) {
-        start_entries(leader, routes_watches_cluster(leader->watches));
+        start_entries(leader);
     }
     reconcile_within(leader, replan ? 0 : TIDY_DELAY, replan);
 }
@@ -266,6 +277,7 @@ routes_leader_create(const struct job_context *context, const struct candidate *
     leader->names = name_client_create(
         context->names,
         &(struct name_client_spec){.follows_records = true, .changed = on_name, .aux = leader});
+    leader->virtual_ips = virtual_ips_create(context, candidate, ROUTES_JOB);
     leader->statuses = status_writer_create(&(struct status_writer_spec){
         .context = context,
         .job = ROUTES_JOB,
@@ -283,6 +295,7 @@ routes_leader_destroy(struct routes_leader *leader)
     if (!leader) {
         return;
     }
+    virtual_ips_destroy(leader->virtual_ips);
     status_writer_destroy(leader->statuses);
     entry_writer_destroy(leader->entries);
     entry_watch_destroy(leader->entry_watch);
@@ -306,6 +319,7 @@ bool
 routes_leader_is_synced(const struct routes_leader *leader)
 {
     return leader->plan && freshness_of(leader) == FRESHNESS_CURRENT &&
+           routes_watches_pods_state(leader->watches).freshness == FRESHNESS_CURRENT &&
            !timer_is_set(&leader->reconcile) && !name_client_busy(leader->names) &&
            !entry_writer_is_busy(leader->entries) && !status_writer_is_busy(leader->statuses);
 }
@@ -313,7 +327,8 @@ routes_leader_is_synced(const struct routes_leader *leader)
 const char *
 routes_leader_trouble(const struct routes_leader *leader)
 {
-    const char *trouble = routes_watches_state(leader->watches).error;
+    const char *trouble = str_or(routes_watches_state(leader->watches).error,
+                                 routes_watches_pods_state(leader->watches).error);
     if (!trouble && leader->entry_watch) {
         trouble =
             str_or(entry_watch_error(leader->entry_watch), entry_writer_lockout(leader->entries));
@@ -335,10 +350,11 @@ routes_leader_error(const struct routes_leader *leader)
 json_object *
 routes_leader_list(const struct routes_leader *leader)
 {
-    return leader && leader->plan
-               ? routes_to_json(leader->plan, routes_watches_inputs(leader->watches).routes,
-                                leader->entry_cache)
-               : json_object_new_array();
+    if (!leader || !leader->plan) {
+        return json_object_new_array();
+    }
+    struct route_inputs inputs = gather_inputs(leader);
+    return routes_to_json(leader->plan, &inputs);
 }
 
 bool

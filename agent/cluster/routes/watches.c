@@ -1,6 +1,9 @@
 #include "agent/cluster/routes/watches.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "agent/cluster/routes/pod-watches.h"
 
 enum watched {
     WATCH_CLASSES = STATUS_CLASS,
@@ -36,6 +39,7 @@ struct routes_watch {
 
 struct routes_watches {
     struct routes_watch of[N_WATCHED];
+    struct pod_watches *pods;
     bool planned;
     void (*changed)(void *aux, bool replan);
     void *aux;
@@ -47,17 +51,49 @@ routes_kind(enum status_kind kind)
     return &watched[kind].kind;
 }
 
+static bool
+same_ports(const struct service_port *a, const struct service_port *b)
+{
+    return a->port.number == b->port.number && a->port.protocol == b->port.protocol &&
+           str_eq(a->port.name, b->port.name) && a->target.number == b->target.number &&
+           str_eq(a->target.name, b->target.name) && str_eq(a->app_protocol, b->app_protocol);
+}
+
+static bool
+same_services(const struct service *a, const struct service *b)
+{
+    bool same = strmap_equal(&a->meta.annotations, &b->meta.annotations) &&
+                strmap_equal(&a->meta.labels, &b->meta.labels) &&
+                strmap_equal(&a->selector, &b->selector) && str_eq(a->cluster_ip, b->cluster_ip) &&
+                a->external_name == b->external_name &&
+                a->publish_not_ready == b->publish_not_ready && a->n_ports == b->n_ports;
+    for (size_t i = 0; same && i < a->n_ports; i++) {
+        same = same_ports(&a->ports[i], &b->ports[i]);
+    }
+    return same;
+}
+
+/* An annotation does not change the generation. */
+static bool
+same_extra_ports(const struct gateway *a, const struct gateway *b)
+{
+    return !memcmp(a->extra_ports, b->extra_ports, sizeof a->extra_ports) &&
+           str_eq(a->bad_extra_port, b->bad_extra_port);
+}
+
 /* Most changes are the echo of a status, or touch a part of a Service that routes do not read. */
 static bool
-alters_plan(enum watched which, const struct meta *old, const struct meta *now)
+alters_plan(enum watched which, const void *old, const void *now)
 {
-    if (!old || !now || !str_eq(old->uid, now->uid)) {
+    const struct meta *before = old, *after = now;
+    if (!old || !now || !str_eq(before->uid, after->uid)) {
         return true;
     } else if (which <= WATCH_ROUTES) {
         return ((const struct api_object *) old)->generation !=
-               ((const struct api_object *) now)->generation;
+                   ((const struct api_object *) now)->generation ||
+               (which == WATCH_GATEWAYS && !same_extra_ports(old, now));
     }
-    return which != WATCH_SERVICES || !strmap_equal(&old->annotations, &now->annotations);
+    return which != WATCH_SERVICES || !same_services(old, now);
 }
 
 static void
@@ -67,6 +103,9 @@ on_change(void *aux, const char *key, const void *old, const void *now)
     struct routes_watches *all = watch->all;
     enum watched which = (enum watched)(watch - all->of);
     bool replan = alters_plan(which, old, now);
+    if (which == WATCH_SERVICES) {
+        pod_watches_note_service(all->pods, ((const struct meta *) (now ? now : old))->ns, replan);
+    }
     if (replan && all->planned && which <= WATCH_ROUTES) {
         dict_put(&watch->newer, key, NULL);
     }
@@ -80,6 +119,19 @@ on_state(void *aux)
 {
     const struct routes_watches *all = ((struct routes_watch *) aux)->all;
     all->changed(all->aux, true);
+}
+
+static void
+on_pods(void *aux)
+{
+    const struct routes_watches *all = aux;
+    all->changed(all->aux, true);
+}
+
+static struct census *
+find_census(void *pods, const char *ns)
+{
+    return pod_watches_census(pods, ns);
 }
 
 struct routes_watches *
@@ -101,13 +153,19 @@ routes_watches_create(struct kube *kube, void (*changed)(void *aux, bool replan)
         all->of[which].all = all;
         all->of[which].informer = informer_create(kube, &spec);
     }
+    all->pods =
+        pod_watches_create(kube, informer_objects(all->of[WATCH_SERVICES].informer), on_pods, all);
     return all;
 }
 
 void
 routes_watches_destroy(struct routes_watches *all)
 {
-    for (int which = 0; all && which < N_WATCHED; which++) {
+    if (!all) {
+        return;
+    }
+    pod_watches_destroy(all->pods);
+    for (int which = 0; which < N_WATCHED; which++) {
         informer_destroy(all->of[which].informer);
         dict_clear(&all->of[which].newer, NULL);
     }
@@ -134,6 +192,12 @@ routes_watches_state(const struct routes_watches *all)
     return state;
 }
 
+struct cache_state
+routes_watches_pods_state(const struct routes_watches *all)
+{
+    return pod_watches_state(all->pods);
+}
+
 const char *
 routes_watches_cluster(const struct routes_watches *all)
 {
@@ -153,6 +217,8 @@ routes_watches_inputs(const struct routes_watches *all)
         .policies = informer_objects(all->of[WATCH_POLICIES].informer),
         .services = informer_objects(all->of[WATCH_SERVICES].informer),
         .namespaces = informer_objects(all->of[WATCH_NAMESPACES].informer),
+        .census = find_census,
+        .census_aux = all->pods,
     };
 }
 
@@ -160,6 +226,7 @@ void
 routes_watches_mark_planned(struct routes_watches *all)
 {
     all->planned = true;
+    pod_watches_end_round(all->pods);
     for (int which = 0; which <= WATCH_ROUTES; which++) {
         dict_clear(&all->of[which].newer, NULL);
     }

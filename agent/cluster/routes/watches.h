@@ -11,12 +11,14 @@ struct routes_watches *routes_watches_create(struct kube *, void (*changed)(void
                                              void *aux);
 void routes_watches_destroy(struct routes_watches *);
 
+/* The first is of all but the pods, for which only the parents that lead to them wait. */
 struct cache_state routes_watches_state(const struct routes_watches *);
+struct cache_state routes_watches_pods_state(const struct routes_watches *);
 
 /* The UID that names this cluster, or NULL while it is unknown. */
 const char *routes_watches_cluster(const struct routes_watches *);
 
-/* Inputs with only the views filled in. */
+/* Inputs with only the views and the censuses filled in. */
 struct route_inputs routes_watches_inputs(const struct routes_watches *);
 
 /* Call when a plan is made.  From then on, is_newer() tells the objects whose spec it lacks. */

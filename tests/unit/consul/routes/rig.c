@@ -14,7 +14,7 @@ site_object(struct site *site, const char *kind, const char *key, const char *fi
     AUTO_FREE char *created = scalar_format_time(SECONDS(++site->loaded));
     json_object *object = test_json(text), *metadata = js_ensure_object(object, "metadata");
     const char *slash = strchr(key, '/');
-    bool core = str_eq(kind, "Service") || str_eq(kind, "Namespace");
+    bool core = str_eq(kind, "Service") || str_eq(kind, "Pod") || str_eq(kind, "Namespace");
     js_set_string(object, "apiVersion", core ? "v1" : GATEWAY_GROUP "/v1");
     js_set_string(object, "kind", kind);
     js_set_format(metadata, "namespace", "%.*s", slash ? (int) (slash - key) : 0, key);

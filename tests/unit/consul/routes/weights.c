@@ -6,10 +6,10 @@
 TEST(weights_go_by_largest_remainder)
 {
     struct shares shares = {0};
-    weights_add(&shares, "a", 1);
-    weights_add(&shares, "none", 0);
-    weights_add(&shares, "b", 1);
-    weights_add(&shares, "B", 1);
+    weights_add(&shares, (struct destination){"a", NULL}, 1);
+    weights_add(&shares, (struct destination){"none", NULL}, 0);
+    weights_add(&shares, (struct destination){"b", NULL}, 1);
+    weights_add(&shares, (struct destination){"B", NULL}, 1);
     weights_apportion(&shares);
     CHECK_INT(shares.count, 2);
     CHECK_INT(shares.items[0].points, 3333);

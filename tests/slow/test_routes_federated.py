@@ -1,0 +1,80 @@
+"""Routes in a secondary datacenter, whose config entries are copies of the primary's."""
+
+import uuid
+
+import pytest
+
+from gateway_api import Site, backend, on_service, our_parents, route, rule, verdict
+from lab import SOURCE, wait_equal, wait_for
+from lab.network import free_port
+
+WEB = on_service("web")
+
+
+def federate(lab, master=""):
+    """Returns dc1 and dc2. With a `master` token they have ACLs."""
+    wan = free_port()
+    acl = {"enabled": True, "default_policy": "deny", "enable_token_replication": True}
+
+    def start(name, port, tokens, **config):
+        return lab.consul(persistent=True, token=master, config={
+            "datacenter": name, "primary_datacenter": "dc1", "ports": {"serf_wan": port},
+            **({"acl": {**acl, "tokens": tokens}} if master else {}), **config})
+
+    primary = start("dc1", wan, {"master": master, "agent": master})
+    secondary = start("dc2", free_port(), {"agent": master, "replication": master},
+                      retry_join_wan=[f"127.0.0.1:{wan}"], retry_interval_wan="200ms")
+    wait_equal(lambda: sorted(secondary.get("/v1/catalog/datacenters")), ["dc1", "dc2"])
+
+    # The two must count differently, or a write conditional on the wrong index would win.
+    for number in range(50):
+        primary.put(f"/v1/kv/{number}")
+    return primary, secondary
+
+
+def make_token(lab, consul, local):
+    rules = (SOURCE / "docs" / "routes.md").read_text().split("```hcl\n")[1].split("```")[0]
+    policy = consul.put("/v1/acl/policy", {"Name": lab.unique("routes"),
+                                           "Rules": rules + 'agent_prefix "" { policy = "read" }'})
+    token = wait_for(lambda: consul.put("/v1/acl/token", {"Policies": [{"ID": policy["ID"]}],
+                                                          "Local": local}))
+    wait_for(lambda: consul.get(f"/v1/acl/token/{token['AccessorID']}"))
+    path = lab.folder / lab.unique("token")
+    path.write_text(token["SecretID"])
+    return path
+
+
+@pytest.mark.parametrize("acls", [False, True])
+def test_a_route_is_created_changed_and_deleted(lab, acls):
+    primary, secondary = federate(lab, str(uuid.uuid4()) if acls else "")
+    site = Site(lab, secondary)
+    site.services("web", "a", "b")
+    if acls:
+        site.ns.create(route("web", WEB, rule("/", "a")))
+        agent = site.agent({"consul.token_file": make_token(lab, secondary, local=True)},
+                           synced=False, allow=["local token"])
+        wait_for(lambda: "local token" in agent.component("routes")["detail"])
+        assert agent.component("consul")["state"] == "ok"
+        agent.stop()
+        site.ns.delete("HTTPRoute", "web")
+    before = len(site.writes())
+    agent = site.agent({"consul.token_file": make_token(lab, secondary, False)} if acls else {})
+
+    # Programmed means that this datacenter has it, so there is no need to wait after that.
+    for weight in (10, 50, 90):
+        site.add(route("web", WEB, rule("/", backend("a", weight), backend("b", 100 - weight))))
+        assert site.to("web") == {"a": weight, "b": 100 - weight}
+    assert len([each for each in site.writes()[before:] if each.startswith("PUT")]) == 4 + 3 * 2
+
+    site.ns.delete("HTTPRoute", "web")
+    wait_equal(site.entries, {})
+    if acls:
+        secondary.put("/v1/agent/token/replication", {"Token": str(uuid.uuid4())})
+        primary.put("/v1/config", {"Kind": "service-defaults", "Name": "ends-the-last-query"})
+        wait_for(lambda: "ACL not found" in secondary.log().rpartition("token/replication")[2])
+        site.ns.create(route("late", WEB, rule("/", "a")))
+        wait_for(lambda: primary.get("/v1/config/service-defaults/web"))
+        site.add(route("marker", on_service("absent"), rule("/")), verdict("NoMatchingParent"))
+        assert agent.get("/v1/routes")[0]["state"] == "pending"
+        assert our_parents(site.ns.get("HTTPRoute", "late")) == []
+        assert not primary.get("/v1/config/service-router")
