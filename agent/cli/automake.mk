@@ -1,8 +1,14 @@
 libagent_a_SOURCES += \
 	agent/cli/ask.c agent/cli/ask.h \
+	agent/cli/cluster-consul.c agent/cli/cluster-consul.h \
+	agent/cli/cluster-kube.c agent/cli/cluster-kube.h \
+	agent/cli/cluster-settings.c agent/cli/cluster-settings.h \
+	agent/cli/cluster-status.c agent/cli/cluster-status.h \
+	agent/cli/cluster.c agent/cli/cluster.h \
 	agent/cli/command.c agent/cli/command.h \
 	agent/cli/commands.c agent/cli/commands.h \
 	agent/cli/completion.c \
+	agent/cli/doctor.c \
 	agent/cli/explain.c \
 	agent/cli/leases.c \
 	agent/cli/oneshot.c agent/cli/oneshot.h \

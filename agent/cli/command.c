@@ -1,5 +1,6 @@
 #include "agent/cli/command.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -7,6 +8,12 @@
 #include "k8s/util/text.h"
 
 #define MOST_ERRORS_SHOWN 20
+
+bool
+command_is_plugin(void)
+{
+    return str_eq(program_invocation_short_name, "kubectl-meshlet");
+}
 
 void
 command_error(const char *format, ...)

@@ -28,9 +28,15 @@ enum option_flag {
     OPTION_SERVICE = 1 << 12,
     OPTION_RECURSIVE = 1 << 13,
     OPTION_TEMPLATES = 1 << 14,
+    OPTION_CLUSTER = 1 << 15,
+    OPTION_KUBECONFIG = 1 << 16,
+    OPTION_CONTEXT = 1 << 17,
+    OPTION_NAMESPACE = 1 << 18,
 
     OPTIONS_SETTINGS = OPTION_CONFIG | OPTION_SET,
     OPTIONS_ASKING = OPTION_SOCKET | OPTION_OUTPUT,
+    OPTIONS_CLUSTER =
+        OPTIONS_SETTINGS | OPTION_KUBECONFIG | OPTION_CONTEXT | OPTION_NAMESPACE | OPTION_TIMEOUT,
 };
 
 /* A parsed command line.  A string whose option was not given is NULL. */
@@ -45,6 +51,9 @@ struct arguments {
     bool mesh, routes, dry_run;
     const char *auth_method;
     const char *identity, *env, *service;
+    bool cluster;
+    const char *kubeconfig, *context, *ns;
+    unsigned given; /* The flag of each option that was. */
     struct strlist operands;
     bool help;
     const struct command *const *commands; /* All of them, then a NULL. */
@@ -63,6 +72,9 @@ struct command {
 
     enum exit_status (*run)(const struct arguments *);
 };
+
+/* True if we were started as kubectl-meshlet, so presumably far from any agent. */
+bool command_is_plugin(void);
 
 /* Prints "meshlet: " and the message, made printable, to stderr. */
 void command_error(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -12,6 +12,7 @@
 /* Each is defined in a file of this folder. */
 extern const struct command run_command;
 extern const struct command status_command;
+extern const struct command doctor_command;
 extern const struct command services_command;
 extern const struct command rollouts_command;
 extern const struct command profiles_command;
@@ -34,6 +35,7 @@ extern const struct command completion_command;
 static const struct command *const commands[] = {
     &run_command,
     &status_command,
+    &doctor_command,
     &services_command,
     &rollouts_command,
     &profiles_command,
@@ -54,12 +56,19 @@ static const struct command *const commands[] = {
 };
 /* clang-format on */
 
+static const char *
+program(void)
+{
+    return command_is_plugin() ? "kubectl meshlet" : "meshlet";
+}
+
 static void
 print_overview(FILE *stream)
 {
     fputs("meshlet keeps this Kubernetes node's pods in Consul, and their routing in step.\n\n"
-          "Usage: meshlet COMMAND [OPTION]...\n\nCommands:\n",
+          "Usage: ",
           stream);
+    fprintf(stream, "%s COMMAND [OPTION]...\n\nCommands:\n", program());
     for (const struct command *const *command = commands; *command; command++) {
         fprintf(stream, "  %-14s%s\n", (*command)->name, (*command)->summary);
     }
@@ -84,7 +93,7 @@ print_help(const struct command *command)
 {
     const struct terminal page = {.width = USUAL_WIDTH};
     AUTO_TEXT struct text out = {0};
-    text_format(&out, "Usage: meshlet %s%s%s%s\n\n%s.\n", command->name,
+    text_format(&out, "Usage: %s %s%s%s%s\n\n%s.\n", program(), command->name,
                 command->operands ? " " : "", str_or(command->operands, ""),
                 command->options ? " [OPTION]..." : "", command->summary);
     if (command->description) {

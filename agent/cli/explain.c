@@ -4,17 +4,22 @@
 #include <strings.h>
 
 #include "agent/cli/ask.h"
+#include "agent/cli/cluster.h"
+#include "agent/cli/options.h"
+#include "consul/doctor/trace.h"
 #include "k8s/json/js.h"
 
-#define KINDS "pod rollout httproute"
+#define KINDS "service pod rollout httproute"
 #define MARK_COLUMNS 6
 
 /* Takes the spellings that kubectl does. */
 static const char *
 kind_of(const char *word)
 {
-    static const char *const spellings[][3] = {
-        {"pod", "pods", "po"}, {"rollout", "rollouts", "ro"}, {"httproute", "httproutes", "route"}};
+    static const char *const spellings[][3] = {{"service", "services", "svc"},
+                                               {"pod", "pods", "po"},
+                                               {"rollout", "rollouts", "ro"},
+                                               {"httproute", "httproutes", "route"}};
     for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
         for (size_t j = 0; j < ARRAY_SIZE(spellings[i]); j++) {
             if (!strcasecmp(word, spellings[i][j])) {
@@ -31,20 +36,26 @@ is_name(const char *word)
     return *word != '.' && !word[strspn(word, "abcdefghijklmnopqrstuvwxyz0123456789-.")];
 }
 
-/* Returns the request's path, which the caller frees, or NULL after printing why. */
-static char *
-path_of(const char *kind_word, const char *object)
+/* Appends the namespace, if 'object' has one, and the name.  Returns false after printing why. */
+static bool
+split_object(const struct arguments *arguments, const char *kind, struct strlist *parts)
 {
-    const char *kind = kind_of(kind_word);
-    AUTO_STRLIST struct strlist parts = {0};
-    strlist_split(&parts, object, '/');
-    if (!kind || parts.count != 2 || !is_name(parts.items[0]) || !is_name(parts.items[1])) {
-        AUTO_FREE char *quoted = str_quote(kind ? object : kind_word);
+    const char *object = arguments->operands.items[1];
+    strlist_split(parts, object, '/');
+    bool bare = !strchr(object, '/') && (arguments->ns || str_eq(kind, "service"));
+    if (!kind || parts->count != (bare ? 1 : 2) || !is_name(parts->items[0]) ||
+        !is_name(parts->items[parts->count - 1])) {
+        AUTO_FREE char *quoted = str_quote(kind ? object : arguments->operands.items[0]);
         command_error("cannot explain %s; wanted %s", quoted,
-                      kind ? "NAMESPACE/NAME, such as shop/cart-0" : "pod, rollout or httproute");
-        return NULL;
+                      kind ? "NAMESPACE/NAME, such as shop/cart-0"
+                           : "service, pod, rollout or httproute");
+        return false;
     }
-    return xasprintf("/v1/explain/%s/%s/%s", kind, parts.items[0], parts.items[1]);
+    if (!bare && arguments->ns && !str_eq(arguments->ns, parts->items[0])) {
+        command_error("%s is not in the namespace %s, which -n gives", object, arguments->ns);
+        return false;
+    }
+    return true;
 }
 
 static void
@@ -92,20 +103,13 @@ print_explanation(json_object *explanation)
         terminal_put_folded(&out, command ? &(struct terminal){0} : &terminal, strlen("  - "),
                             sentence);
     }
+    cluster_put_skipped(&out, &terminal, js_array(explanation, "skipped"));
     fputs(text_cstr(&out), stdout);
 }
 
 static enum exit_status
-run(const struct arguments *arguments)
+show(const struct arguments *arguments, json_object *explanation)
 {
-    AUTO_FREE char *path = path_of(arguments->operands.items[0], arguments->operands.items[1]);
-    if (!path) {
-        return EXIT_USAGE;
-    }
-    AUTO_JSON json_object *explanation = ask(arguments, "GET", path);
-    if (!explanation) {
-        return EXIT_TROUBLE;
-    }
     if (arguments->json) {
         command_print_json(explanation);
     } else {
@@ -114,13 +118,58 @@ run(const struct arguments *arguments)
     return EXIT_FINE;
 }
 
+/* 'ns' may be NULL. */
+static enum exit_status
+ask_cluster(const struct arguments *arguments, const char *ns, const char *name)
+{
+    struct cluster_reader *reader = cluster_open(arguments);
+    if (!reader) {
+        return EXIT_USAGE;
+    }
+    AUTO_STRLIST struct strlist namespaces = {0};
+    strlist_add(&namespaces, str_or(ns, cluster_namespace(reader)));
+    struct snapshot *snapshot = cluster_look(reader, &namespaces, name);
+    AUTO_JSON json_object *explanation = trace_service(snapshot);
+    snapshot_destroy(snapshot);
+    cluster_close(reader);
+    return show(arguments, explanation);
+}
+
+static enum exit_status
+run(const struct arguments *arguments)
+{
+    const char *kind = kind_of(arguments->operands.items[0]);
+    AUTO_STRLIST struct strlist parts = {0};
+    if (!split_object(arguments, kind, &parts)) {
+        return EXIT_USAGE;
+    }
+    const char *ns = parts.count == 2 ? parts.items[0] : arguments->ns;
+    const char *name = parts.items[parts.count - 1];
+    if (str_eq(kind, "service")) {
+        return ask_cluster(arguments, ns, name);
+    }
+
+    AUTO_FREE char *form = xasprintf("explain %s asks an agent, so it", kind);
+    if (!arguments_lack(arguments, OPTIONS_CLUSTER & ~(unsigned) OPTION_NAMESPACE, form)) {
+        return EXIT_USAGE;
+    }
+    AUTO_FREE char *path = xasprintf("/v1/explain/%s/%s/%s", kind, ns, name);
+    AUTO_JSON json_object *explanation = ask(arguments, "GET", path);
+    if (!explanation && command_is_plugin()) {
+        command_error("run this in the meshlet pod on that node, or from here \"explain service\"");
+    }
+    return explanation ? show(arguments, explanation) : EXIT_TROUBLE;
+}
+
 const struct command explain_command = {
     .name = "explain",
     .summary = "Tell why an object is or is not synced, and what to change",
     .description = "It shows the inputs, the rule that decided and the result. The exit status is "
-                   "0 whenever the agent answers; in JSON, \"synced\" has the verdict.",
-    .options = OPTIONS_ASKING,
-    .operands = "pod|rollout|httproute NAMESPACE/NAME",
+                   "0 whenever the agent answers; in JSON, \"synced\" has the verdict. For a "
+                   "service it asks the cluster instead, and needs no agent; the options from "
+                   "--kubeconfig to --set are for that.",
+    .options = OPTIONS_ASKING | OPTIONS_CLUSTER,
+    .operands = "service|pod|rollout|httproute NAMESPACE/NAME",
     .n_operands = 2,
     .completions = KINDS,
     .run = run,

@@ -23,6 +23,11 @@ const struct cli_option cli_options[] = {
     {OPTION_ENV, 0, "env", "NAME", "Only those in this environment"},
     {OPTION_SERVICE, 0, "service", "NS/NAME", "Only those that this Service selects"},
     {OPTION_DRY_RUN, 0, "dry-run", NULL, "Show what would be done, and do nothing"},
+    {OPTION_CLUSTER, 0, "cluster", NULL, "Ask the cluster about all agents"},
+    {OPTION_NAMESPACE, 'n', "namespace", "NAME", "Only this namespace"},
+    {OPTION_KUBECONFIG, 0, "kubeconfig", "FILE", "$KUBECONFIG or ~/.kube/config unless given"},
+    {OPTION_CONTEXT, 0, "context", "NAME",
+     "The kubeconfig's context; the current one unless given"},
     {OPTION_TIMEOUT, 0, "timeout", "DURATION", "How long to wait; 30s unless given"},
     {OPTION_CONFIG, 0, "config", "FILE",
      "The settings file, which conf.d is beside; " CONFIG_DEFAULT_FILE " unless given"},
@@ -43,7 +48,19 @@ bad_value(const struct cli_option *option, const char *value, const char *wanted
 static char *
 take_option(struct arguments *arguments, const struct cli_option *option, const char *value)
 {
+    arguments->given |= option->flag;
     switch (option->flag) {
+    case OPTION_NAMESPACE:
+        arguments->ns = value += *value == '=';
+        return *value && !value[strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789-")]
+                   ? NULL
+                   : bad_value(option, value, "a namespace's name");
+    case OPTION_KUBECONFIG:
+        arguments->kubeconfig = value;
+        return *value ? NULL : bad_value(option, value, "a file");
+    case OPTION_CONTEXT:
+        arguments->context = value;
+        return *value ? NULL : bad_value(option, value, "a context's name");
     case OPTION_CONFIG:
         arguments->config = value;
         return *value ? NULL : bad_value(option, value, "a file");
@@ -82,6 +99,7 @@ take_option(struct arguments *arguments, const struct cli_option *option, const 
     default:
         arguments->recursive |= option->flag == OPTION_RECURSIVE;
         arguments->templates |= option->flag == OPTION_TEMPLATES;
+        arguments->cluster |= option->flag == OPTION_CLUSTER;
         arguments->mesh |= option->flag == OPTION_MESH;
         arguments->routes |= option->flag == OPTION_ROUTES;
         arguments->dry_run |= option->flag == OPTION_DRY_RUN;
@@ -177,6 +195,18 @@ arguments_parse(struct arguments *arguments, const struct command *command, char
         return xasprintf("%s takes %s", command->name, str_or(command->operands, "only options"));
     }
     return NULL;
+}
+
+bool
+arguments_lack(const struct arguments *arguments, unsigned options, const char *form)
+{
+    for (size_t i = 0; i < n_cli_options; i++) {
+        if (arguments->given & options & cli_options[i].flag) {
+            command_error("%s has no option --%s", form, cli_options[i].name);
+            return false;
+        }
+    }
+    return true;
 }
 
 void

@@ -19,3 +19,6 @@ extern const size_t n_cli_options;
  * that the caller frees. */
 char *arguments_parse(struct arguments *, const struct command *, char *const *words);
 void arguments_clear(struct arguments *);
+
+/* For a command with two forms.  Returns false, after printing why, if one of these was given. */
+bool arguments_lack(const struct arguments *, unsigned options, const char *form);

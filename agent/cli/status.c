@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "agent/cli/ask.h"
+#include "agent/cli/cluster-status.h"
+#include "agent/cli/options.h"
 #include "agent/runtime/clock.h"
 #include "k8s/json/js.h"
 
@@ -139,6 +141,12 @@ print_status(json_object *status)
 static enum exit_status
 run_status(const struct arguments *arguments)
 {
+    if (arguments->cluster || (command_is_plugin() && !arguments->socket)) {
+        return cluster_status_run(arguments);
+    }
+    if (!arguments_lack(arguments, OPTIONS_CLUSTER, "without --cluster, status")) {
+        return EXIT_USAGE;
+    }
     AUTO_JSON json_object *status = ask(arguments, "GET", "/v1/status");
     if (status && arguments->json) {
         command_print_json(status);
@@ -152,8 +160,10 @@ const struct command status_command = {
     .name = "status",
     .summary = "Show the agent's health, counts and problems",
     .description = "Exits with 1 while a server that the agent needs is failing. A problem hurts "
-                   "only its own object, and does not change the exit status.",
-    .options = OPTIONS_ASKING,
+                   "only its own object, and does not change the exit status. With --cluster it "
+                   "needs no agent, and shows them all: it then exits with 1 while one is failing, "
+                   "unready or missing. The options from -n to --set are for that form.",
+    .options = OPTIONS_ASKING | OPTION_CLUSTER | OPTIONS_CLUSTER,
     .run = run_status,
 };
 

@@ -1,5 +1,6 @@
 #include "agent/cli/terminal.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -21,6 +22,24 @@ terminal_detect(void)
     };
 }
 
+void
+terminal_progress(const char *format, ...)
+{
+    if (isatty(STDERR_FILENO) && !str_eq(getenv("TERM"), "dumb")) {
+        va_list args;
+        va_start(args, format);
+        AUTO_FREE char *line = xvasprintf(format, args);
+        va_end(args);
+        fprintf(stderr, "\033[K%s\r", line);
+    }
+}
+
+void
+terminal_end_progress(void)
+{
+    terminal_progress("%s", "");
+}
+
 enum tone
 terminal_tone(const char *state)
 {
@@ -29,8 +48,9 @@ terminal_tone(const char *state)
         const char *words;
     } tones[] = {
         {TONE_GOOD, " ok passing registered healthy synced accepted "},
-        {TONE_NOTICE, " starting waiting pending held dry-run yielding "},
-        {TONE_BAD, " failing critical refused rejected unhealthy "},
+        {TONE_NOTICE, " starting waiting pending held dry-run yielding unsynced skewed "
+                      "unreported unknown "},
+        {TONE_BAD, " failing critical refused rejected unhealthy down missing unready "},
     };
     AUTO_FREE char *word = xasprintf(" %s ", str_or(state, ""));
     for (size_t i = 0; i < ARRAY_SIZE(tones); i++) {

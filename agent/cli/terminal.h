@@ -25,6 +25,10 @@ enum tone {
 /* Describes stdout.  Colour needs a terminal, and NO_COLOR unset or empty. */
 struct terminal terminal_detect(void);
 
+/* If stderr is a terminal, shows a short line there in place of the last such. */
+void terminal_progress(const char *format, ...) PRINTF_LIKE(1, 2);
+void terminal_end_progress(void);
+
 /* The tone of a word such as "ok", "pending" or "critical". */
 enum tone terminal_tone(const char *state);
 

@@ -97,6 +97,7 @@ compose(const struct node_reporter *reporter)
     json_object *consul = js_ensure_object(status, "consul");
     struct consul_version version = consul_client_version(context->consul);
     AUTO_FREE char *version_text = version.major ? consul_version_format(version) : NULL;
+    js_set_nonempty(consul, "node", consul_client_node_name(context->consul));
     js_set_nonempty(consul, "version", version_text);
     js_set_nonempty(consul, "tokenExpires", reporter->token_expires);
 

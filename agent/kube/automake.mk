@@ -5,5 +5,6 @@ libagent_a_SOURCES += \
 	agent/kube/credentials.c agent/kube/credentials.h \
 	agent/kube/events.c agent/kube/events.h \
 	agent/kube/informer.c agent/kube/informer.h \
+	agent/kube/list.c agent/kube/list.h \
 	agent/kube/local-watches.c agent/kube/local-watches.h \
 	agent/kube/profile-writer.c agent/kube/profile-writer.h

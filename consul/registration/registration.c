@@ -29,14 +29,14 @@ registration_owns_meta_key(const char *key)
            str_starts(key, "k8s-") || str_starts(key, "external-") || str_starts(key, "synced-");
 }
 
-static char *
-consul_namespace(const struct sync_options *options, const struct pod *pod)
+char *
+registration_consul_namespace(const struct sync_options *options, const char *ns)
 {
     if (!options->namespaces) {
         return NULL;
     }
     return options->namespace_mirroring
-               ? xasprintf("%s%s", str_or(options->mirroring_prefix, ""), pod->meta.ns)
+               ? xasprintf("%s%s", str_or(options->mirroring_prefix, ""), ns)
                : xstrdup(str_or(options->destination_namespace, "default"));
 }
 
@@ -44,7 +44,7 @@ struct registration
 registration_start(const struct registration_input *input, const struct endpoint *endpoint,
                    char *id, const char *name)
 {
-    AUTO_FREE char *consul_ns = consul_namespace(input->options, input->pod);
+    AUTO_FREE char *consul_ns = registration_consul_namespace(input->options, input->pod->meta.ns);
     return (struct registration){id, endpoint,
                                  .service = definition_create(name, consul_ns, input->pod->ip)};
 }

@@ -18,6 +18,9 @@ enum pod_role registration_role(const struct pod *);
 /* True if the Service is labelled to have no instances. */
 bool registration_ignores(const struct service *);
 
+/* For a Kubernetes namespace; the caller frees it.  NULL with Consul namespaces off. */
+char *registration_consul_namespace(const struct sync_options *, const char *ns);
+
 /* Ownership, the name guard and init containers rest on these keys, so no tenant may set them. */
 bool registration_owns_meta_key(const char *key);
 

@@ -16,10 +16,18 @@
 void
 kube_access_clear(struct kube_access *access)
 {
-    char *strings[] = {access->server,     access->tls_server_name,    access->ca_file,
-                       access->ca_data,    access->cert_file,          access->cert_data,
-                       access->key_file,   access->key_data,           access->token,
-                       access->token_file, access->helper.install_hint};
+    char *strings[] = {access->server,
+                       access->tls_server_name,
+                       access->ca_file,
+                       access->ca_data,
+                       access->cert_file,
+                       access->cert_data,
+                       access->key_file,
+                       access->key_data,
+                       access->token,
+                       access->token_file,
+                       access->helper.install_hint,
+                       access->ns};
     for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
         free(strings[i]);
     }
@@ -350,6 +358,7 @@ kubeconfig_resolve(json_object *merged, const char *wanted, struct kube_access *
         return xasprintf("%scontext %s is not defined", wanted ? "" : "current-", quoted);
     }
 
+    access->ns = xstrdup_or_null(text_field(context, "namespace"));
     char *error = follow(merged, context, "cluster", read_cluster, access);
     if (!error && text_field(context, "user")) {
         error = follow(merged, context, "user", read_user, access);

@@ -27,6 +27,7 @@ struct kube_helper {
 /* What is not given is NULL.  The *_data members are PEM. */
 struct kube_access {
     char *server;
+    char *ns; /* The context's. */
     char *tls_server_name;
     bool insecure;
     char *ca_file, *ca_data;
