@@ -90,7 +90,7 @@ def test_what_cannot_be_read_is_skipped_and_never_taken_for_absent(lab, cluster,
     ns.create({**binding("tenant", "cluster-admin", {
         "kind": "ServiceAccount", "name": tenant.account.name,
         "namespace": tenant.account.namespace}), "kind": "RoleBinding"})
-    wait_for(lambda: tenant.json("explain", "service", f"{ns}/web", CONSUL_HTTP_TOKEN=MASTER)["pods"])
+    wait_for(lambda: tenant.json("explain", "service", f"{ns}/web")["pods"])
     findings, skipped = outcome(tenant, "-n", ns)
     assert findings == problem and "nodereports" in skipped and "services" not in skipped
 
@@ -150,7 +150,8 @@ def test_credential_helpers(lab, cluster, ns, node, consul):
     with_helper(laptop, "answer(token='stale')")
     assert "401" in nodes(expect=1)[1][0]
     ns.service("web", sync=True)
-    runs = with_helper(laptop, f"answer(token={token!r}, expirationTimestamp='2001-01-01T00:00:00Z')")
+    runs = with_helper(laptop, f"answer(token={token!r}, "
+                               "expirationTimestamp='2001-01-01T00:00:00Z')")
     assert laptop.findings() == {(f"Service/{ns}/web", "SelectorMatchesNothing")} and runs() == 2
 
 
@@ -158,14 +159,15 @@ def test_credential_helpers(lab, cluster, ns, node, consul):
     ("sys.exit('your session has expired')", {}, "status 1: your session has expired"),
     ("print('a-secret')", {}, "not an ExecCredential"),
     ("time.sleep(60)", {}, "no answer within 2s"),
-    ("", {"command": "./absent", "installHint": "Install it."}, "No such file or directory: Install"),
+    ("", {"command": "./absent", "installHint": "Install it."}, "or directory: Install it."),
     ("", {"interactiveMode": "Always"}, "not a terminal"),
 ], ids=["fails", "babbles", "hangs", "is absent", "needs a terminal"])
 def test_a_failing_helper_is_named(lab, source, fields, words):
     laptop = Laptop(lab, lab.consul(start=False))
     with_helper(laptop, source, **fields)
     kubernetes, consul = laptop.json("doctor", "--timeout", "2s", expect=1)["skipped"]
-    assert "credential helper" in kubernetes and words in kubernetes and "a-secret" not in kubernetes
+    assert "credential helper" in kubernetes and words in kubernetes
+    assert "a-secret" not in kubernetes
     assert consul.startswith("Consul")
 
 
