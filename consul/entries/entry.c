@@ -185,6 +185,15 @@ read_ours(struct config_entry *entry, json_object *json)
             strlist_split(&entry->uses, js_string(field.value, ""), ',');
         }
     }
+    JS_FOR_EACH (listener, js_array(json, "Listeners")) {
+        JS_FOR_EACH (service, js_array(listener, "Services")) {
+            entry->hosts = xgrow(entry->hosts, entry->n_hosts, sizeof *entry->hosts);
+            entry->hosts[entry->n_hosts++] = (struct entry_host){
+                (int) js_int(listener, "Port", 0),
+                xstrdup(str_or(js_string(js_at(js_array(service, "Hosts"), 0), ""), "")),
+                xstrdup(str_or(js_string(service, "Name"), ""))};
+        }
+    }
     JS_FOR_EACH_FIELD (subset, js_object(json, "Subsets")) {
         strmap_set(&entry->subsets, subset.name, str_or(js_string(subset.value, "Filter"), ""));
     }
@@ -250,6 +259,11 @@ entry_unref(void *pointer)
         strlist_clear(&entry->needs);
         strlist_clear(&entry->uses);
         strlist_clear(&entry->terminates);
+        for (size_t i = 0; i < entry->n_hosts; i++) {
+            free(entry->hosts[i].hostname);
+            free(entry->hosts[i].service);
+        }
+        free(entry->hosts);
         strmap_clear(&entry->subsets);
         free(entry->body);
         free(entry);

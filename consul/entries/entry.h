@@ -11,6 +11,11 @@
 /* How every name that we make up starts. */
 #define ENTRY_PREFIX "meshlet-"
 
+struct entry_host {
+    int port;
+    char *hostname, *service;
+};
+
 struct config_entry {
     unsigned references;
     enum entry_kind kind;
@@ -32,8 +37,10 @@ struct config_entry {
     struct strlist terminates; /* A terminating gateway's services, in lower case. */
 
     /* The rest only if it is ours. */
-    char *ns;              /* Of the parent that it serves; NULL if it is shared. */
-    struct strlist uses;   /* As entry_use(): the names that it shows to be in use. */
+    char *ns;                 /* Of the parent that it serves; NULL if it is shared. */
+    struct strlist uses;      /* As entry_use(): the names that it shows to be in use. */
+    struct entry_host *hosts; /* An ingress gateway's. */
+    size_t n_hosts;
     struct strmap subsets; /* A resolver's filters, by subset. */
 
     /* What it was made from, as a hash, to notice that it need not be made again. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "consul/routes/budget.h"
+#include "k8s/gateway/grants.h"
 #include "k8s/gateway/hostname.h"
 #include "k8s/util/text.h"
 
@@ -22,6 +23,7 @@ struct applicant {
     struct binding binding;
     const struct parent_ref *ref;
     enum route_standing standing;
+    const char *unknown; /* The key of a backend that it had, and that cannot be read; or NULL. */
     struct trial present, earlier; /* The second has a route only if we still know it. */
 };
 
@@ -29,6 +31,7 @@ struct binder {
     const struct route_inputs *in;
     const struct finding *unsupported;
     struct route_budget *budget;
+    struct grant_index *grants; /* Only if some cannot be read. */
     struct applicant *applicants;
     size_t count;
 };
@@ -162,7 +165,12 @@ static void
 try(struct binder *binder, const struct applicant *applicant, struct trial *trial, bool in_force)
 {
     attach(binder, applicant, trial);
-    if (!trial->excess && !trial->accepted.reason) {
+    if (!trial->excess && !trial->accepted.reason && applicant->unknown) {
+        trial->excess =
+            xasprintf("Service %s or its ReferenceGrant may be among the objects that are "
+                      "too many or too large to read",
+                      applicant->unknown);
+    } else if (!trial->excess && !trial->accepted.reason) {
         trial->size = render_size(trial->route);
         charge(binder, applicant, trial, in_force);
     }
@@ -182,7 +190,8 @@ try_edit(struct binder *binder, struct applicant *applicant)
 
     /* An edit that makes nothing larger needs no room that other namespaces may have taken. */
     const struct httproute *route = applicant->present.route;
-    bool grew = render_size(route).bytes > earlier->size.bytes ||
+    struct render_size size = render_size(route);
+    bool grew = size.bytes > earlier->size.bytes || size.cost > earlier->size.cost ||
                 count_parts(route) > count_parts(earlier->route) ||
                 !strlist_equal(&route->hostnames, &earlier->route->hostnames);
     try(binder, applicant, &applicant->present, !grew);
@@ -234,6 +243,24 @@ find_served(const struct route_verdict *verdict, const struct httproute *route, 
     return NULL;
 }
 
+static const char *
+find_unknown_backend(const struct binder *binder, const struct httproute *route)
+{
+    const struct route_inputs *in = binder->in;
+    for (size_t i = 0; i < route->n_rules; i++) {
+        for (size_t j = 0; j < route->rules[i].n_backends; j++) {
+            const struct backend_ref *backend = &route->rules[i].backends[j];
+            if ((namespace_is_among(in->unknown_services, backend->ns) &&
+                 !dict_has(in->services, backend->key)) ||
+                (namespace_is_among(in->unknown_grants, backend->ns) &&
+                 !grant_index_permits(binder->grants, route->object.meta.ns, backend))) {
+                return backend->key;
+            }
+        }
+    }
+    return NULL;
+}
+
 static struct applicant
 make_applicant(const struct binder *binder, const struct httproute *route,
                const struct parent_ref *ref, const struct route_verdict *before)
@@ -243,6 +270,8 @@ make_applicant(const struct binder *binder, const struct httproute *route,
     if (served) {
         applicant.standing = served->hash == route->hash ? STANDING_CURRENT : STANDING_EARLIER;
         applicant.earlier.route = served->hash == route->hash ? NULL : served;
+    } else if (ref->standing && (applicant.unknown = find_unknown_backend(binder, route))) {
+        applicant.standing = STANDING_EARLIER;
     }
     if (!ref->is_service) {
         applicant.binding.gateway = dict_get(binder->in->gateways, ref->key);
@@ -365,7 +394,13 @@ bindings_make(const struct route_inputs *inputs, const struct finding *unsupport
               const struct dict *previous, struct dict *verdicts)
 {
     struct binder binder = {.in = inputs, .unsupported = unsupported, .budget = budget_create()};
+    if (inputs->unknown_grants && dict_count(inputs->unknown_grants)) {
+        binder.grants = grant_index_create();
+        grant_index_add(binder.grants, inputs->grants);
+        grant_index_add(binder.grants, inputs->policies);
+    }
     gather(&binder, previous);
+    grant_index_destroy(binder.grants);
     try_all(&binder);
 
     struct dict shared = {0};

@@ -24,9 +24,22 @@
 /* A router without its rules, its defaults, and its hosts in the gateway. */
 #define ROUTER_BYTES 1000
 
+/* Guests may grow only while the Gateway's namespace has some room left for itself, and none may
+ * fill a router that others share. */
+#define MAX_BYTES_FOR_GUESTS (9 * MIB)
+#define MAX_GUEST_WILDCARD_COST (MAX_ROUTER_COST / 4)
+#define MAX_GUEST_HOST_COST (MAX_ROUTER_COST / 2)
+
+/* What one guest has on one hostname, or among one Gateway's wildcards. */
+struct guest_share {
+    const struct host_account *host;
+    int64_t cost, bytes;
+};
+
 struct account {
     size_t spent[2][N_EFFORTS];
     int64_t parents_bytes, guest_bytes;
+    struct dict shares, wildcard_shares; /* As a guest, by the address of what is shared. */
 };
 
 /* One hostname on one listener. */
@@ -57,6 +70,15 @@ budget_create(void)
 }
 
 static void
+account_destroy(void *pointer)
+{
+    struct account *account = pointer;
+    dict_clear(&account->shares, free);
+    dict_clear(&account->wildcard_shares, free);
+    free(account);
+}
+
+static void
 parent_account_destroy(void *pointer)
 {
     struct parent_account *parent = pointer;
@@ -68,7 +90,7 @@ void
 budget_destroy(struct route_budget *budget)
 {
     if (budget) {
-        dict_clear(&budget->namespaces, free);
+        dict_clear(&budget->namespaces, account_destroy);
         dict_clear(&budget->parents, parent_account_destroy);
         free(budget);
     }
@@ -156,17 +178,82 @@ apply_landing(struct parent_account *parent, const struct landing *landing,
     return sign * bytes;
 }
 
-static void
+static struct guest_share *
+share_of(struct dict *shares, const void *shared)
+{
+    char key[32];
+    snprintf(key, sizeof key, "%p", shared);
+    return ensure(shares, key, sizeof(struct guest_share));
+}
+
+/* Returns true if that leaves the guest with more than its share of some router. */
+static bool
+apply_guest(struct account *guest, struct parent_account *parent, const struct charge *charge,
+            int sign)
+{
+    int64_t cost = sign * (int64_t) charge->size.cost, bytes = sign * (int64_t) charge->size.bytes;
+    bool has_wildcard = false, crowds = false;
+    guest->guest_bytes += sign * (int64_t) charge->size.shared_bytes;
+    for (size_t i = 0; i < charge->landings->count; i++) {
+        const struct landing *landing = &charge->landings->items[i];
+        bool is_wildcard = landing->hostname[0] == '*';
+        if (!landing->shadowed) {
+            const struct host_account *host =
+                host_of(parent, landing->listener, landing->hostname + is_wildcard);
+            struct guest_share *share =
+                share_of(is_wildcard ? &guest->wildcard_shares : &guest->shares, host);
+            *share = (struct guest_share){host, share->cost + cost, share->bytes + bytes};
+            guest->guest_bytes += bytes + (int64_t) sign * ROUTER_BYTES;
+            crowds |= share->cost > MAX_GUEST_HOST_COST;
+            has_wildcard |= is_wildcard;
+        }
+    }
+    struct guest_share *wildcards = share_of(&guest->shares, parent);
+    wildcards->cost += has_wildcard ? cost : 0;
+    return crowds || (has_wildcard && wildcards->cost > MAX_GUEST_WILDCARD_COST);
+}
+
+/* The copies of a guest's wildcards grow with others' hostnames, so these limits only stop growth.
+ */
+static char *
+find_guest_excess(struct route_budget *budget, const struct charge *charge, bool crowds)
+{
+    const struct account *guest = account_of(budget, charge->route_ns);
+    int64_t bytes = guest->guest_bytes;
+    DICT_FOR_EACH (item, &guest->wildcard_shares) {
+        const struct guest_share *share = item->value;
+        bytes += share->bytes * share->host->heirs;
+    }
+    if (bytes > MAX_GUEST_BYTES) {
+        return xasprintf(
+            "the rules of namespace %s on other namespaces' Gateways may take at most %d "
+            "MiB, counted once for each hostname and port that they cover",
+            charge->route_ns, (int) (MAX_GUEST_BYTES / MIB));
+    } else if (crowds) {
+        return xasprintf(
+            "on another namespace's Gateway, namespace %s may fill half of a hostname's "
+            "config entry, and a quarter with rules for wildcards or for no hostname",
+            charge->route_ns);
+    } else if (account_of(budget, charge->parent_ns)->parents_bytes > MAX_BYTES_FOR_GUESTS) {
+        return xasprintf(
+            "other namespaces may add to the Gateways of namespace %s only while its config "
+            "entries take less than %d MiB",
+            charge->parent_ns, (int) (MAX_BYTES_FOR_GUESTS / MIB));
+    }
+    return NULL;
+}
+
+/* Returns as apply_guest(). */
+static bool
 apply(struct route_budget *budget, struct parent_account *parent, const struct charge *charge,
       int sign)
 {
-    int64_t own = sign * (int64_t) charge->size.shared_bytes, all = own;
+    int64_t all = sign * (int64_t) charge->size.shared_bytes;
     bool has_wildcard = false;
     for (size_t i = 0; i < charge->landings->count; i++) {
         const struct landing *landing = &charge->landings->items[i];
         if (!landing->shadowed) {
             all += apply_landing(parent, landing, charge, sign);
-            own += sign * (int64_t) (charge->size.bytes + ROUTER_BYTES);
             has_wildcard |= landing->hostname[0] == '*';
         }
     }
@@ -175,9 +262,8 @@ apply(struct route_budget *budget, struct parent_account *parent, const struct c
     parent->wildcard_cost += has_wildcard ? sign * (int64_t) charge->size.cost : 0;
     budget->total_bytes += all;
     account_of(budget, charge->parent_ns)->parents_bytes += all;
-    if (!str_eq(charge->route_ns, charge->parent_ns)) {
-        account_of(budget, charge->route_ns)->guest_bytes += own;
-    }
+    return !str_eq(charge->route_ns, charge->parent_ns) &&
+           apply_guest(account_of(budget, charge->route_ns), parent, charge, sign);
 }
 
 static char *
@@ -196,11 +282,6 @@ find_excess(struct route_budget *budget, const struct parent_account *parent,
     } else if (parent->hosts_bytes > (int64_t) JS_MAX_BYTES - MIB / 4) {
         return xstrdup(
             "with its extra ports, the Gateway has more hosts than one config entry can hold");
-    } else if (account_of(budget, charge->route_ns)->guest_bytes > MAX_GUEST_BYTES) {
-        return xasprintf(
-            "the rules of namespace %s on other namespaces' Gateways may take at most %d "
-            "MiB, counted once for each hostname and port",
-            charge->route_ns, (int) (MAX_GUEST_BYTES / MIB));
     } else if (parents_bytes > MAX_PARENTS_BYTES) {
         return xasprintf(
             "the config entries for the parents in namespace %s may take at most %d MiB, "
@@ -220,8 +301,12 @@ budget_add(struct route_budget *budget, const struct charge *charge, bool in_for
 {
     struct parent_account *parent = ensure(&budget->parents, charge->parent, sizeof *parent);
     int64_t max_exact_cost = parent->max_exact_cost;
-    apply(budget, parent, charge, 1);
-    char *excess = find_excess(budget, parent, charge, in_force);
+    bool crowds = apply(budget, parent, charge, 1);
+    bool is_growing_guest = !in_force && !str_eq(charge->route_ns, charge->parent_ns);
+    char *excess = is_growing_guest && charge->size.cost <= MAX_ROUTER_COST
+                       ? find_guest_excess(budget, charge, crowds)
+                       : NULL;
+    excess = excess ? excess : find_excess(budget, parent, charge, in_force);
     if (excess) {
         apply(budget, parent, charge, -1);
         parent->max_exact_cost = max_exact_cost;

@@ -35,7 +35,8 @@ struct charge {
     size_t extra_ports; /* How many the Gateway has. */
 };
 
-/* Changes nothing if it refuses.  What is 'in_force' is exempt from the limit on all namespaces. */
+/* Changes nothing if it refuses.  What is 'in_force' is exempt from the limits on guests, and from
+ * that on all namespaces. */
 char *budget_add(struct route_budget *, const struct charge *, bool in_force);
 
 /* Takes back a charge that was added. */

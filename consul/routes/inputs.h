@@ -14,6 +14,10 @@ struct route_inputs {
     const struct dict *classes, *gateways, *routes, *services, *namespaces;
     const struct dict *grants, *policies; /* Both of struct grant. */
 
+    /* The namespaces with objects that cannot be read, and that Consul's entries may rest on.  Each
+     * may be NULL. */
+    const struct dict *unknown_routes, *unknown_services, *unknown_grants;
+
     /* Gives a namespace's census, or NULL while its pods are not known. */
     struct census *(*census)(void *aux, const char *ns);
     void *census_aux;
@@ -36,6 +40,12 @@ struct route_inputs {
 
     const char *traced; /* The key of a route to explain, or NULL. */
 };
+
+static inline bool
+namespace_is_among(const struct dict *namespaces, const char *ns)
+{
+    return namespaces && dict_has(namespaces, ns);
+}
 
 /* The Consul name that a Service goes by, unless its pods say otherwise. */
 static inline const char *

@@ -7,6 +7,7 @@
 #include "consul/routes/backends.h"
 #include "consul/routes/bindings.h"
 #include "consul/routes/service-parent.h"
+#include "k8s/gateway/hostname.h"
 #include "k8s/util/text.h"
 
 /* The compiler's side of a struct plan_parent. */
@@ -154,6 +155,40 @@ built_for(struct compiler *c, const char *ns)
     return dict_get(&c->built, ns);
 }
 
+/* Returns a namespace with unreadable routes whose backends the router leads to, or NULL. */
+static const char *
+find_unknown_user(const struct compiler *c, const struct config_entry *router)
+{
+    DICT_FOR_EACH (ns, c->in->unknown_routes) {
+        for (size_t i = 0; router && i < router->uses.count; i++) {
+            if (str_starts(str_after(router->uses.items[i], ns->key), "/")) {
+                return ns->key;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* A guest's routes that cannot be read keep the hostnames that they have to themselves. */
+static void
+keep_unknown_guests(const struct compiler *c, struct parent *parent, const struct config_entry *own)
+{
+    for (size_t i = 0; i < own->n_hosts; i++) {
+        const struct entry_host *host = &own->hosts[i];
+        const char *ns =
+            find_unknown_user(c, entry_cache_find(c->in->entry_cache, ENTRY_ROUTER, host->service));
+        for (size_t j = 0; ns && j < parent->gateway->n_listeners; j++) {
+            struct landing landing = {&parent->gateway->listeners[j], host->hostname, false};
+            struct landings one = {&landing, 1};
+            if (!landing.listener->refusal && landing.listener->port == host->port &&
+                hostname_covers(landing.listener->hostname, host->hostname)) {
+                attach_find_shadows(parent->gateway, &one);
+                tables_keep(parent->tables, &one, ns);
+            }
+        }
+    }
+}
+
 /* Once every route that may block it has been seen. */
 static void
 settle_parent(struct compiler *c, struct parent *parent)
@@ -162,6 +197,10 @@ settle_parent(struct compiler *c, struct parent *parent)
     enum entry_kind kind = parent->gateway ? ENTRY_GATEWAY : ENTRY_ROUTER;
     plan->name = xstrdup(claim_name(parent->claim));
     const struct config_entry *own = entry_cache_find(c->in->entry_cache, kind, plan->name);
+    if (own && !parent->excess &&
+        namespace_is_among(c->in->unknown_routes, claim_namespace(parent->claim))) {
+        parent->excess = "its namespace has HTTPRoutes that are too many or too large to read";
+    }
     if (own && !own->ours) {
         finding_set(&plan->blocked, REASON_FOREIGN_ENTRY, FOREIGN_MESSAGE, own->key);
     } else if (parent->excess && !plan->accepted.reason) {
@@ -172,6 +211,9 @@ settle_parent(struct compiler *c, struct parent *parent)
         }
     }
     parent->tables = tables_create(parent->gateway);
+    if (own && parent->gateway && c->in->unknown_routes && dict_count(c->in->unknown_routes)) {
+        keep_unknown_guests(c, parent, own);
+    }
     parent->emitter = emitter_create(&(struct emitter_spec){
         .inputs = c->in,
         .previous = c->previous ? &c->previous->entries : NULL,

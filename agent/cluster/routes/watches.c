@@ -34,7 +34,9 @@ static const struct {
 struct routes_watch {
     struct routes_watches *all;
     struct informer *informer;
-    struct dict newer; /* The keys whose spec is newer than the plan. */
+    struct dict unknown; /* Namespaces with objects that have been unreadable since before the first
+                            plan. */
+    struct dict newer;   /* The keys whose spec is newer than the plan. */
 };
 
 struct routes_watches {
@@ -114,10 +116,30 @@ on_change(void *aux, const char *key, const void *old, const void *now)
     }
 }
 
+/* No entry rests on an object that came after the first plan and was never read. */
+static void
+find_unknown(struct routes_watch *watch)
+{
+    struct dict unknown = {0};
+    DICT_FOR_EACH (object, informer_unreadable(watch->informer)) {
+        AUTO_FREE char *ns = xmemdup0(object->key, strcspn(object->key, "/"));
+        if (!dict_has(informer_objects(watch->informer), object->key) &&
+            (!watch->all->planned || dict_has(&watch->unknown, ns))) {
+            dict_put(&unknown, ns, NULL);
+        }
+    }
+    dict_clear(&watch->unknown, NULL);
+    watch->unknown = unknown;
+}
+
 static void
 on_state(void *aux)
 {
-    const struct routes_watches *all = ((struct routes_watch *) aux)->all;
+    struct routes_watch *watch = aux;
+    const struct routes_watches *all = watch->all;
+    if (!all->planned || dict_count(&watch->unknown)) {
+        find_unknown(watch);
+    }
     all->changed(all->aux, true);
 }
 
@@ -168,6 +190,7 @@ routes_watches_destroy(struct routes_watches *all)
     for (int which = 0; which < N_WATCHED; which++) {
         informer_destroy(all->of[which].informer);
         dict_clear(&all->of[which].newer, NULL);
+        dict_clear(&all->of[which].unknown, NULL);
     }
     free(all);
 }
@@ -217,6 +240,9 @@ routes_watches_inputs(const struct routes_watches *all)
         .policies = informer_objects(all->of[WATCH_POLICIES].informer),
         .services = informer_objects(all->of[WATCH_SERVICES].informer),
         .namespaces = informer_objects(all->of[WATCH_NAMESPACES].informer),
+        .unknown_routes = &all->of[WATCH_ROUTES].unknown,
+        .unknown_services = &all->of[WATCH_SERVICES].unknown,
+        .unknown_grants = &all->of[WATCH_GRANTS].unknown,
         .census = find_census,
         .census_aux = all->pods,
     };
@@ -247,13 +273,9 @@ routes_watches_unreadable(const struct routes_watches *all, const char *key)
 bool
 routes_watches_has_unknown(const struct routes_watches *all, const char *ns)
 {
-    for (int which = 0; ns && which < N_WATCHED; which++) {
-        const struct informer *informer = all->of[which].informer;
-        DICT_FOR_EACH (object, informer_unreadable(informer)) {
-            if (str_starts(str_after(object->key, ns), "/") &&
-                !dict_has(informer_objects(informer), object->key)) {
-                return true;
-            }
+    for (int which = 0; which < N_WATCHED; which++) {
+        if (dict_has(&all->of[which].unknown, ns)) {
+            return true;
         }
     }
     return false;

@@ -28,5 +28,5 @@ bool routes_watches_is_newer(const struct routes_watches *, enum status_kind, co
 /* Why an HTTPRoute that exists cannot be read, or NULL. */
 const char *routes_watches_unreadable(const struct routes_watches *, const char *key);
 
-/* True if the namespace, which may be NULL, has an object that we have never been able to read. */
+/* True if the namespace, which may be NULL, has an unreadable object that entries may rest on. */
 bool routes_watches_has_unknown(const struct routes_watches *, const char *ns);

@@ -199,6 +199,80 @@ TEST(a_new_leader_keeps_what_it_can_no_longer_compile)
     CHECK_STR(site_write_all(site), "R");
 }
 
+TEST(a_guest_cannot_lock_others_out)
+{
+    AUTO_SITE struct site *site = site_create();
+    load_gateway(site, 1);
+    for (int i = 0; i < 12; i++) {
+        AUTO_FREE char *key = xasprintf("shop/h%d-", i);
+        load(site, key, i, EDGE, 16, 1, 0, NULL);
+    }
+    load(site, "mall/first", 20, EDGE, 0, 6, 1000, NULL);
+    site_advance(site);
+    CHECK(site_attachment(site, "mall/first")->parent != NULL);
+
+    /* Each would fit alone, but all their copies count. */
+    load(site, "mall/second", 21, EDGE, 0, 6, 1000, NULL);
+    load(site, "shop/late", 22, EDGE, 1, 1, 0, NULL);
+    site_advance(site);
+    CHECK_HAS(site_attachment(site, "mall/second")->accepted.message, "4 MiB");
+    CHECK(site_attachment(site, "shop/late")->parent != NULL);
+
+    AUTO_SITE struct site *other = site_create();
+    load_gateway(other, 1);
+    load(other, "mall/wide", 1, EDGE, 0, 1000, 0, NULL);
+    site_advance(other);
+    CHECK_HAS(site_attachment(other, "mall/wide")->accepted.message, "a quarter");
+}
+
+static void
+lose(struct dict *views, const struct view_class *view, const char *key)
+{
+    view->destroy(dict_remove(views, key));
+}
+
+TEST(what_a_new_leader_cannot_read_is_not_absent)
+{
+    struct dict shop = {0}, mall = {0};
+    dict_put(&shop, "shop", NULL);
+    dict_put(&mall, "mall", NULL);
+    for (int lost = 0; lost < 4; lost++) {
+        AUTO_SITE struct site *site = site_create();
+        site_load(site, "Service", "mall/m", " ");
+        site_load(site, "ReferenceGrant", "mall/g",
+                  "'spec':{'from':[{'group':'" GATEWAY_GROUP
+                  "','kind':'HTTPRoute','namespace':'shop'}],"
+                  "'to':[{'kind':'Service'}]}");
+        site_load(
+            site, "HTTPRoute", "shop/far",
+            "'spec':{'parentRefs':[" WEB
+            "],'rules':[{'backendRefs':[{'name':'m','namespace':'mall'}]}]}," WAS_ACCEPTED(WEB, 0));
+        load_gateway(site, 2);
+        load(site, "shop/near", 1, WEB, 0, 1, 0, WAS_ACCEPTED(WEB, 2));
+        load(site, "shop/host", 2, EDGE, 1, 1, 0, WAS_ACCEPTED(EDGE, 2));
+        load(site, "mall/guest", 3, EDGE, 2, 1, 0, WAS_ACCEPTED(EDGE, 2));
+        site_compile(site);
+        site_write_all(site);
+
+        if (lost == 0) {
+            lose(&site->manifests.services, &service_view, "mall/m");
+            site->inputs.unknown_services = &mall;
+        } else if (lost == 1) {
+            lose(&site->manifests.grants, &grant_view, "mall/g");
+            site->inputs.unknown_grants = &mall;
+        } else {
+            lose(&site->manifests.routes, &httproute_view, lost == 2 ? "shop/near" : "mall/guest");
+            site->inputs.unknown_routes = lost == 2 ? &shop : &mall;
+        }
+        restart(site);
+        site_advance(site);
+        CHECK_STR(site_write_all(site), "");
+        CHECK_INT(count_dropped(site), 0);
+    }
+    dict_clear(&shop, NULL);
+    dict_clear(&mall, NULL);
+}
+
 TEST(a_gateway_that_grows_keeps_its_entries)
 {
     AUTO_SITE struct site *site = site_create();
