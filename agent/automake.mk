@@ -3,6 +3,7 @@ meshlet_SOURCES = agent/main.c
 meshlet_LDADD = $(AGENT_LIBS)
 
 include agent/cli/automake.mk
+include agent/cluster/import/automake.mk
 include agent/cluster/names/automake.mk
 include agent/cluster/profiles/automake.mk
 include agent/cluster/routes/automake.mk

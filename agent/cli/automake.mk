@@ -10,6 +10,7 @@ libagent_a_SOURCES += \
 	agent/cli/completion.c \
 	agent/cli/doctor.c \
 	agent/cli/explain.c \
+	agent/cli/imports.c \
 	agent/cli/leases.c \
 	agent/cli/oneshot.c agent/cli/oneshot.h \
 	agent/cli/options.c agent/cli/options.h \

@@ -17,6 +17,7 @@ extern const struct command services_command;
 extern const struct command rollouts_command;
 extern const struct command profiles_command;
 extern const struct command routes_command;
+extern const struct command imports_command;
 extern const struct command leases_command;
 extern const struct command explain_command;
 extern const struct command wait_command;
@@ -40,6 +41,7 @@ static const struct command *const commands[] = {
     &rollouts_command,
     &profiles_command,
     &routes_command,
+    &imports_command,
     &leases_command,
     &explain_command,
     &wait_command,

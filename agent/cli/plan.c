@@ -7,6 +7,7 @@
 #include "agent/cli/command.h"
 #include "agent/cli/plan-input.h"
 #include "agent/node/rollouts/job.h"
+#include "consul/import/preview.h"
 #include "consul/routes/preview.h"
 #include "consul/sync/preview.h"
 #include "istio/backend.h"
@@ -32,6 +33,7 @@ plan_create(const struct settings *settings, const struct manifests *manifests)
         .services = json_object_new_array(),
         .config_entries = json_object_new_array(),
         .objects = json_object_new_array(),
+        .imports = json_object_new_array(),
     };
     JS_FOR_EACH (object, plan.inputs) {
         if (!js_is(object, "kind", "Pod") || plan_pod_is_local(&plan, object)) {
@@ -49,6 +51,7 @@ plan_destroy(struct plan *plan)
     json_object_put(plan->services);
     json_object_put(plan->config_entries);
     json_object_put(plan->objects);
+    json_object_put(plan->imports);
     problems_clear(&plan->problems);
     strlist_clear(&plan->notes);
 }
@@ -88,6 +91,8 @@ run_previews(struct plan *plan)
     preview_rollouts(&istio_backend, plan->inputs, plan->cache, &options, plan->settings->node_name,
                      plan->objects, &plan->notes, &plan->problems);
     plan_routes(plan);
+    preview_imports(plan->inputs, plan->cache, plan->settings->import.enabled, plan->imports,
+                    &plan->problems, &plan->notes);
 }
 
 static void
@@ -97,6 +102,9 @@ print_json(const struct plan *plan)
     js_set(result, "services", json_object_get(plan->services));
     js_set(result, "config_entries", json_object_get(plan->config_entries));
     js_set(result, "objects", json_object_get(plan->objects));
+    if (plan->settings->import.enabled) {
+        js_set(result, "imports", json_object_get(plan->imports));
+    }
     js_set(result, "problems", problems_to_json(&plan->problems));
     command_print_json(result);
 }

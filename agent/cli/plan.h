@@ -18,6 +18,7 @@ struct plan {
     json_object *services;
     json_object *config_entries;
     json_object *objects;
+    json_object *imports;
     struct problems problems;
     size_t n_templates;
     struct strlist notes; /* Sentences for the text form: why something is left as it is. */

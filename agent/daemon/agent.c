@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "agent/cluster/import/job.h"
 #include "agent/cluster/names/job.h"
 #include "agent/cluster/routes/job.h"
 #include "agent/consul/client.h"
@@ -32,6 +33,8 @@ static const struct job_row {
     {&rollouts_job, AGENT_ROLE_NODE, "rollouts,rollouts_led,rollouts_drifting"},
     {&routes_job, AGENT_ROLE_CLUSTER, "routes,routes_config_entries"},
     {&name_audit_job, AGENT_ROLE_CLUSTER, "names,names_shared"},
+    {&imports_job, AGENT_ROLE_CLUSTER,
+     "imports,imports_empty,imported_endpoints,imported_endpoints_ready"},
 };
 
 static bool

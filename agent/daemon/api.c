@@ -130,12 +130,13 @@ static const struct route {
     void (*serve)(struct api *, struct exchange *);
     bool on_network;
 } routes[] = {
-    {"GET", "/healthz", serve_health, true},     {"GET", "/readyz", serve_readiness, true},
-    {"GET", "/metrics", serve_metrics, true},    {"GET", "/v1/status", serve_status, false},
-    {"GET", "/v1/config", serve_config, false},  {"GET", "/v1/leases", serve_leases, false},
-    {"GET", "/v1/services", serve_list, false},  {"GET", "/v1/rollouts", serve_list, false},
-    {"GET", "/v1/routes", serve_list, false},    {"GET", "/v1/explain/", serve_explanation, false},
-    {"POST", "/v1/reload", serve_reload, false}, {"GET", "/v1/profiles", serve_list, false},
+    {"GET", "/healthz", serve_health, true},           {"GET", "/readyz", serve_readiness, true},
+    {"GET", "/metrics", serve_metrics, true},          {"GET", "/v1/status", serve_status, false},
+    {"GET", "/v1/config", serve_config, false},        {"GET", "/v1/leases", serve_leases, false},
+    {"GET", "/v1/services", serve_list, false},        {"GET", "/v1/rollouts", serve_list, false},
+    {"GET", "/v1/routes", serve_list, false},          {"GET", "/v1/imports", serve_list, false},
+    {"GET", "/v1/explain/", serve_explanation, false}, {"POST", "/v1/reload", serve_reload, false},
+    {"GET", "/v1/profiles", serve_list, false},
 };
 
 static void

@@ -17,6 +17,7 @@
 #define DEFAULT_TIMEOUT SECONDS(10)
 #define DEFAULT_MAX_BODY (JS_MAX_BYTES + 65536)
 #define LONGEST_RETRY_AFTER_S 300
+#define FILTERED_HEADER "X-Consul-Results-Filtered-By-ACLs: true"
 
 struct transfer {
     struct call call;
@@ -223,6 +224,7 @@ on_header(char *bytes, size_t size UNUSED, size_t length, void *aux)
     int64_t retry_after = header_number(line, "Retry-After:", reply->retry_after / 1000);
     reply->retry_after = SECONDS(MIN(retry_after, LONGEST_RETRY_AFTER_S));
     reply->index = (uint64_t) header_number(line, "X-Consul-Index:", (int64_t) reply->index);
+    reply->filtered |= strncasecmp(line, FILTERED_HEADER, strlen(FILTERED_HEADER)) == 0;
 
     if (str_empty(str_trim(line))) {
         long status = 0;

@@ -35,6 +35,7 @@ struct http_reply {
     size_t length;
     int64_t retry_after; /* ms, or 0. */
     uint64_t index;      /* X-Consul-Index, or 0. */
+    bool filtered;       /* X-Consul-Results-Filtered-By-ACLs */
     int socket;          /* The connection, if it is kept for the next call; else -1. */
 };
 

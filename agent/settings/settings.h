@@ -83,6 +83,10 @@ struct settings {
 
     struct {
         bool enabled;
+    } import;
+
+    struct {
+        bool enabled;
         enum profiles_state state; /* No key: see config_set_profiles_state(). */
     } profiles;
 

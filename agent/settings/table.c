@@ -146,6 +146,9 @@ const struct key keys[] = {
          "What becomes of a request that matches no rule."),
      .choices = "reject,parent"},
 
+    {KEY("import.enabled", BOOL, import.enabled, "false",
+         "Fill the Services that ask for it with Consul's instances.")},
+
     {KEY("profiles.enabled", BOOL, profiles.enabled, "true", "Apply NodeProfiles.")},
 
     {KEY("status.socket", STRING, status.socket, "/run/meshlet/meshlet.sock",

@@ -15,11 +15,11 @@ name_is_reserved(const char *name)
 }
 
 bool
-name_is_granted(const char *name, const struct namespace_info *object)
+name_is_listed(const char *name, const struct namespace_info *object, const char *annotation)
 {
     AUTO_STRLIST struct strlist granted = {0};
     if (object) {
-        strlist_split(&granted, strmap_get(&object->meta.annotations, NAMES_ANNOTATION), ',');
+        strlist_split(&granted, strmap_get(&object->meta.annotations, annotation), ',');
     }
     for (size_t i = 0; i < granted.count; i++) {
         if (str_eq(granted.items[i], "*") || strcasecmp(granted.items[i], name) == 0) {
@@ -27,4 +27,10 @@ name_is_granted(const char *name, const struct namespace_info *object)
         }
     }
     return false;
+}
+
+bool
+name_is_granted(const char *name, const struct namespace_info *object)
+{
+    return name_is_listed(name, object, NAMES_ANNOTATION);
 }

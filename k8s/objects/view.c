@@ -210,7 +210,8 @@ slice_parse(json_object *object)
     struct slice *slice = xcalloc(1, sizeof *slice);
     meta_parse(&slice->meta, object, NULL, is_ours);
     slice->service = strmap_get(&slice->meta.labels, SLICE_SERVICE_LABEL);
-    slice->derived = str_eq(strmap_get(&slice->meta.labels, SLICE_MANAGER_LABEL), SLICE_CONTROLLER);
+    const char *manager = strmap_get(&slice->meta.labels, SLICE_MANAGER_LABEL);
+    slice->derived = str_eq(manager, SLICE_CONTROLLER) || str_eq(manager, SLICE_MESHLET);
     slice->ports = view_named_ports(js_array(object, "ports"), "port", &slice->n_ports);
 
     json_object *endpoints = js_array(object, "endpoints");

@@ -13,7 +13,10 @@
 #define SLICE_SERVICE_LABEL "kubernetes.io/service-name"
 #define SLICE_MANAGER_LABEL "endpointslice.kubernetes.io/managed-by"
 #define SLICE_CONTROLLER "endpointslice-controller.k8s.io"
-#define SLICES_NOT_DERIVED SLICE_MANAGER_LABEL "!=" SLICE_CONTROLLER /* A label selector. */
+#define SLICE_MESHLET "meshlet.io" /* Imported from Consul. */
+
+/* A label selector. */
+#define SLICES_NOT_DERIVED SLICE_MANAGER_LABEL " notin (" SLICE_CONTROLLER "," SLICE_MESHLET ")"
 
 /* How a cache turns an object into what it keeps.  'parse' may keep a reference to its input. */
 struct view_class {
@@ -150,7 +153,7 @@ struct slice_entry {
 struct slice {
     struct meta meta;
     const char *service; /* NULL if it has no such label. */
-    bool derived;        /* Made by the EndpointSlice controller, so never looked at. */
+    bool derived;        /* Made by the EndpointSlice controller or by us, so never looked at. */
     struct named_port *ports;
     size_t n_ports;
     struct slice_entry *entries;

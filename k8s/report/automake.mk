@@ -5,6 +5,7 @@ libk8s_a_SOURCES += \
 	k8s/report/reasons-agent.def \
 	k8s/report/reasons-catalog.def \
 	k8s/report/reasons-doctor.def \
+	k8s/report/reasons-import.def \
 	k8s/report/reasons-names.def \
 	k8s/report/reasons-profiles.def \
 	k8s/report/reasons-rollouts.def \

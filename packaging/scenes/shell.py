@@ -39,7 +39,8 @@ def node_switch(stage: Stage) -> str:
 
 def prepare_shell(stage: Stage) -> Path:
     """Sets the lab going, and returns the file that a shell starts from."""
-    stage.lab.cluster.start_controllers("deployment", "replicaset", "garbagecollector")
+    stage.lab.cluster.start_controllers("deployment", "replicaset", "garbagecollector",
+                                        "endpointslice")
     kubelet = stage.lab.kubelet(NODES)
     kubelet.fail(lambda pod: "unready" in pod["metadata"].get("labels", {}))
     stage.kube.create(manifests.service("web", sync=True, ports=[{"port": 8080}]), "default")

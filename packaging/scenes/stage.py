@@ -32,7 +32,8 @@ class Stage:
         self.consul = lab.consul(NODES[0])
         self.agents: dict[str, Agent] = {}
         self._fast = fast or not sys.stdout.isatty()
-        settings = {"redis.url": self.redis.url, "routes.enabled": None, "profiles.enabled": None}
+        settings = {"redis.url": self.redis.url, "routes.enabled": None, "profiles.enabled": None,
+                    "import.enabled": True}
         for node in NODES:
             consul = self.consul if node == NODES[0] else lab.consul(node, join=self.consul)
             self.agents[node] = lab.agent(settings, node=lab.node(node), consul=consul)

@@ -17,7 +17,8 @@ from . import report
 from .figures import Figure
 
 PARTS = ("readiness", "gate", "full_node", "tenfold", "elsewhere", "rollouts", "fleet", "routes",
-         "gateway", "backends", "profiles", "largest", "consul_k8s", "tenants", "doctor")
+         "gateway", "backends", "imports", "profiles", "largest", "consul_k8s",
+         "tenants", "doctor")
 
 # Each part's latest figures, so that the manual can be rewritten after running only some.
 RESULTS = SOURCE / "build-bench"

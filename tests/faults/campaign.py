@@ -8,6 +8,7 @@ from typing import Iterator, Sequence
 from lab import HttpError, Lab
 
 from .kinds import PROMPT, Kind, Strike
+from .imports import Import
 from .others import Profile, Route
 from .pods import Pods, create_services
 from .record import Record, say
@@ -44,6 +45,7 @@ class Campaign:
             **{Pods(node, main, other, rng, self.record): 22 for node in site.nodes},
             self._rollouts: 28,
             Route(site, routed, rng, self.record): 5,
+            Import(site, rng, self.record): 3,
             Profile(site, self.record): 1}
         site.start_agents()
         self._resources = Resources([node for node in site.nodes if not node.mortal])

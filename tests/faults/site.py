@@ -41,7 +41,7 @@ class Site:
         consul_link, redis_link = lab.http_proxy(consul), lab.tcp_proxy(self.redis)
         settings = {"consul.address": consul_link.url, "redis.url": redis_link.url,
                     "rollouts.guard_delay": "1s", "log.level": "debug",
-                    "routes.enabled": True, "profiles.enabled": True}
+                    "routes.enabled": True, "profiles.enabled": True, "import.enabled": True}
         agent = lab.agent(settings, node=lab.node(name, {"pool": "main"}), consul=consul,
                           api=api_link, allow=[""], start=False)
         return Node(name, agent, consul, api_link, consul_link, redis_link, mortal)

@@ -78,6 +78,9 @@ def test_rights_follow_the_jobs():
         "gatewayclasses/status", "gateways/status", "httproutes/status", "nodeprofiles",
         "nodeprofiles/status", "nodesummaries", "nodeconfigurations"}
     assert not {"nodes", "nodeprofiles", "gateways", "httproutes"} & set(rights(None, "agent"))
+    importing = {"settings": {"import": {"enabled": True}}}
+    assert written(importing, "cluster") - written(None, "cluster") == {"endpointslices"}
+    assert rights(importing, "agent") == rights(None, "agent")
     assert not {"secrets", "configmaps", "*"} & set(rights(EVERYTHING))
 
 

@@ -1,0 +1,135 @@
+#include "agent/cluster/import/job.h"
+
+#include <stdlib.h>
+
+#include "agent/cluster/import/feeds.h"
+#include "agent/cluster/import/importer.h"
+#include "agent/consul/client.h"
+#include "agent/lease/leases.h"
+#include "agent/runtime/timer.h"
+#include "k8s/json/js.h"
+
+#define LEASE "import"
+
+struct import_job {
+    const struct job_context *context;
+    struct component *component;
+    struct timer timer;
+    struct candidate *candidate; /* NULL if the job is off. */
+    struct importer *importer;
+    struct feed_slots slots;
+};
+
+static void
+update_soon(void *aux)
+{
+    struct import_job *job = aux;
+    timer_within(&job->timer, 0);
+}
+
+static void
+report_importer(const struct import_job *job)
+{
+    struct cache_state caches = importer_caches(job->importer);
+    const char *trouble = str_or(caches.error, importer_lockout(job->importer));
+    candidate_report(job->candidate, trouble);
+
+    const char *error = str_or(trouble, importer_error(job->importer));
+    error = str_or(error, candidate_failure(job->candidate));
+    if (caches.unreachable || !consul_client_ready(job->context->consul)) {
+        component_set(job->component, COMPONENT_STARTING, "waiting for %s",
+                      caches.unreachable ? "Kubernetes" : "Consul");
+    } else if (error) {
+        component_set(job->component, COMPONENT_FAILING, "%s", error);
+    } else if (caches.freshness == FRESHNESS_UNKNOWN) {
+        component_set(job->component, COMPONENT_STARTING, "listing");
+    } else {
+        component_set(job->component, COMPONENT_OK, "holds the lease");
+    }
+}
+
+static void
+update(void *aux)
+{
+    struct import_job *job = aux;
+    if (!candidate_leads(job->candidate)) {
+        importer_destroy(STEAL(job->importer));
+        AUTO_FREE char *detail = NULL;
+        enum component_state state = candidate_describe(job->candidate, &detail);
+        component_set(job->component, state, "%s", detail);
+        return;
+    } else if (!job->importer) {
+        job->importer =
+            importer_create(job->context, job->candidate, &job->slots, update_soon, job);
+    }
+    report_importer(job);
+}
+
+static void *
+create(const struct job_context *context)
+{
+    struct import_job *job = xcalloc(1, sizeof *job);
+    job->context = context;
+    job->component = health_add(context->health, IMPORT_JOB);
+    if (!context->settings->import.enabled) {
+        component_set(job->component, COMPONENT_OFF, "import.enabled is false");
+    } else if (!leases_enabled(context->leases)) {
+        component_set(job->component, COMPONENT_OFF, "redis.url is not set");
+    } else {
+        timer_init(&job->timer, context->loop, update, job);
+        struct candidate_spec spec = {
+            .lease = LEASE, .needs_consul = true, .changed = update_soon, .aux = job};
+        job->candidate = candidate_create(context, &spec);
+    }
+    return job;
+}
+
+static void
+destroy(void *state)
+{
+    struct import_job *job = state;
+    importer_destroy(job->importer);
+    candidate_destroy(job->candidate);
+    timer_stop(&job->timer);
+    free(job);
+}
+
+static bool
+synced(const void *state)
+{
+    const struct import_job *job = state;
+    enum candidacy candidacy = candidate_state(job->candidate);
+    return job->importer ? importer_synced(job->importer)
+                         : candidacy != CANDIDATE_WAITING && candidacy != CANDIDATE_LEADING;
+}
+
+static json_object *
+list(void *state)
+{
+    return importer_list(((const struct import_job *) state)->importer);
+}
+
+static void
+count(const void *state, json_object *counts)
+{
+    AUTO_JSON json_object *rows = importer_list(((const struct import_job *) state)->importer);
+    int64_t endpoints = 0, ready = 0, empty = 0;
+    JS_FOR_EACH (row, rows) {
+        endpoints += js_int(row, "endpoints", 0);
+        ready += js_int(row, "ready", 0);
+        empty += !js_int(row, "ready", 0);
+    }
+    js_set_int(counts, "imports", (int64_t) js_length(rows));
+    js_set_int(counts, "imports_empty", empty);
+    js_set_int(counts, "imported_endpoints", endpoints);
+    js_set_int(counts, "imported_endpoints_ready", ready);
+}
+
+const struct job_class imports_job = {
+    .name = IMPORT_JOB,
+    .create = create,
+    .destroy = destroy,
+    .synced = synced,
+    .list = list,
+    .count = count,
+};
