@@ -195,24 +195,99 @@ create_record(struct dossier *dossier, const struct name_claim *claim, enum name
 }
 
 static enum dossier_result
+look_for_holder(struct dossier *dossier, const struct name_holder *holder)
+{
+    xreplace(&dossier->subject, xstrdup(holder->id));
+    xreplace(&dossier->uid, xstrdup(holder->owner.uid));
+    if (!name_holder_look_up(dossier->context, &dossier->item->calls, holder, on_holder, dossier)) {
+        dict_put(&dossier->present, holder->id, NULL);
+        go_on(dossier);
+    }
+    return DOSSIER_ASKING;
+}
+
+static void
+on_tidied(void *aux, const struct kube_reply *reply)
+{
+    struct dossier *dossier = aux;
+    if (reply->error && reply->outcome != OUTCOME_CONFLICT && !reply->absent) {
+        note_failed_write(dossier, reply);
+    } else {
+        dossier->cache_is_behind = true;
+        set_record(dossier, false, NULL);
+        go_on(dossier);
+    }
+}
+
+/* There may be no leader to sweep a full record.  Returns true if a step to that end is under way.
+ */
+static bool
+make_room(struct dossier *dossier, const struct name_record *record)
+{
+    if (dossier->context->settings->role == AGENT_ROLE_NODE) {
+        return false;
+    }
+    bool any_gone = false;
+    for (size_t i = 0; i < record->n_holders; i++) {
+        const struct name_holder *holder = &record->holders[i];
+        if (dict_has(&dossier->gone, holder->id)) {
+            any_gone = true;
+        } else if (!dict_has(&dossier->present, holder->id)) {
+            look_for_holder(dossier, holder);
+            return true;
+        }
+    }
+
+    AUTO_JSON json_object *body = NULL;
+    struct name_audit audit = {.record = record, .gone = &dossier->gone};
+    enum name_tidying step =
+        any_gone ? name_audit_tidy(&audit, record->outsiders, &body) : NAME_TIDY;
+    if (step != NAME_TIDY) {
+        name_record_send_tidying(dossier->context->kube, &dossier->item->calls, dossier->key, step,
+                                 body, on_tidied, dossier);
+    }
+    return step != NAME_TIDY;
+}
+
+/* Instances show in the catalog, and so keep others out even with no record.  A route does not: it
+ * would take the calls of whoever deploys the name later. */
+static enum dossier_result
+go_over_budget(const struct dossier *dossier, const struct name_record *record,
+               const struct name_claim *claim, enum name_basis basis, char **why)
+{
+    bool holds = false;
+    for (size_t i = 0; record && i < record->n_holders; i++) {
+        holds |= str_eq(record->holders[i].owner.ns, claim->owner.ns) &&
+                 dict_has(&dossier->present, record->holders[i].id);
+    }
+    bool refused = claim->purpose != NAME_FOR_INSTANCES && !claim->in_force && !holds &&
+                   basis != NAME_BASIS_GRANT;
+
+    AUTO_FREE char *quoted = str_quote(claim->name);
+    AUTO_FREE char *limit =
+        record
+            ? xasprintf("its record is at the limit of %d holders, or %d from one namespace",
+                        NAME_HOLDERS_MOST, NAME_HOLDERS_PER_NAMESPACE)
+            : xasprintf("this namespace is at its limit of ConsulNames (%d in each of %d shards)",
+                        NAME_RECORDS_PER_SHARD, NAME_SHARDS);
+    *why = xasprintf("the Consul name %s %s, since %s", quoted,
+                     refused ? "cannot be routed" : "is used but not held", limit);
+    return refused ? DOSSIER_REFUSED : DOSSIER_OVER_BUDGET;
+}
+
+static enum dossier_result
 put_on_record(struct dossier *dossier, const struct name_record *record,
               const struct name_claim *claim, enum name_basis basis, char **why)
 {
-    AUTO_FREE char *quoted = str_quote(claim->name);
+    bool full = record ? !name_record_has_room(record, claim->owner.ns)
+                       : dict_has(&dossier->full, claim->owner.ns);
     if (dossier->write_refusal) {
         *why = xstrdup(dossier->write_refusal);
         return DOSSIER_UNWRITABLE;
-    } else if (!name_record_has_room(record, claim->owner.ns)) {
-        *why =
-            xasprintf("the record of the Consul name %s is at its limit of %d holders, or %d from "
-                      "one namespace, so this one keeps the name only while it has instances",
-                      quoted, NAME_HOLDERS_MOST, NAME_HOLDERS_PER_NAMESPACE);
-        return DOSSIER_OVER_BUDGET;
-    } else if (!record && dict_has(&dossier->full, claim->owner.ns)) {
-        *why = xasprintf("this namespace is at its limit of ConsulNames (%d in each of %d shards), "
-                         "so it keeps the name %s only while it has instances",
-                         NAME_RECORDS_PER_SHARD, NAME_SHARDS, quoted);
-        return DOSSIER_OVER_BUDGET;
+    } else if (full) {
+        return record && make_room(dossier, record)
+                   ? DOSSIER_ASKING
+                   : go_over_budget(dossier, record, claim, basis, why);
     } else if (!record) {
         return create_record(dossier, claim, basis);
     }
@@ -224,18 +299,6 @@ put_on_record(struct dossier *dossier, const struct name_record *record,
                                      .content_type = KUBE_MERGE_PATCH,
                                      .body = patch},
                on_written);
-}
-
-static enum dossier_result
-look_for_holder(struct dossier *dossier, const struct name_holder *holder)
-{
-    xreplace(&dossier->subject, xstrdup(holder->id));
-    xreplace(&dossier->uid, xstrdup(holder->owner.uid));
-    if (!name_holder_look_up(dossier->context, &dossier->item->calls, holder, on_holder, dossier)) {
-        dict_put(&dossier->present, holder->id, NULL);
-        go_on(dossier);
-    }
-    return DOSSIER_ASKING;
 }
 
 enum dossier_result

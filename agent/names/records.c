@@ -162,6 +162,21 @@ name_records_hooks(struct name_records *records)
     return &records->hooks;
 }
 
+void
+name_record_send_tidying(struct kube *kube, struct calls *calls, const char *key,
+                         enum name_tidying step, json_object *body, kube_done_fn *done, void *aux)
+{
+    struct kube_request request = {
+        .method = step == NAME_DELETE ? "DELETE" : "PATCH",
+        .kind = &name_records_kind,
+        .name = key,
+        .subresource = step == NAME_PATCH_STATUS ? "status" : NULL,
+        .content_type = step == NAME_DELETE ? NULL : KUBE_MERGE_PATCH,
+        .body = body,
+    };
+    kube_send(kube, calls, &request, done, aux);
+}
+
 bool
 name_holder_look_up(const struct job_context *context, struct calls *calls,
                     const struct name_holder *holder, kube_done_fn *done, void *aux)

@@ -4,7 +4,7 @@
 
 #include "agent/job/job.h"
 #include "agent/kube/client.h"
-#include "consul/names/record.h"
+#include "consul/names/audit.h"
 
 extern const struct kube_kind name_records_kind;
 
@@ -25,6 +25,10 @@ void name_records_note_read(struct name_records *, const struct kube_reply *);
 
 /* Why a record that is needed cannot be written, or NULL once there is none such. */
 void name_records_note_refusal(struct name_records *, const char *error);
+
+/* Sends a write that name_audit_tidy() has asked for. */
+void name_record_send_tidying(struct kube *, struct calls *, const char *key, enum name_tidying,
+                              json_object *body, kube_done_fn *, void *aux);
 
 /* A live read of a holder's object.  Returns false, and calls nothing, if this agent's role has no
  * right to its kind. */

@@ -302,3 +302,32 @@ def test_a_nodes_rights_remove_no_holder_and_a_namespace_holds_only_so_much(lab,
     agent.start()
     wait_equal(lambda: sorted(problems(agent, "OverBudget")), sorted(f"Service/{x}" for x in both))
     assert holders(kube, "web") is None and len(consul.health()) == 2
+
+
+def test_a_full_record_is_swept_at_need_and_no_route_goes_unrecorded(lab, kube):
+    site = Site(lab)
+    ns = site.ns
+    site.services("web", "mine")
+    gone = [{"namespace": ns.name, "kind": "Service", "name": "web", "uid": str(index),
+             "for": "Instances", "basis": "Free"} for index in range(12)]
+    kube.create({"kind": "ConsulName", "metadata": {"name": "web"},
+                 "spec": {"name": "web", "holders": gone[:1]}, "status": {"joined": gone[1:]}})
+    without_redis = lab.agent(consul=site.consul)
+    ns.pod("web-0", without_redis.node, mesh=True)
+    wait_equal(lambda: users(site.consul, "web"), [f"{ns}/web-0"])
+    record = kube.get("ConsulName", "web")
+    assert [each["uid"] for each in record["spec"]["holders"]] == [
+        ns.get("Service", "web")["metadata"]["uid"]]
+
+    # With the shard of "web" full, a route without pods would hold nothing, yet take its calls.
+    without_redis.stop()
+    for instance in site.consul.services():
+        site.consul.deregister(instance)
+    wait_equal(lambda: users(site.consul, "web"), [])
+    kube.delete("ConsulName", "web")
+    for index in range(32):
+        kube.create({"kind": "ConsulName", "spec": {**record["spec"], "name": f"n{index}"},
+                     "metadata": {"name": f"n{index}", "labels": record["metadata"]["labels"]}})
+    site.agent()
+    assert "limit of ConsulNames" in site.add(route("grab", on_service("web"), rule("/", "mine")),
+                                              verdict("NameConflict"))

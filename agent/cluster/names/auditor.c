@@ -134,15 +134,8 @@ tidy(struct work_item *item)
         work_finish(item, WORK_DONE);
         return;
     }
-    struct kube_request request = {
-        .method = step == NAME_DELETE ? "DELETE" : "PATCH",
-        .kind = &name_records_kind,
-        .name = item->key,
-        .subresource = step == NAME_PATCH_STATUS ? "status" : NULL,
-        .content_type = step == NAME_DELETE ? NULL : KUBE_MERGE_PATCH,
-        .body = body,
-    };
-    kube_send(auditor->context->kube, &item->calls, &request, on_written, item);
+    name_record_send_tidying(auditor->context->kube, &item->calls, item->key, step, body,
+                             on_written, item);
 }
 
 /* 'error' may be NULL. */
