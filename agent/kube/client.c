@@ -4,6 +4,7 @@
 
 #include "agent/kube/conn.h"
 #include "k8s/json/js.h"
+#include "k8s/json/peek.h"
 #include "k8s/watch/kube-outcome.h"
 
 const struct kube_kind kube_pods = {"v1", "Pod", "pods"};
@@ -29,6 +30,19 @@ exchange_destroy(void *aux)
     free(exchange);
 }
 
+/* A watch reads an object without its managedFields, so they must not make it unreadable here. */
+static json_object *
+parse_body(const struct http_reply *http, char **malformed)
+{
+    AUTO_TEXT struct text rest = {0};
+    json_object *body = js_parse(http->body, http->length, malformed);
+    if (!body && http->length <= JS_MAX_BYTES &&
+        json_peek_without_items(http->body, http->length, "metadata.managedFields", &rest)) {
+        body = js_parse(rest.data, rest.length, NULL);
+    }
+    return body;
+}
+
 static void
 on_reply(void *aux, const struct http_reply *http)
 {
@@ -37,7 +51,7 @@ on_reply(void *aux, const struct http_reply *http)
     kube_conn_replied(kube, http);
 
     AUTO_FREE char *malformed = NULL;
-    AUTO_JSON json_object *body = js_parse(http->body, http->length, &malformed);
+    AUTO_JSON json_object *body = parse_body(http, &malformed);
     AUTO_FREE char *error = NULL;
     struct kube_reply reply = {.status = http->status, .retry_after = http->retry_after};
     if (http->status < 200 || http->status >= 300) {

@@ -64,7 +64,7 @@ file_unreadable(struct informer *informer)
         }
         bool over_budget = str_starts(entry->value, STORE_OVER_BUDGET);
         struct object_ref ref = {kind->api_version, kind->kind, ns,
-                                 slash ? slash + 1 : str_or(entry->key, "unknown"), NULL};
+                                 str_or(slash ? slash + 1 : entry->key, "unknown"), NULL};
         problems_file(&problems, ref, over_budget ? REASON_OVER_BUDGET : REASON_OBJECT_TOO_LARGE,
                       "meshlet cannot read this object, since %s; what was last known of it stays "
                       "in force",
@@ -432,4 +432,10 @@ const struct dict *
 informer_unreadable(const struct informer *informer)
 {
     return &informer->reflector.store.unreadable;
+}
+
+bool
+informer_doubts(const struct informer *informer, const char *ns, const char *name)
+{
+    return store_doubts(&informer->reflector.store, ns, name);
 }

@@ -85,3 +85,6 @@ const struct dict *informer_objects(const struct informer *);
 /* Objects past the size limits or the budget, by key; each value is a sentence.  They exist but are
  * unknown: the cache keeps their last readable view, if any.  They are filed as problems here. */
 const struct dict *informer_unreadable(const struct informer *);
+
+/* As store_doubts(). */
+bool informer_doubts(const struct informer *, const char *ns, const char *name);

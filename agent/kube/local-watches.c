@@ -6,6 +6,9 @@
 #include "agent/runtime/timer.h"
 #include "k8s/watch/store.h"
 
+/* Every node holds them, and their index takes about three times as much again. */
+#define SLICES_BUDGET (INFORMER_BUDGET / 2)
+
 /* A namespace's Services are watched a little past its last pod, so that replacing that pod does
  * not cost a list. */
 #define LINGER SECONDS(3)
@@ -168,6 +171,7 @@ local_create(struct ev_loop *loop, struct kube *kube, const char *node)
     local->slices = watch_kind(local, (struct informer_spec){.kind = &kube_slices,
                                                              .label_selector = SLICES_NOT_DERIVED,
                                                              .view = &slice_view,
+                                                             .budget = SLICES_BUDGET,
                                                              .changed = on_slice});
     return local;
 }
@@ -283,19 +287,7 @@ local_unreadable(const struct local_watches *local, const struct kube_kind *kind
                  const char *name)
 {
     const struct informer *informer = informer_for(local, kind, ns);
-    if (!informer || !dict_count(informer_unreadable(informer))) {
-        return false;
-    }
-    AUTO_FREE char *key = object_key(ns, name);
-    if (name) {
-        return store_is_unknown(informer_unreadable(informer), key);
-    }
-    DICT_FOR_EACH (entry, informer_unreadable(informer)) {
-        if (str_eq(entry->key, STORE_UNNAMED) || str_starts(entry->key, key)) {
-            return true;
-        }
-    }
-    return false;
+    return informer && informer_doubts(informer, ns, name);
 }
 
 const char *

@@ -61,8 +61,9 @@ budget_allows_endpoints(const struct node_cache *cache, const struct pod *pod,
             comparisons += service->ports[i].target.name ? own_ports : 1;
         }
     }
-    DICT_FOR_EACH (entry, node_cache_slices_naming(cache, pod)) {
-        const struct slice *slice = entry->value;
+    struct slice_list slices = node_cache_slices_naming(cache, pod);
+    for (size_t n = 0; n < slices.count; n++) {
+        const struct slice *slice = slices.items[n];
         const struct service *service = node_cache_service(cache, pod->meta.ns, slice->service);
         for (size_t i = 0; service && i < slice->n_entries; i++) {
             bool names_it = str_eq(slice->entries[i].pod, pod->meta.name);

@@ -1,6 +1,7 @@
 #include "k8s/objects/endpoints.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "k8s/util/text.h"
 
@@ -48,16 +49,27 @@ merge_entry(struct endpoints *endpoints, const struct service *service, const st
     }
 }
 
+static int
+compare_slices(const void *a, const void *b)
+{
+    return strcmp((*(const struct slice *const *) a)->meta.name,
+                  (*(const struct slice *const *) b)->meta.name);
+}
+
 static void
 add_listed(struct endpoints *endpoints, const struct node_cache *cache, const struct pod *pod)
 {
     /* In name order, so that slices which disagree give the same answer after a restart. */
-    const struct dict *slices = node_cache_slices_naming(cache, pod);
-    AUTO_STRLIST struct strlist keys = {0};
-    dict_keys(slices, &keys);
+    struct slice_list slices = node_cache_slices_naming(cache, pod);
+    if (!slices.count) {
+        return;
+    }
+    AUTO_FREE const struct slice **sorted = xcalloc(slices.count, sizeof(void *));
+    memcpy(sorted, slices.items, slices.count * sizeof(void *));
+    qsort(sorted, slices.count, sizeof(void *), compare_slices);
 
-    for (size_t i = 0; i < keys.count; i++) {
-        const struct slice *slice = dict_get(slices, keys.items[i]);
+    for (size_t i = 0; i < slices.count; i++) {
+        const struct slice *slice = sorted[i];
         const struct service *service = node_cache_service(cache, pod->meta.ns, slice->service);
         if (!service || service->selector.count || service->external_name) {
             continue;

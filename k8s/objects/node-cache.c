@@ -19,7 +19,7 @@ struct space {
     struct dict pods;      /* name -> struct pod */
     struct dict services;  /* name -> struct service */
     struct dict selecting; /* "key=value" -> struct selecting */
-    struct dict naming;    /* pod name -> struct dict of slices */
+    struct dict naming;    /* pod name -> struct slice_list */
 };
 
 struct loaded {
@@ -75,7 +75,7 @@ destroy_chain(void *chain)
 static void
 destroy_slices(void *slices)
 {
-    dict_clear(slices, NULL);
+    free(((struct slice_list *) slices)->items);
     free(slices);
 }
 
@@ -214,9 +214,15 @@ unfile_slice(struct node_cache *cache, const struct slice *slice)
 {
     struct space *space = open_space(cache, slice->meta.ns);
     for (size_t i = 0; i < slice->n_entries; i++) {
-        struct dict *slices = dict_get(&space->naming, slice->entries[i].pod);
-        if (slices && dict_remove(slices, slice->meta.key) && !dict_count(slices)) {
-            free(dict_remove(&space->naming, slice->entries[i].pod));
+        struct slice_list *slices = dict_get(&space->naming, slice->entries[i].pod);
+        for (size_t j = 0; slices && j < slices->count; j++) {
+            if (slices->items[j] == slice) {
+                slices->items[j] = slices->items[--slices->count];
+                break;
+            }
+        }
+        if (slices && !slices->count) {
+            destroy_slices(dict_remove(&space->naming, slice->entries[i].pod));
         }
     }
     close_space(cache, slice->meta.ns);
@@ -230,12 +236,15 @@ node_cache_set_slice(struct node_cache *cache, const struct slice *old, const st
     }
     for (size_t i = 0; now && !now->derived && now->service && i < now->n_entries; i++) {
         struct space *space = open_space(cache, now->meta.ns);
-        struct dict *slices = dict_get(&space->naming, now->entries[i].pod);
+        struct slice_list *slices = dict_get(&space->naming, now->entries[i].pod);
         if (!slices) {
             slices = xcalloc(1, sizeof *slices);
             dict_put(&space->naming, now->entries[i].pod, slices);
         }
-        dict_put(slices, now->meta.key, (void *) now);
+        if (!slices->count || slices->items[slices->count - 1] != now) {
+            slices->items = xgrow(slices->items, slices->count, sizeof(void *));
+            slices->items[slices->count++] = now;
+        }
     }
 }
 
@@ -324,11 +333,12 @@ node_cache_services_in(const struct node_cache *cache, const char *ns)
     return &find_space(cache, ns)->services;
 }
 
-const struct dict *
+struct slice_list
 node_cache_slices_naming(const struct node_cache *cache, const struct pod *pod)
 {
-    const struct dict *slices = dict_get(&find_space(cache, pod->meta.ns)->naming, pod->meta.name);
-    return slices ? slices : &empty_space.naming;
+    const struct slice_list *slices =
+        dict_get(&find_space(cache, pod->meta.ns)->naming, pod->meta.name);
+    return slices ? *slices : (struct slice_list){0};
 }
 
 void

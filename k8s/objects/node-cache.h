@@ -36,8 +36,13 @@ const struct pod **node_cache_pods_by_age(const struct node_cache *);
 const struct dict *node_cache_pods_in(const struct node_cache *, const char *ns);
 const struct dict *node_cache_services_in(const struct node_cache *, const char *ns);
 
-/* The slices that have an entry for a pod of this name, by key.  Never NULL. */
-const struct dict *node_cache_slices_naming(const struct node_cache *, const struct pod *);
+struct slice_list {
+    const struct slice **items;
+    size_t count;
+};
+
+/* The slices that have an entry for a pod of this name, in no order.  The cache owns the array. */
+struct slice_list node_cache_slices_naming(const struct node_cache *, const struct pod *);
 
 /* Adds to 'found', by name, each Service whose non-empty selector matches the pod. */
 void node_cache_services_selecting(const struct node_cache *, const struct pod *,

@@ -42,6 +42,7 @@ struct group {
     int64_t next_look;
     int64_t status_sent;
     bool status_owed; /* It is out of date, but was written only a moment ago. */
+    bool crowded_out; /* Its last run found no room for a summary. */
 };
 
 struct profile_planner {
@@ -49,6 +50,7 @@ struct profile_planner {
     struct view_index nodes;
     struct dict groups;
     struct dict configurations;
+    size_t room; /* For more summaries, during a run. */
 };
 
 static void
@@ -127,6 +129,14 @@ take_step(void *aux, enum roll_step step, const struct node *node, const struct 
 
     AUTO_FREE char *name =
         summary ? xstrdup(summary->name) : profile_summary_name(group->name, node->name);
+    if (!summary && !dict_has(&group->tasks, name)) {
+        if (!group->planner->room) {
+            group->crowded_out = true;
+            group->room++; /* Its other summaries go on. */
+            return false;
+        }
+        group->planner->room--;
+    }
     struct profile_task *task = want_task(group, name);
     if (task->sent_until) {
         return task->step != STEP_APPLY;
@@ -200,6 +210,20 @@ plan_profile_itself(struct group *group, const struct roll_progress *progress, i
 }
 
 static void
+report_crowding(const struct group *group)
+{
+    const struct profile_planner_spec *spec = &group->planner->spec;
+    AUTO_PROBLEMS struct problems problems = {0};
+    if (group->crowded_out) {
+        problems_file(&problems, profile_ref(group->profile), REASON_OVER_BUDGET,
+                      "it reaches no more nodes, since all profiles together have the most "
+                      "NodeSummaries, %zu",
+                      spec->most_summaries);
+    }
+    spec->judged(spec->aux, group->name, group->faults.count ? &group->faults : &problems);
+}
+
+static void
 plan_profile(struct group *group, const struct dict *unknown_nodes, int64_t now)
 {
     struct roll roll = {
@@ -218,8 +242,13 @@ plan_profile(struct group *group, const struct dict *unknown_nodes, int64_t now)
     }
 
     struct roll_progress progress;
+    bool was_crowded_out = group->crowded_out;
+    group->crowded_out = false;
     group->room = BATCH;
     roll_plan(&roll, &progress);
+    if (was_crowded_out || group->crowded_out) {
+        report_crowding(group);
+    }
     group->next_look = progress.next_look;
     if (group->profile) {
         plan_profile_itself(group, &progress, now);
@@ -437,14 +466,30 @@ profile_planner_is_settled(const struct profile_planner *planner)
 
 /* Deciding. */
 
+static size_t
+room_for_summaries(const struct profile_planner *planner)
+{
+    size_t taken = 0;
+    DICT_FOR_EACH (entry, &planner->groups) {
+        const struct group *group = entry->value;
+        taken += group->summaries.count;
+        DICT_FOR_EACH (each, &group->tasks) {
+            const struct profile_task *task = each->value;
+            taken += task->step != STEP_NONE && !task->summary;
+        }
+    }
+    return planner->spec.most_summaries - MIN(taken, planner->spec.most_summaries);
+}
+
 int64_t
 profile_planner_run(struct profile_planner *planner, const struct dict *unknown_profiles,
                     const struct dict *unknown_nodes, int64_t now)
 {
     int64_t next = NEVER;
+    planner->room = room_for_summaries(planner);
     DICT_FOR_EACH (entry, &planner->groups) {
         struct group *group = entry->value;
-        if (group->behind || group->next_look <= now) {
+        if (group->behind || group->next_look <= now || (group->crowded_out && planner->room)) {
             group_plan(group, store_is_unknown(unknown_profiles, group->name), unknown_nodes, now);
         }
         next = MIN(next, group->next_look);

@@ -16,7 +16,10 @@ struct profile_planner_spec {
     void (*submit)(void *aux, const char *key); /* Asks for a later profile_planner_begin(). */
     void (*judged)(void *aux, const char *profile, const struct problems *);
     void *aux;
+    size_t most_summaries; /* Of all profiles.  Past that it creates none, and keeps the rest. */
 };
+
+#define PROFILE_MOST_SUMMARIES 100000
 
 struct profile_planner *profile_planner_create(const struct profile_planner_spec *);
 void profile_planner_destroy(struct profile_planner *);

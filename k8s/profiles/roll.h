@@ -32,8 +32,8 @@ struct roll {
     size_t n_sent; /* STEP_APPLYs that have been sent, but that 'summaries' does not show yet. */
     int64_t now;
 
-    /* Gets each step that is due.  Returns false if it is one of those in 'n_sent'.  Either 'node'
-     * or 'summary' may be NULL. */
+    /* Gets each step that is due.  Returns false if it is one of those in 'n_sent', or cannot be
+     * taken.  Either 'node' or 'summary' may be NULL. */
     bool (*take)(void *aux, enum roll_step, const struct node *, const struct summary *);
     void *aux;
 };

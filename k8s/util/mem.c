@@ -1,5 +1,6 @@
 #include "k8s/util/mem.h"
 
+#include <malloc.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,7 +48,8 @@ xcalloc(size_t count, size_t size)
 void *
 xrealloc(void *old, size_t size)
 {
-    return checked(realloc(old, size ? size : 1), size);
+    size_t had = old ? malloc_usable_size(old) : 0;
+    return checked(realloc(old, size ? size : 1), size - MIN(size, had));
 }
 
 void *

@@ -20,12 +20,23 @@ drop(const struct store *store, void *view)
     }
 }
 
+/* Of a namespace's unreadable objects that were never held, no more are remembered by name. */
+#define MOST_NAMED 100
+
 /* What one namespace takes of the budget. */
 struct namespace_usage {
     size_t held;
     size_t staged;      /* What a list under way would add. */
     size_t turned_away; /* The least that was refused since the last list began, or 0. */
+    size_t n_unreadable, n_staged_unreadable; /* Those with a key of their own. */
 };
+
+/* The key "NAMESPACE/", which stands for the rest of its unreadable objects. */
+static char *
+key_of_rest(const char *key)
+{
+    return xmemdup0(key, MIN(strcspn(key, "/") + 1, strlen(key)));
+}
 
 /* NULL if no budget applies. */
 static struct namespace_usage *
@@ -102,8 +113,8 @@ settle_usage(struct store *store)
 {
     DICT_FOR_EACH (entry, &store->usage) {
         struct namespace_usage *usage = entry->value;
-        usage->staged = 0;
-        if (!usage->held && !usage->turned_away) {
+        usage->staged = usage->n_staged_unreadable = 0;
+        if (!usage->held && !usage->turned_away && !usage->n_unreadable) {
             free(dict_remove(&store->usage, entry->key));
         }
     }
@@ -113,8 +124,33 @@ static void
 mark_readable(struct store *store, const char *key)
 {
     char *why = dict_remove(&store->unreadable, key);
+    struct namespace_usage *usage = why ? usage_of(store, key) : NULL;
+    if (usage && !--usage->n_unreadable) {
+        /* Only a list can tell whether the rest have gone too. */
+        AUTO_FREE char *rest = key_of_rest(key);
+        store->has_room |= dict_has(&store->unreadable, rest);
+    }
     store->unreadable_changed |= why != NULL;
     free(why);
+}
+
+/* Returns true if that is news. */
+static bool
+mark_unreadable(struct store *store, const char *key, const char *why, bool staging)
+{
+    struct dict *marks = staging ? &store->staged_unreadable : &store->unreadable;
+    struct namespace_usage *usage = dict_has(marks, key) ? NULL : usage_of(store, key);
+    AUTO_FREE char *rest = NULL;
+    if (usage) {
+        size_t *count = staging ? &usage->n_staged_unreadable : &usage->n_unreadable;
+        if (*count < MOST_NAMED || dict_has(&store->objects, key)) {
+            ++*count;
+        } else {
+            key = rest = key_of_rest(key);
+        }
+    }
+    AUTO_FREE char *old = dict_put(marks, key, xstrdup(why));
+    return !str_eq(old, why);
 }
 
 static bool
@@ -126,7 +162,27 @@ is_kept(const struct store *store, json_object *object)
 bool
 store_is_unknown(const struct dict *unreadable, const char *key)
 {
-    return dict_has(unreadable, key) || dict_has(unreadable, STORE_UNNAMED);
+    if (!dict_count(unreadable)) {
+        return false;
+    }
+    AUTO_FREE char *rest = key_of_rest(key);
+    return dict_has(unreadable, key) || dict_has(unreadable, rest) ||
+           dict_has(unreadable, STORE_UNNAMED);
+}
+
+bool
+store_doubts(const struct store *store, const char *ns, const char *name)
+{
+    const struct dict *marks = &store->unreadable;
+    if (!dict_count(marks)) {
+        return false;
+    }
+    AUTO_FREE char *key = object_key(ns, str_or(name, ""));
+    if (name && dict_has(&store->objects, key)) {
+        return dict_has(marks, key) || dict_has(marks, STORE_UNNAMED);
+    }
+    const struct namespace_usage *usage = name ? NULL : dict_get(&store->usage, ns);
+    return (usage && usage->n_unreadable) || store_is_unknown(marks, key);
 }
 
 void
@@ -159,8 +215,7 @@ store_remove(struct store *store, const char *key)
 void
 store_put_unreadable(struct store *store, const char *key, const char *why)
 {
-    AUTO_FREE char *old = dict_put(&store->unreadable, key, xstrdup(why));
-    store->unreadable_changed |= !str_eq(old, why);
+    store->unreadable_changed |= mark_unreadable(store, key, why, false);
 }
 
 void
@@ -185,14 +240,15 @@ store_stage(struct store *store, json_object *object)
         drop(store, dict_put(&store->staged, key, view));
         dict_find(&store->staged, key)->size = size;
     } else {
-        free(dict_put(&store->staged_unreadable, key, describe_budget(store)));
+        AUTO_FREE char *why = describe_budget(store);
+        store_stage_unreadable(store, key, why);
     }
 }
 
 void
 store_stage_unreadable(struct store *store, const char *key, const char *why)
 {
-    free(dict_put(&store->staged_unreadable, key, xstrdup(why)));
+    mark_unreadable(store, key, why, true);
 }
 
 void
@@ -203,6 +259,10 @@ store_commit(struct store *store)
     dict_clear(&store->unreadable, free);
     store->unreadable = store->staged_unreadable;
     store->staged_unreadable = (struct dict){0};
+    DICT_FOR_EACH (entry, &store->usage) {
+        struct namespace_usage *usage = entry->value;
+        usage->n_unreadable = usage->n_staged_unreadable;
+    }
 
     if (!dict_has(&store->unreadable, STORE_UNNAMED)) {
         DICT_FOR_EACH (entry, &store->objects) {

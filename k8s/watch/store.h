@@ -20,8 +20,11 @@ struct store {
      * would go past it is unreadable.  Those that are held already may grow a quarter past it. */
     size_t budget;
 
-    struct dict objects;     /* key -> view */
-    struct dict unreadable;  /* key -> why; 'objects' keeps the last view of each */
+    struct dict objects; /* key -> view */
+
+    /* key -> why; 'objects' keeps the last view of each.  Where a namespace has very many, the key
+     * "NAMESPACE/" stands for the rest of those that 'objects' lack. */
+    struct dict unreadable;
     bool unreadable_changed; /* For the owner to notice and reset. */
     bool has_room; /* An object that was turned away would now fit, so it is time to list again. */
 
@@ -32,6 +35,10 @@ struct store {
 
 /* True if an object of this key may exist although a store's 'objects' lack it. */
 bool store_is_unknown(const struct dict *unreadable, const char *key);
+
+/* True if what the store has of this object, or its lack of it, may be wrong.  With no 'name', if
+ * that is so of any in the namespace; that takes a budget. */
+bool store_doubts(const struct store *, const char *ns, const char *name);
 
 /* For a watch's events. */
 void store_put(struct store *, json_object *);

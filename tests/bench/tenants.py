@@ -96,10 +96,10 @@ def large_services(lab: Lab, space: Namespace, node: str) -> Iterator[object]:
 
 
 def slices(lab: Lab, space: Namespace, node: str) -> Iterator[object]:
-    """100 hand-made EndpointSlices of 1,000 endpoints"""
-    endpoints = [{"addresses": [f"10.244.{i // 250}.{i % 250 + 1}"],
-                  "targetRef": {"kind": "Pod", "name": f"{i}-{'p' * 200}"}} for i in range(1000)]
-    for i in range(100):
+    """120 hand-made EndpointSlices, each naming 1,000 pods of its own"""
+    for i in range(120):
+        endpoints = [{"addresses": [f"10.244.{j // 250}.{j % 250 + 1}"],
+                      "targetRef": {"kind": "Pod", "name": f"{i}-{j}"}} for j in range(1000)]
         yield space.create({
             "kind": "EndpointSlice", "addressType": "IPv4", "endpoints": endpoints,
             "metadata": {"name": f"s{i}", "labels": {"kubernetes.io/service-name": "web"}}})
@@ -143,6 +143,8 @@ def _try(lab: Lab, make: Input) -> Iterator[Figure]:
         if not agent.status()["pending_writes"]:
             break
     reasons = sorted({each["reason"] for each in agent.problems()})
+    if "OverBudget" not in reasons:
+        raise LabError(f"{make.__name__} reached no limit: {reasons}")
     peak = _peak(agent)
     agent.restart()
     agent.cli("wait", "--timeout", "2m", timeout=150)
@@ -152,7 +154,7 @@ def _try(lab: Lab, make: Input) -> Iterator[Figure]:
     yield Figure(
         f"Tenant: {make.__doc__}",
         f"{mib(peak)} peak; the bystander's slowest of {len(delays)} changes "
-        f"{duration(max(delays))}: {ratio:.1f}×; {', '.join(reasons) or 'no problem'}",
+        f"{duration(max(delays))}: {ratio:.1f}×; {', '.join(reasons)}",
         f"Before it: {duration(usual)}", f"128 MiB, {MOST_DELAY}×",
         max(peak / MOST_PEAK_KIB, ratio / MOST_DELAY))
 

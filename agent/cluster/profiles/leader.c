@@ -200,8 +200,8 @@ profiles_leader_create(const struct job_context *context, const struct candidate
         .aux = leader,
     };
     leader->writer = profile_writer_create(context->kube, context->queue, &writer);
-    leader->planner = profile_planner_create(
-        &(struct profile_planner_spec){config_check_live, submit, judged, leader});
+    leader->planner = profile_planner_create(&(struct profile_planner_spec){
+        config_check_live, submit, judged, leader, PROFILE_MOST_SUMMARIES});
     timer_init(&leader->timer, context->loop, plan, leader);
     start_watches(leader);
     return leader;

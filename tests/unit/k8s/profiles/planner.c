@@ -227,6 +227,25 @@ TEST(a_terminating_summary_is_made_anew_once_it_has_gone)
     CHECK_STR(rig_run(&rig), "+a");
 }
 
+TEST(past_the_limit_a_profile_keeps_its_nodes_and_gains_none)
+{
+    AUTO_RIG struct rig rig;
+    start(&rig);
+    rig.most_summaries = 2;
+    rig_replace_planner(&rig);
+    rig_edit(&rig, KIND_NODE, "c", "{'metadata':{'labels':{'pool':'edge'}}}");
+    rig_set_ready(&rig, "c", true);
+    CHECK_STR(rig_run(&rig), "");
+    CHECK_STR(rig.reason, "OverBudget");
+
+    rig_spec(&rig, "{'settings':{'k':'2'}}");
+    CHECK_STR(rig_run(&rig), "~a ~b");
+
+    rig_edit(&rig, KIND_NODE, "a", NULL);
+    CHECK_STR(rig_run(&rig), "-a +c");
+    CHECK_STR(rig.reason, "");
+}
+
 TEST(unknown_is_not_absent)
 {
     AUTO_RIG struct rig rig;

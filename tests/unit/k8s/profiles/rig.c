@@ -18,8 +18,9 @@ on_submit(void *aux, const char *key)
 }
 
 static void
-on_judged(void *aux UNUSED, const char *profile UNUSED, const struct problems *problems UNUSED)
+on_judged(void *aux, const char *profile UNUSED, const struct problems *problems)
 {
+    ((struct rig *) aux)->reason = problems->count ? problems->items[0].reason : "";
 }
 
 #define FORWARD(kind)                                                                              \
@@ -59,8 +60,9 @@ void
 rig_replace_planner(struct rig *rig)
 {
     drop_planner(rig);
-    rig->planner = profile_planner_create(
-        &(struct profile_planner_spec){rig_check, on_submit, on_judged, rig});
+    rig->planner = profile_planner_create(&(struct profile_planner_spec){
+        rig_check, on_submit, on_judged, rig,
+        rig->most_summaries ? rig->most_summaries : PROFILE_MOST_SUMMARIES});
     rig_catch_up(rig);
 }
 

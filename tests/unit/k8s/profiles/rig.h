@@ -16,8 +16,10 @@ struct rig {
     struct text log;
     int64_t now, next_run;
     int serial;
-    bool lagging;  /* The caches see nothing until rig_catch_up(). */
-    bool refusing; /* Every write fails, and its key stays in 'keys'. */
+    const char *reason;    /* Of the problem that was last filed, or "". */
+    size_t most_summaries; /* For the next planner; the usual limit if 0. */
+    bool lagging;          /* The caches see nothing until rig_catch_up(). */
+    bool refusing;         /* Every write fails, and its key stays in 'keys'. */
 };
 
 #define AUTO_RIG __attribute__((cleanup(rig_clear)))

@@ -81,3 +81,43 @@ TEST(a_list_lets_no_newcomer_displace_what_is_held)
     CHECK_INT(dict_count(&store.objects), 2);
     CHECK_INT(dict_count(&store.unreadable), 0);
 }
+
+TEST(what_is_turned_away_takes_bounded_room_and_stays_unknown)
+{
+    AUTO_STORE struct store store = empty;
+    give(&store, store_put, "a", "held", 9000);
+    give(&store, store_put, "b", "held", 9000);
+    for (int listing = 0; listing < 2; listing++) {
+        void (*take)(struct store *, json_object *) = listing ? store_stage : store_put;
+        for (int i = 0; i < 1000; i++) {
+            AUTO_FREE char *name = xasprintf("%d", i);
+            give(&store, take, "a", name, 5000);
+        }
+        give(&store, take, "a", "held", 9000);
+        give(&store, take, "b", "held", 9000);
+        if (listing) {
+            store_commit(&store);
+        }
+        CHECK_INT(dict_count(&store.unreadable), 101);
+        CHECK(store_doubts(&store, "a", "999") && store_is_unknown(&store.unreadable, "a/999"));
+        CHECK(store_doubts(&store, "a", NULL) && !store_doubts(&store, "a", "held"));
+        CHECK(!store_doubts(&store, "b", NULL) && !store_doubts(&store, "b", "999"));
+    }
+
+    for (int i = 0; i < 100; i++) {
+        CHECK(!store.has_room);
+        AUTO_FREE char *key = xasprintf("a/%d", i);
+        store_remove(&store, key);
+    }
+    CHECK(store.has_room && store_doubts(&store, "a", NULL));
+}
+
+TEST(an_array_that_grows_is_charged_only_its_growth)
+{
+    size_t before = mem_allocated();
+    AUTO_FREE char *array = NULL;
+    for (size_t size = 16; size <= 16000; size += 16) {
+        array = xrealloc(array, size);
+    }
+    CHECK(mem_allocated() - before >= 16000 && mem_allocated() - before < 40000);
+}
