@@ -13,3 +13,4 @@ install-exec-hook:
 	cd "$(DESTDIR)$(bindir)" && ln -sf meshlet kubectl-meshlet
 uninstall-hook:
 	rm -f "$(DESTDIR)$(bindir)/kubectl-meshlet"
+EXTRA_DIST += packaging/argo-plugin

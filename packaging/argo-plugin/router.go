@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+)
+
+const requestTimeout = 10 * time.Second
+
+// router answers Argo. Each of Argo's passes ends in setWeight, so what comes before is only noted,
+// and a pass is one write: no agent ever sees a new canary with the old one's weight.
+type router struct {
+	connect  func() (dynamic.Interface, error)
+	wait     time.Duration // For an answer, in one call.
+	patience time.Duration // For an answer, over many calls.
+
+	client dynamic.Interface
+	mutex  sync.Mutex // Calls about different Rollouts overlap.
+	notes  map[string]*notes
+}
+
+// notes is what is remembered of a Rollout, only while a pass or a wait is under way.
+type notes struct {
+	hashes       *[2]string
+	removeRoutes bool
+	routes       []managedRoute
+	failingSince time.Time
+}
+
+func (r *router) start() (err error) {
+	r.notes = map[string]*notes{}
+	r.client, err = r.connect()
+	return err
+}
+
+// Argo works on one Rollout in one thread at a time, so only the map needs the lock.
+func (r *router) notesOf(rollout *Rollout) *notes {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.notes[rollout.ObjectMeta.UID] == nil {
+		r.notes[rollout.ObjectMeta.UID] = &notes{}
+	}
+	return r.notes[rollout.ObjectMeta.UID]
+}
+
+func (r *router) forget(rollout *Rollout) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	delete(r.notes, rollout.ObjectMeta.UID)
+}
+
+func (r *router) intentsOf(rollout *Rollout) dynamic.ResourceInterface {
+	return r.client.Resource(intentResource).Namespace(rollout.ObjectMeta.Namespace)
+}
+
+func (r *router) setHashes(rollout *Rollout, stable, canary string) {
+	r.notesOf(rollout).hashes = &[2]string{stable, canary}
+}
+
+func (r *router) setRoute(rollout *Rollout, name string) {
+	n := r.notesOf(rollout)
+	n.routes = withRoute(n.routes, managedRoute{name, rollout.Status.CurrentStepIndex})
+}
+
+func (r *router) removeRoutes(rollout *Rollout) {
+	n := r.notesOf(rollout)
+	n.removeRoutes, n.routes = true, nil
+}
+
+func withRoute(routes []managedRoute, route managedRoute) []managedRoute {
+	routes = slices.Clone(routes)
+	for i := range routes {
+		if routes[i].Name == route.Name {
+			routes[i] = route
+			return routes
+		}
+	}
+	return append(routes, route)
+}
+
+func (n *notes) applyTo(spec *intentSpec) {
+	if n.hashes != nil {
+		// Argo skips its removal if a new canary has pods before it looks.
+		n.removeRoutes = n.removeRoutes || spec.CanaryHash != n.hashes[1]
+		spec.StableHash, spec.CanaryHash = n.hashes[0], n.hashes[1]
+	}
+	if n.removeRoutes {
+		spec.ManagedRoutes = nil
+	}
+	for _, route := range n.routes {
+		spec.ManagedRoutes = withRoute(spec.ManagedRoutes, route)
+	}
+}
+
+// hasNothingToRoute is true if no traffic can go astray. No agent leads a Rollout without pods, so
+// waiting for one would keep it from ever getting any.
+func hasNothingToRoute(rollout *Rollout, i *intent) bool {
+	// The second generation is the one that names the first stable revision.
+	first := i.Generation <= 2 && (i.Spec.StableHash == "" || i.Spec.StableHash == i.Spec.CanaryHash) &&
+		(i.Status.StableHash == "" || i.Status.StableHash == i.Spec.CanaryHash)
+	return rollout.Spec.Replicas == 0 ||
+		i.Spec.Weight == 0 && (rollout.Status.AvailableReplicas == 0 || first)
+}
+
+// endangersStable is true if Argo, taking the intent for applied, would remove stable pods that
+// still have their traffic.
+func endangersStable(rollout *Rollout, i *intent) bool {
+	return i.Status.StableHash != "" && i.Status.StableHash != i.Spec.StableHash ||
+		rollout.Spec.Strategy.Canary.DynamicStableScale && i.Spec.Weight > i.Status.Weight
+}
+
+// setWeight fails while the intent is not in force, which is the only thing that also keeps Argo
+// from scaling down. But then Argo cannot abort either, so it gives way after r.patience; Argo still
+// takes no setWeight step, since isInForce goes on saying no.
+func (r *router) setWeight(rollout *Rollout, weight int32, arms []Arm) error {
+	n, intents := r.notesOf(rollout), r.intentsOf(rollout)
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	current, err := writeIntent(ctx, intents, rollout, func(spec *intentSpec) {
+		n.applyTo(spec)
+		spec.Weight, spec.Arms = weight, arms
+		spec.MaxTrafficWeight = rollout.Spec.Strategy.Canary.TrafficRouting.MaxTrafficWeight
+	})
+	if err != nil {
+		return fmt.Errorf("cannot write the TrafficIntent (is its CRD installed?): %w", err)
+	}
+	*n = notes{failingSince: n.failingSince}
+
+	mayGoOn := func(i *intent) bool {
+		return i.isApplied() || i.awaitsPods() || hasNothingToRoute(rollout, i)
+	}
+	ctx, cancel = context.WithTimeout(ctx, r.wait)
+	defer cancel()
+	if current = awaitIntent(ctx, intents, current, mayGoOn); mayGoOn(current) {
+		r.forget(rollout)
+		return nil
+	}
+
+	if n.failingSince.IsZero() {
+		n.failingSince = time.Now()
+	}
+	if time.Since(n.failingSince) >= r.patience && !endangersStable(rollout, current) {
+		return nil
+	} else if answer := current.answer(); answer != nil {
+		return fmt.Errorf("%s: %s", answer.Reason, answer.Message)
+	}
+	return errors.New("no meshlet has applied the TrafficIntent; see whether the agents on the " +
+		"nodes of this Rollout's pods are running, and reach Redis")
+}
+
+func (r *router) isInForce(rollout *Rollout, weight int32) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	current, err := decode(r.intentsOf(rollout).Get(ctx, rollout.ObjectMeta.Name, metav1.GetOptions{}))
+	return err == nil && current.Spec.Weight == weight &&
+		(current.isApplied() || hasNothingToRoute(rollout, current))
+}
