@@ -1,4 +1,5 @@
 include consul/api/automake.mk
+include consul/canary/automake.mk
 include consul/catalog/automake.mk
 include consul/doctor/automake.mk
 include consul/entries/automake.mk

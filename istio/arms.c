@@ -24,9 +24,9 @@ struct arms
 arms_of(const struct edit *edit)
 {
     struct arms arms = {0};
-    for (size_t i = 0; i < edit->rollout->n_arms; i++) {
+    for (size_t i = 0; i < edit->decision->n_arms; i++) {
         strlist_add(edit->decision->arms_live ? &arms.live : &arms.dead,
-                    edit->rollout->arms[i].service);
+                    edit->decision->arms[i].service);
     }
 
     AUTO_STRLIST struct strlist ours = {0}, others = {0};

@@ -77,7 +77,7 @@ add_arms(const struct edit *edit, struct arms *arms)
     strlist_sort(&arms->live);
     for (size_t i = 0; i < arms->live.count; i++) {
         const char *name = arms->live.items[i];
-        const char *hash = rollout_arm(edit->rollout, name)->hash;
+        const char *hash = arms_find(edit->decision->arms, edit->decision->n_arms, name)->hash;
         if (is_reserved(edit, name) || str_empty(hash)) {
             continue;
         }
@@ -143,7 +143,7 @@ edit_subsets(const struct edit *edit, enum rule_part part)
      * spec.  Another Rollout's mark is no reason to write, or two that share it would never rest.
      */
     const char *key =
-        rollout->form == FORM_ANNOTATION ? MESHLET_OWNER_ANNOTATION : ARGO_OWNER_ANNOTATION;
+        rollout_has_one_writer(rollout) ? MESHLET_OWNER_ANNOTATION : ARGO_OWNER_ANNOTATION;
     if (edit->changes->count || (part == PART_FINISH && str_empty(edit_annotation(edit, key)))) {
         edit_annotate(edit, key, rollout->meta.name);
     }

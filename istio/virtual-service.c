@@ -17,7 +17,7 @@ check_reach(const struct edit *edit)
     }
     AUTO_STRLIST struct strlist allowed = {0};
     strlist_split(&allowed, edit_annotation(edit, ALLOW_ROLLOUTS_ANNOTATION), ',');
-    if (edit->rollout->form == FORM_ANNOTATION && !strlist_has(&allowed, ns)) {
+    if (rollout_has_one_writer(edit->rollout) && !strlist_has(&allowed, ns)) {
         edit_refuse(edit, REASON_NOT_ALLOWED,
                     "it is in another namespace, and its annotation " ALLOW_ROLLOUTS_ANNOTATION
                     " does not list %s",

@@ -173,7 +173,8 @@ take(struct weighing *weighing, json_object *entry, int64_t weight)
 static void
 weigh_arm(struct weighing *weighing, json_object *entry, const char *name)
 {
-    int64_t weight = rollout_arm(weighing->edit->rollout, name)->weight;
+    const struct decision *decision = weighing->edit->decision;
+    int64_t weight = arms_find(decision->arms, decision->n_arms, name)->weight;
     take(weighing, entry, weight);
     set_weight(weighing, entry, name, weight);
 }

@@ -4,6 +4,7 @@
 
 #include "agent/cli/plan.h"
 #include "agent/node/rollouts/job.h"
+#include "consul/canary/canary.h"
 #include "consul/sync/preview.h"
 #include "istio/backend.h"
 #include "k8s/argo/preview.h"
@@ -115,8 +116,9 @@ check_rollouts(struct plan *plan)
         AUTO_JSON json_object *changed = json_object_new_array();
         AUTO_STRLIST struct strlist notes = {0};
         struct rollout_options options = rollouts_options(plan->settings);
-        preview_rollouts(&istio_backend, objects, plan->cache, &options, "", changed, &notes,
-                         &plan->problems);
+        struct preview_hook consul = {canary_preview, changed};
+        preview_rollouts(&istio_backend, &consul, objects, plan->cache, &options, "", changed,
+                         &notes, &plan->problems);
     }
 }
 

@@ -7,6 +7,7 @@
 #include "agent/cli/command.h"
 #include "agent/cli/plan-input.h"
 #include "agent/node/rollouts/job.h"
+#include "consul/canary/canary.h"
 #include "consul/import/preview.h"
 #include "consul/routes/preview.h"
 #include "consul/sync/preview.h"
@@ -88,8 +89,9 @@ run_previews(struct plan *plan)
     preview_services(plan->cache, &plan->settings->sync, plan->services, &plan->problems);
 
     struct rollout_options options = rollouts_options(plan->settings);
-    preview_rollouts(&istio_backend, plan->inputs, plan->cache, &options, plan->settings->node_name,
-                     plan->objects, &plan->notes, &plan->problems);
+    struct preview_hook consul = {canary_preview, plan->config_entries};
+    preview_rollouts(&istio_backend, &consul, plan->inputs, plan->cache, &options,
+                     plan->settings->node_name, plan->objects, &plan->notes, &plan->problems);
     plan_routes(plan);
     preview_imports(plan->inputs, plan->cache, plan->settings->import.enabled, plan->imports,
                     &plan->problems, &plan->notes);

@@ -2,6 +2,7 @@
 #include "agent/cli/oneshot.h"
 #include "agent/net/listener.h"
 #include "consul/api/outcome.h"
+#include "consul/canary/canary.h"
 #include "consul/entries/entry.h"
 #include "consul/sync/instance.h"
 #include "k8s/json/js.h"
@@ -189,11 +190,17 @@ purge_routes(struct oneshot *oneshot)
                      ENTRY_CLUSTER_NAMESPACE, str_or(reply.error, "it has no UID"));
         return;
     }
-    struct sweep sweep = {.owner = {ENTRY_MANAGER_ROUTES, cluster}, .kind = N_ENTRY_KINDS - 1};
-    while (sweep.kind >= ENTRY_FIRST_WRITTEN && purge_entries(oneshot, &sweep)) {
-        sweep.kind--;
+
+    /* A canary's splitter may rely on a protocol that a route has set. */
+    static const char *const managers[] = {CANARY_MANAGER, ENTRY_MANAGER_ROUTES};
+    bool answering = true;
+    for (size_t i = 0; answering && i < ARRAY_SIZE(managers); i++) {
+        struct sweep sweep = {.owner = {managers[i], cluster}, .kind = N_ENTRY_KINDS - 1};
+        for (; answering && sweep.kind >= ENTRY_FIRST_WRITTEN; sweep.kind--) {
+            answering = purge_entries(oneshot, &sweep);
+        }
+        dict_clear(&sweep.needed, NULL);
     }
-    dict_clear(&sweep.needed, NULL);
 }
 
 static enum exit_status
@@ -215,7 +222,7 @@ const struct command purge_command = {
     .summary = "Remove what meshlet put in Consul, for uninstalling",
     .description = "Removes meshlet's plain instances from this node's Consul agent. --mesh adds "
                    "its mesh instances, and --routes the config entries of the whole cluster's "
-                   "HTTPRoutes. Stop the agent first.",
+                   "HTTPRoutes and canaries. Stop the agent first.",
     .options = OPTIONS_SETTINGS | OPTIONS_ASKING | OPTION_MESH | OPTION_ROUTES | OPTION_DRY_RUN,
     .run = run,
 };

@@ -3,6 +3,7 @@ libk8s_a_SOURCES += \
 	k8s/argo/decision.c k8s/argo/decision.h \
 	k8s/argo/guard.c k8s/argo/guard.h \
 	k8s/argo/index.c k8s/argo/index.h \
+	k8s/argo/intent.c k8s/argo/intent.h \
 	k8s/argo/preview.c k8s/argo/preview.h \
 	k8s/argo/replay.c k8s/argo/replay.h \
 	k8s/argo/replicas.c k8s/argo/replicas.h \
@@ -16,6 +17,7 @@ tests_unit_k8s_test_SOURCES += \
 	tests/unit/k8s/argo/budget.c \
 	tests/unit/k8s/argo/decision.c \
 	tests/unit/k8s/argo/guard.c \
+	tests/unit/k8s/argo/intent.c \
 	tests/unit/k8s/argo/rig.c tests/unit/k8s/argo/rig.h \
 	tests/unit/k8s/argo/role.c \
 	tests/unit/k8s/argo/rollout.c

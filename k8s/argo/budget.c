@@ -23,14 +23,14 @@ budget_cost(json_object *value)
 }
 
 bool
-budget_has_room(const struct budget *budget, const char *ns, size_t wanted)
+budget_has_room(const struct shared_budget *budget, const char *ns, size_t wanted)
 {
     const size_t *used = dict_get(&budget->used, ns);
     return (used ? *used : 0) + wanted <= budget->limit;
 }
 
 bool
-budget_claim(struct budget *budget, const char *ns, size_t *held, size_t wanted)
+budget_claim(struct shared_budget *budget, const char *ns, size_t *held, size_t wanted)
 {
     size_t *used = dict_get(&budget->used, ns);
     if (!used) {

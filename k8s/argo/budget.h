@@ -27,14 +27,14 @@
 size_t budget_cost(json_object *);
 
 /* Shares a limit out, to each namespace anew.  It is empty once all claims are back at 0. */
-struct budget {
+struct shared_budget {
     size_t limit;
     struct dict used;
 };
 
 /* Changes a claim from '*held' to 'wanted', or if that does not fit to 0, and then returns false.
  * One that is held may grow a quarter past the limit, which leaves room for our own writes. */
-bool budget_claim(struct budget *, const char *ns, size_t *held, size_t wanted);
+bool budget_claim(struct shared_budget *, const char *ns, size_t *held, size_t wanted);
 
 /* True if a new claim would fit. */
-bool budget_has_room(const struct budget *, const char *ns, size_t wanted);
+bool budget_has_room(const struct shared_budget *, const char *ns, size_t wanted);

@@ -20,6 +20,7 @@ static const struct {
                       true},
     [RULE_STEP] = {"Step", "the pods for this step are available", MANAGED_REPLAYED, true},
     [RULE_STEPS_DONE] = {"StepsDone", "every step is done", MANAGED_REPLAYED, false},
+    [RULE_INTENT] = {"Intent", "Argo has asked for this weight", MANAGED_REPLAYED, true},
 };
 
 static const struct hold deleting = {REASON_DELETING, "the Rollout is being deleted"};
@@ -230,6 +231,7 @@ rule_weight(const struct decision_inputs *facts, enum decision_rule rule)
     case RULE_STEPS_DONE:
         return step_weight(facts);
     case RULE_NONE:
+    case RULE_INTENT:
     case RULE_PROMOTED:
     case RULE_NO_CANARY:
     case RULE_NO_STEPS:
@@ -271,7 +273,10 @@ static void
 limit_to_canary_pods(const struct decision_inputs *facts, struct decision *decision)
 {
     const struct split *split = facts->split;
-    if (decision->rule != RULE_STEP && decision->rule != RULE_STEPS_DONE) {
+    bool as_asked = decision->rule == RULE_INTENT
+                        ? at_desired_count(facts) && decision->weight <= step_weight(facts)
+                        : decision->rule == RULE_STEP || decision->rule == RULE_STEPS_DONE;
+    if (!as_asked) {
         int has = selects_other(split->canary_hash, decision->canary_hash) ? 0 : split->most;
         int64_t carries = share_of(facts, lasting_pods(facts, decision->canary_hash));
         decision->weight = (int) MIN(decision->weight, MAX(has, carries));
@@ -305,7 +310,8 @@ static bool
 stable_can_carry(const struct decision_inputs *facts, const struct decision *decision)
 {
     int64_t replicas = facts->replicas;
-    if (!facts->rollout->observed && facts->stable && facts->stable->wanted) {
+    if (decision->rule == RULE_ABORTED && !facts->rollout->observed && facts->stable &&
+        facts->stable->wanted) {
         replicas = MIN(replicas, facts->stable->wanted); /* Argo has yet to scale it. */
     }
     int64_t needed = (100 - decision->weight) * replicas / 100;
@@ -367,8 +373,8 @@ choose_pins(const struct decision_inputs *facts, struct decision *decision)
 {
     if (decision->stable_available && may_pin_stable(facts, decision)) {
         decision->stable_pin = decision->stable_hash;
-    } else if (decision->stable_available) {
-        decision->left = &first_pin;
+    } else if (decision->stable_available && facts->rollout->form != FORM_PLUGIN) {
+        decision->left = &first_pin; /* Which is no reason for Argo to wait. */
     }
 
     /* Argo's router keeps an aborted canary's hash, long after its pods have gone. */
@@ -388,6 +394,11 @@ decision_early_hold(const struct rollout *rollout)
         return &deleting;
     }
 
+    /* While Argo waits for an intent it writes no status, so that can give no reason to wait. */
+    if (rollout->form == FORM_PLUGIN) {
+        return rollout->replicas ? NULL : &no_replicas;
+    }
+
     /* An abort is in the status, and means the same whatever the spec has become. */
     const struct hold *doubt = !rollout->observed            ? &unobserved
                                : !rollout->workload_observed ? &workload_unobserved
@@ -403,7 +414,22 @@ decision_early_hold(const struct rollout *rollout)
 }
 
 static void
-aim(const struct decision_inputs *facts, struct decision *decision)
+aim_by_intent(const struct decision_inputs *facts, const struct intent *intent,
+              struct decision *decision)
+{
+    decision->rule = str_eq(intent->canary_hash, intent->stable_hash) ? RULE_PROMOTED
+                     : !facts->canary_available                       ? RULE_NO_CANARY
+                                                                      : RULE_INTENT;
+    bool has_routes = js_length(js_array(intent->object, "spec.managedRoutes")) > 0;
+    decision->weight = decision->rule == RULE_INTENT ? intent->weight : 0;
+    decision->managed = has_routes ? rules[decision->rule].managed : MANAGED_REMOVED;
+    decision->arms = intent->arms;
+    decision->n_arms = intent->n_arms;
+    decision->arms_live = rules[decision->rule].arms;
+}
+
+static void
+aim_by_table(const struct decision_inputs *facts, struct decision *decision)
 {
     const struct rollout *rollout = facts->rollout;
     decision->rule = choose_rule(facts);
@@ -415,26 +441,32 @@ aim(const struct decision_inputs *facts, struct decision *decision)
     if (decision->managed == MANAGED_REPLAYED && steps_were_skipped(facts)) {
         decision->managed = MANAGED_UNTOUCHED;
     }
+    decision->arms = rollout->arms;
+    decision->n_arms = rollout->n_arms;
     decision->arms_live = rules[decision->rule].arms &&
                           !str_empty(js_string(rollout->status, "canary.currentExperiment"));
-    decision->stable_available = facts->stable_available;
-    decision->canary_available =
-        available(replica_set_find(facts->sets, rollout, decision->canary_hash));
-    decision->spare = (int) spare_weight(facts);
 }
 
 struct decision
-decision_make(const struct rollout *rollout, const struct dict *sets, const struct split *split)
+decision_make(const struct rollout *rollout, const struct dict *sets, const struct split *split,
+              const struct intent *intent)
 {
     struct decision decision = {.hold = decision_early_hold(rollout)};
     if (!decision.hold && !sets && !rollout_is_plainly_aborted(rollout)) {
         decision.hold = &sets_unknown;
     }
-    if (decision.hold) {
-        return decision;
+    if (rollout_is_plainly_aborted(rollout)) {
+        intent = NULL;
     }
-    decision.stable_hash = js_string(rollout->status, "stableRS");
-    decision.canary_hash = js_string(rollout->status, "currentPodHash");
+    decision.stable_hash = intent ? intent->stable_hash : js_string(rollout->status, "stableRS");
+    decision.canary_hash =
+        intent ? intent->canary_hash : js_string(rollout->status, "currentPodHash");
+    if (!decision.hold && str_empty(decision.stable_hash)) {
+        decision.hold = &no_stable;
+    }
+    if (decision.hold) {
+        return (struct decision){.hold = decision.hold};
+    }
     decision.dynamic = js_bool(rollout->canary, "dynamicStableScale", false);
     struct decision_inputs facts = {
         .rollout = rollout,
@@ -446,19 +478,36 @@ decision_make(const struct rollout *rollout, const struct dict *sets, const stru
         .index = rollout_step_index(rollout),
         .replicas = rollout->replicas,
         .previous =
-            rollout->form == FORM_ANNOTATION ? split->weight : rollout_recorded_weight(rollout),
+            rollout_has_one_writer(rollout) ? split->weight : rollout_recorded_weight(rollout),
         .dynamic = decision.dynamic,
     };
     facts.stable_available = available(facts.stable);
     facts.canary_available = available(facts.canary);
 
-    aim(&facts, &decision);
+    if (intent) {
+        aim_by_intent(&facts, intent, &decision);
+    } else {
+        aim_by_table(&facts, &decision);
+    }
+    decision.stable_available = facts.stable_available;
+    decision.canary_available = available(replica_set_find(sets, rollout, decision.canary_hash));
+    decision.spare = (int) spare_weight(&facts);
+    decision.in_transit = !sets || replica_set_others_run(sets, rollout, decision.stable_hash) ||
+                          (decision.rule != RULE_ABORTED &&
+                           (decision.rule != RULE_PROMOTED ||
+                            !js_is(rollout->status, "currentPodHash", decision.stable_hash)));
+
     limit_to_canary_pods(&facts, &decision);
+    decision.awaits_scaling = intent && decision.weight < intent->weight;
     limit_to_canary_service(&facts, &decision);
     if (!split->by_service) {
         choose_pins(&facts, &decision);
     }
     decision.hold = stable_hold(&facts, &decision);
+    if (decision.hold) {
+        decision.awaits_scaling =
+            intent && decision.hold == &stable_short && facts.stable->wanted < facts.replicas;
+    }
     return decision;
 }
 

@@ -6,6 +6,7 @@
  * other way, so they undo nothing that Argo has written. */
 #pragma once
 
+#include "k8s/argo/intent.h"
 #include "k8s/argo/replicas.h"
 
 /* The rows of the table; the first that matches decides. */
@@ -20,6 +21,7 @@ enum decision_rule {
     RULE_SCALING,
     RULE_STEP,
     RULE_STEPS_DONE,
+    RULE_INTENT, /* Argo's own number, from a TrafficIntent. */
 };
 
 enum managed_action {
@@ -44,7 +46,7 @@ struct split {
     bool by_service; /* Argo points the sides.  Otherwise the back end does. */
 };
 
-/* It borrows from the Rollout. */
+/* It borrows from the Rollout and the intent. */
 struct decision {
     const struct hold *hold; /* NULL to go ahead. */
     enum decision_rule rule; /* RULE_NONE if it held before the table; the rest is then unset. */
@@ -52,6 +54,8 @@ struct decision {
 
     int weight;
     enum managed_action managed;
+    const struct arm *arms;
+    size_t n_arms;
     bool arms_live;
     bool dynamic;
 
@@ -59,15 +63,18 @@ struct decision {
     int64_t stable_available, canary_available; /* Pods with those hashes. */
     int spare; /* The weight that the available stable pods cannot take over. */
 
+    bool awaits_scaling; /* It falls short of an intent until Argo has scaled a ReplicaSet. */
+    bool in_transit;     /* A revision besides the stable one has pods, or is about to. */
     const char *stable_pin, *canary_pin; /* What to point each subset at; NULL to leave it. */
 };
 
 /* The holds that need only the Rollout; NULL if there is none. */
 const struct hold *decision_early_hold(const struct rollout *);
 
-/* 'sets' holds struct replica_set, and is NULL if they are unknown. */
-struct decision decision_make(const struct rollout *, const struct dict *sets,
-                              const struct split *);
+/* 'sets' holds struct replica_set, and is NULL if they are unknown.  With an 'intent', which may be
+ * NULL, that gives the aim instead of the table. */
+struct decision decision_make(const struct rollout *, const struct dict *sets, const struct split *,
+                              const struct intent *);
 
 /* True if it only takes traffic off the canary, and so may be applied without the lease. */
 bool decision_is_emergency(const struct decision *);

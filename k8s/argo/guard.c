@@ -26,13 +26,15 @@ guard_awaits_argo(const struct rollout *rollout, const struct decision *decision
 
 /* Changes whenever we ourselves may want something else, so that this is not taken for a revert. */
 static uint64_t
-aim_of(const struct rollout *rollout, const struct decision *decision)
+aim_of(const struct rollout *rollout, const struct routing *routing)
 {
+    const struct decision *decision = &routing->decision;
     const int64_t numbers[] = {
         decision->weight,
         decision->managed,
         decision->arms_live,
         (int64_t) rollout_step_index(rollout),
+        js_int(routing->intent.object, "metadata.generation", 0),
     };
     uint64_t aim = hash_bytes(HASH_BASIS, numbers, sizeof numbers);
     const char *strings[] = {
@@ -76,7 +78,7 @@ forget_reverts(struct guard *guard)
 static void
 track_reverts(struct guard *guard, const struct guard_input *input, struct rng *rng)
 {
-    uint64_t aim = aim_of(input->rollout, &input->routing->decision);
+    uint64_t aim = aim_of(input->rollout, input->routing);
     if (aim != guard->aim || (guard->written && input->now - guard->written_at >= GUARD_STANDING)) {
         guard->rested &= aim == guard->aim;
         guard->aim = aim;

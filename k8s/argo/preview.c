@@ -4,6 +4,7 @@
 
 struct world {
     const struct routing_backend *backend;
+    const struct preview_hook *hook;
     struct dict rollouts, replica_sets;
     struct dict originals; /* Borrowed from the manifests. */
     struct dict objects;   /* As the Rollouts so far leave them. */
@@ -25,7 +26,8 @@ load(struct world *world, json_object *object)
     } else if (is_kind(object, "apps/", "ReplicaSet")) {
         replica_set_view.destroy(
             dict_put(&world->replica_sets, key, replica_set_view.parse(object)));
-    } else if (js_is(object, "kind", KIND_SERVICE) && js_is(object, "apiVersion", "v1")) {
+    } else if ((js_is(object, "kind", KIND_SERVICE) && js_is(object, "apiVersion", "v1")) ||
+               is_kind(object, "meshlet.io/", KIND_TRAFFIC_INTENT)) {
         json_object_put(dict_put(&world->objects, key, json_object_get(object)));
     } else if (world->backend->edits(object)) {
         dict_put(&world->originals, key, object);
@@ -43,7 +45,8 @@ describe(const struct rollout *rollout, enum routing_mode mode, const struct rou
     }
     return xasprintf("Rollout/%s gives its canary %d%%: %s.%s", rollout->meta.key, decision->weight,
                      decision_rule_description(decision->rule),
-                     !routing->n_writes     ? " Its routing is already so."
+                     !routing->n_writes && !rollout->router.consul_service
+                         ? " Its routing is already so."
                      : mode == MODE_OBSERVE ? " It is only observed, so nothing is written."
                                             : "");
 }
@@ -67,12 +70,19 @@ static void
 route(struct world *world, const struct rollout *rollout, enum routing_mode mode,
       struct strlist *notes, struct problems *problems)
 {
-    struct routing_inputs inputs = {rollout, &world->replica_sets, &world->objects};
+    struct routing_inputs inputs = {rollout, &world->replica_sets, &world->objects,
+                                    .foresee = true};
     AUTO_ROUTING struct routing routing = routing_plan(world->backend, &inputs);
-    problems_extend(problems, &routing.problems);
-    if (!routing.problems.count) {
-        strlist_take(notes, describe(rollout, mode, &routing));
+    if (world->hook && rollout->router.consul_service && !routing.problems.count) {
+        AUTO_ROUTING struct routing other =
+            world->hook->route(world->hook->aux, &inputs, mode >= MODE_GUARD);
+        problems_extend(&routing.problems, &other.problems);
     }
+    problems_extend(problems, &routing.problems);
+    if (routing.problems.count) {
+        return;
+    }
+    strlist_take(notes, describe(rollout, mode, &routing));
     for (size_t i = 0; mode >= MODE_GUARD && i < routing.n_writes; i++) {
         const struct routing_write *write = &routing.writes[i];
         json_object_put(
@@ -81,12 +91,12 @@ route(struct world *world, const struct rollout *rollout, enum routing_mode mode
 }
 
 void
-preview_rollouts(const struct routing_backend *backend, json_object *manifests,
-                 const struct node_cache *cache, const struct rollout_options *options,
-                 const char *node, json_object *objects, struct strlist *notes,
-                 struct problems *problems)
+preview_rollouts(const struct routing_backend *backend, const struct preview_hook *hook,
+                 json_object *manifests, const struct node_cache *cache,
+                 const struct rollout_options *options, const char *node, json_object *objects,
+                 struct strlist *notes, struct problems *problems)
 {
-    struct world world = {.backend = backend};
+    struct world world = {.backend = backend, .hook = hook};
     JS_FOR_EACH (object, manifests) {
         load(&world, object);
     }

@@ -186,22 +186,42 @@ annotated_steps(const struct rollout *rollout, size_t *count)
     return steps;
 }
 
-json_object *
-replay_routes(const struct rollout *rollout, struct problems *problems)
+static void
+play_intent(struct replay *replay, const struct intent *intent)
 {
-    AUTO_JSON json_object *by_name = json_object_new_object();
-    struct replay replay = {rollout, problems, 0, by_name};
+    JS_FOR_EACH (route, js_array(intent->object, "spec.managedRoutes")) {
+        replay->index = (size_t) MAX(js_int(route, "step", 0), 0);
+        play_step(replay, js_at(rollout_steps(replay->rollout), replay->index));
+    }
+}
+
+static void
+play_steps_so_far(struct replay *replay)
+{
+    const struct rollout *rollout = replay->rollout;
     json_object *steps = rollout_steps(rollout);
     size_t n_added, next = 0;
     AUTO_FREE struct numbered_step *added = annotated_steps(rollout, &n_added);
 
-    for (; replay.index <= rollout_step_index(rollout); replay.index++) {
-        play_step(&replay, js_at(steps, replay.index));
+    for (; replay->index <= rollout_step_index(rollout); replay->index++) {
+        play_step(replay, js_at(steps, replay->index));
 
         /* An index past the end counts as the end. */
-        while (next < n_added && MIN(added[next].index, js_length(steps)) == replay.index) {
-            play_step(&replay, added[next++].step);
+        while (next < n_added && MIN(added[next].index, js_length(steps)) == replay->index) {
+            play_step(replay, added[next++].step);
         }
+    }
+}
+
+json_object *
+replay_routes(const struct rollout *rollout, const struct intent *intent, struct problems *problems)
+{
+    AUTO_JSON json_object *by_name = json_object_new_object();
+    struct replay replay = {rollout, problems, 0, by_name};
+    if (intent) {
+        play_intent(&replay, intent);
+    } else {
+        play_steps_so_far(&replay);
     }
 
     json_object *routes = json_object_new_array();

@@ -1,12 +1,13 @@
 /* The header and mirror routes that a Rollout's steps have asked for so far. */
 #pragma once
 
-#include "k8s/argo/rollout.h"
+#include "k8s/argo/intent.h"
 
 /* Returns the routes, in the order of managedRoutes, in Argo's words: each has a "name" and a list
  * "match" of {method, path, headers}, and a mirror route has a "percentage".  The caller owns the
- * array.  A step that makes no sense is added to 'problems'. */
-json_object *replay_routes(const struct rollout *, struct problems *);
+ * array.  A step that makes no sense is added to 'problems'.  An intent, which may be NULL, says
+ * itself which steps have run. */
+json_object *replay_routes(const struct rollout *, const struct intent *, struct problems *);
 
 /* True if some step, run yet or not, sets a mirror route of this name. */
 bool replay_has_mirror(const struct rollout *, const char *name);

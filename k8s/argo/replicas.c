@@ -79,7 +79,8 @@ replica_set_others_run(const struct dict *sets, const struct rollout *rollout, c
     }
     DICT_FOR_EACH (entry, sets) {
         const struct replica_set *set = entry->value;
-        if (set->available && !str_eq(set->hash, hash) && is_owned_by(set, &rollout->meta)) {
+        if ((set->available || set->wanted) && !str_eq(set->hash, hash) &&
+            is_owned_by(set, &rollout->meta)) {
             return true;
         }
     }

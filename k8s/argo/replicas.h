@@ -20,7 +20,7 @@ extern const struct view_class replica_set_view;
 const struct replica_set *replica_set_find(const struct dict *sets, const struct rollout *,
                                            const char *hash);
 
-/* True if a revision other than this one has an available pod.  Takes NULL. */
+/* True if a revision other than this one has an available pod, or is to have one.  Takes NULL. */
 bool replica_set_others_run(const struct dict *sets, const struct rollout *, const char *hash);
 
 /* A label selector that covers the Rollout's ReplicaSets.  The caller frees it. */

@@ -177,19 +177,6 @@ check_length(struct rollout *rollout, json_object *holder, const char *path)
 }
 
 static void
-parse_arms(struct rollout *rollout)
-{
-    JS_FOR_EACH (entry, js_array(rollout->status, "canary.weights.additional")) {
-        struct arm arm = {js_string(entry, "serviceName"), js_string(entry, "podTemplateHash"),
-                          js_int(entry, "weight", 0)};
-        if (!str_empty(arm.service) && !rollout_arm(rollout, arm.service)) {
-            rollout->arms = xgrow(rollout->arms, rollout->n_arms, sizeof *rollout->arms);
-            rollout->arms[rollout->n_arms++] = arm;
-        }
-    }
-}
-
-static void
 parse_arm_names(struct rollout *rollout, json_object *steps)
 {
     JS_FOR_EACH (step, steps) {
@@ -228,11 +215,35 @@ list_inputs(struct rollout *rollout)
 }
 
 static void
+parse_plugin(struct rollout *rollout, json_object *config, bool has_other_form)
+{
+    rollout->form = FORM_PLUGIN;
+    rollout->intent = target_make(KIND_TRAFFIC_INTENT, rollout->meta.ns, rollout->meta.name);
+    add_input(rollout, &rollout->intent);
+    if (has_other_form) {
+        problems_file(&rollout->problems, rollout_ref(rollout), REASON_CONFLICTING_ROUTING,
+                      "it has the plugin " ROLLOUT_PLUGIN
+                      " beside trafficRouting.istio or " ROLLOUT_ROUTER_ANNOTATION "; keep one");
+    }
+    AUTO_FREE char *error = router_from_plugin(&rollout->router, config, rollout->meta.ns);
+    if (error) {
+        problems_file(&rollout->problems, rollout_ref(rollout), REASON_INVALID_ROUTING,
+                      "the plugin " ROLLOUT_PLUGIN ": %s", error);
+    }
+}
+
+static void
 parse_router(struct rollout *rollout)
 {
     json_object *routing = js_object(rollout->canary, "trafficRouting");
     json_object *istio = js_object(routing, "istio");
     const char *annotation = strmap_get(&rollout->meta.annotations, ROLLOUT_ROUTER_ANNOTATION);
+    json_object *plugins = js_object(routing, "plugins");
+    rollout->hashicorp_plugin = js_field(plugins, "hashicorp/consul") != NULL;
+    if (js_field(plugins, ROLLOUT_PLUGIN)) {
+        parse_plugin(rollout, js_field(plugins, ROLLOUT_PLUGIN), istio || annotation);
+        return;
+    }
     if (!istio && !annotation) {
         return;
     }
@@ -306,7 +317,8 @@ parse_routing(struct rollout *rollout)
         }
     }
     if (check_length(rollout, rollout->status, "canary.weights.additional")) {
-        parse_arms(rollout);
+        rollout->arms =
+            arms_parse(js_array(rollout->status, "canary.weights.additional"), &rollout->n_arms);
     }
     parse_services(rollout);
     check_split(rollout, routing);
@@ -365,6 +377,7 @@ rollout_release(struct rollout *rollout)
     router_clear(&rollout->router);
     strlist_clear(&rollout->managed_routes);
     free(rollout->inputs);
+    target_clear(&rollout->intent);
     target_clear(&rollout->services[0]);
     target_clear(&rollout->services[1]);
     free(rollout->arms);
@@ -393,21 +406,37 @@ rollout_mode(const struct rollout *rollout, enum routing_mode node_mode)
     if (rollout->form == FORM_NONE) {
         return MODE_NONE;
     }
-    enum routing_mode mode = rollout->form == FORM_ANNOTATION ? MODE_DRIVE
+    enum routing_mode mode = rollout_has_one_writer(rollout)  ? MODE_DRIVE
                              : rollout->own_mode != MODE_NONE ? rollout->own_mode
                                                               : node_mode;
     return node_mode <= MODE_OBSERVE ? MIN(mode, node_mode) : mode;
 }
 
 const struct arm *
-rollout_arm(const struct rollout *rollout, const char *service)
+arms_find(const struct arm *arms, size_t count, const char *service)
 {
-    for (size_t i = 0; i < rollout->n_arms; i++) {
-        if (str_eq(rollout->arms[i].service, service)) {
-            return &rollout->arms[i];
+    for (size_t i = 0; i < count; i++) {
+        if (str_eq(arms[i].service, service)) {
+            return &arms[i];
         }
     }
     return NULL;
+}
+
+struct arm *
+arms_parse(json_object *list, size_t *count)
+{
+    struct arm *arms = NULL;
+    *count = 0;
+    JS_FOR_EACH (entry, list) {
+        struct arm arm = {js_string(entry, "serviceName"), js_string(entry, "podTemplateHash"),
+                          js_int(entry, "weight", 0)};
+        if (!str_empty(arm.service) && !arms_find(arms, *count, arm.service)) {
+            arms = xgrow(arms, *count, sizeof *arms);
+            arms[(*count)++] = arm;
+        }
+    }
+    return arms;
 }
 
 bool

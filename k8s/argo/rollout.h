@@ -6,6 +6,7 @@
 
 #define ROLLOUT_API_VERSION "argoproj.io/v1alpha1"
 #define ROLLOUT_ROUTER_ANNOTATION "meshlet.io/istio"
+#define ROLLOUT_PLUGIN "meshlet/router"
 #define ROLLOUT_MODE_ANNOTATION "meshlet.io/routing-mode"
 
 /* Each problem is an Event, so a plan stops counting here. */
@@ -13,7 +14,7 @@
 
 /* In rising order of how much they write. */
 enum routing_mode {
-    MODE_NONE, /* The Rollout does not route through Istio. */
+    MODE_NONE, /* The Rollout is not ours to route. */
     MODE_OFF,
     MODE_OBSERVE,
     MODE_GUARD,
@@ -24,6 +25,7 @@ enum rollout_form {
     FORM_NONE,
     FORM_ISTIO,      /* trafficRouting.istio: Argo may be writing too. */
     FORM_ANNOTATION, /* We are the only writer. */
+    FORM_PLUGIN,     /* The same, but Argo gives the orders in a TrafficIntent, and waits. */
 };
 
 /* A Service that gets traffic while an experiment step runs.  It borrows from the status. */
@@ -42,6 +44,7 @@ struct rollout {
     bool workload_ref;
     bool blue_green;
     bool rollback_window;
+    bool hashicorp_plugin; /* It asks for consul-k8s's plugin, hashicorp/consul. */
     int64_t replicas;
 
     /* What routing needs of these two, to be read by path.  A step that it does not need is null.
@@ -59,10 +62,11 @@ struct rollout {
     struct strlist managed_routes;
     const char *stable_service, *canary_service;
 
-    /* All that its routing is made from, besides ReplicaSets: the router's targets, and the two
-     * Services if it splits by them. */
+    /* All that its routing is made from, besides ReplicaSets: the router's targets, the two
+     * Services if it splits by them, and the plugin's TrafficIntent. */
     const struct target **inputs;
     size_t n_inputs;
+    struct target intent;
     struct target services[2]; /* Stable, then canary; all zeroes if there is no such input. */
 
     struct arm *arms; /* As Argo has recorded them, whether or not the experiment still runs. */
@@ -85,7 +89,9 @@ struct object_ref rollout_ref(const struct rollout *);
 enum routing_mode rollout_mode(const struct rollout *, enum routing_mode node_mode);
 const char *routing_mode_name(enum routing_mode);
 
-const struct arm *rollout_arm(const struct rollout *, const char *service); /* Or NULL. */
+/* Each Service in a list of Argo's once.  The caller frees the array. */
+struct arm *arms_parse(json_object *list, size_t *count);
+const struct arm *arms_find(const struct arm *, size_t count, const char *service); /* Or NULL. */
 
 /* True if Argo has no router of its own for it. */
 bool rollout_has_one_writer(const struct rollout *);

@@ -7,7 +7,8 @@
 #include "k8s/util/text.h"
 #include "k8s/yaml/yaml.h"
 
-/* No API server checks the annotation, so its shape is checked here. */
+/* No API server checks the annotation or the plugin's configuration, so their shape is checked
+ * here. */
 struct field_shape {
     const char *name;
     enum json_type type;
@@ -42,6 +43,24 @@ static const struct field_shape annotation_shape[] = {
     {"virtualServices", json_type_array, json_type_object, service_shape},
     {.name = "destinationRule", .type = json_type_object, .fields = rule_shape},
     {.name = "steps", .type = json_type_object},
+    {0},
+};
+
+static const struct field_shape istio_shape[] = {
+    {.name = "virtualService", .type = json_type_object, .fields = service_shape},
+    {"virtualServices", json_type_array, json_type_object, service_shape},
+    {.name = "destinationRule", .type = json_type_object, .fields = rule_shape},
+    {0},
+};
+
+static const struct field_shape consul_shape[] = {
+    {.name = "service", .type = json_type_string},
+    {0},
+};
+
+static const struct field_shape plugin_shape[] = {
+    {.name = "consul", .type = json_type_object, .fields = consul_shape},
+    {.name = "istio", .type = json_type_object, .fields = istio_shape},
     {0},
 };
 
@@ -285,6 +304,28 @@ router_from_spec(struct router *router, json_object *istio, const char *ns)
 }
 
 char *
+router_from_plugin(struct router *router, json_object *config, const char *ns)
+{
+    json_object *istio = js_object(config, "istio"), *consul = js_object(config, "consul");
+    const char *service = js_string(consul, "service");
+    char *error = check_value("the whole", config, json_type_object, plugin_shape);
+    if (!error && !istio && !consul) {
+        error = xstrdup("want consul, istio or both");
+    }
+    if (!error && consul && (!target_name_is_valid(service) || strchr(service, '.'))) {
+        AUTO_FREE char *quoted = str_quote(service);
+        error = xasprintf("consul.service is %s; want a mesh service's Consul name", quoted);
+    }
+    if (!error && istio) {
+        error = router_from_spec(router, istio, ns);
+    }
+    if (!error) {
+        router->consul_service = xstrdup_or_null(service);
+    }
+    return error;
+}
+
+char *
 router_from_annotation(struct router *router, const char *text, const char *ns)
 {
     char *error = NULL;
@@ -333,6 +374,7 @@ router_clear(struct router *router)
         target_clear(&router->targets[i]);
     }
     free(router->targets);
+    free(router->consul_service);
     free(router->stable_subset);
     free(router->canary_subset);
     strlist_clear(&router->extra_subsets);

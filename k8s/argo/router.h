@@ -1,10 +1,11 @@
-/* Which Istio objects and routes a Rollout steers: its trafficRouting.istio, or the annotation of
- * the same shape. */
+/* What a Rollout steers: by its trafficRouting.istio, the annotation of the same shape, or the
+ * plugin's configuration. */
 #pragma once
 
 #include "k8s/json/js.h"
 
 #define KIND_SERVICE "Service"
+#define KIND_TRAFFIC_INTENT "TrafficIntent"
 #define KIND_VIRTUAL_SERVICE "VirtualService"
 #define KIND_DESTINATION_RULE "DestinationRule"
 
@@ -31,12 +32,14 @@ struct router {
     char *stable_subset, *canary_subset;
     struct strlist extra_subsets;
 
-    json_object *steps; /* The annotation's: an object of steps, by index. */
+    char *consul_service; /* The plugin's, or NULL. */
+    json_object *steps;   /* The annotation's: an object of steps, by index. */
 };
 
-/* Both return NULL, or why the input will not do, which the caller frees; the router is then left
+/* These return NULL, or why the input will not do, which the caller frees; the router is then left
  * empty.  'ns' is the Rollout's. */
 char *router_from_spec(struct router *, json_object *istio, const char *ns);
+char *router_from_plugin(struct router *, json_object *config, const char *ns);
 char *router_from_annotation(struct router *, const char *text, const char *ns);
 
 /* The same for the annotation's steps, which are apart because an abort needs none of them. */

@@ -78,6 +78,34 @@ refuse_size(struct routing *routing, const struct rollout *rollout)
 }
 
 struct routing
+routing_decide(const struct routing_inputs *inputs, const struct split *split)
+{
+    static const struct hold no_intent = {REASON_AWAITING_ARGO,
+                                          "the plugin has not yet written a TrafficIntent"};
+    const struct rollout *rollout = inputs->rollout;
+    struct routing routing = {.live_weight = split->weight,
+                              .live_stable = xstrdup_or_null(split->stable_hash)};
+    AUTO_PROBLEMS struct problems ignored = {0};
+    bool aborted = rollout_is_plainly_aborted(rollout);
+    problems_extend(&routing.problems, &rollout->problems);
+    routing.intent = intent_read(rollout, dict_get(inputs->objects, rollout->intent.key),
+                                 aborted ? &ignored : &routing.problems);
+    if (routing.problems.count || rollout->form == FORM_NONE) {
+        return routing;
+    }
+    const struct intent *intent = routing.intent.object ? &routing.intent : NULL;
+    if (rollout->form == FORM_PLUGIN && !intent && !inputs->foresee && !aborted) {
+        routing.decision.hold = &no_intent;
+        return routing;
+    }
+    routing.decision = decision_make(rollout, inputs->replica_sets, split, intent);
+    if (!routing.decision.hold && routing.decision.managed == MANAGED_REPLAYED) {
+        routing.replayed = replay_routes(rollout, intent, &routing.problems);
+    }
+    return routing;
+}
+
+struct routing
 routing_plan(const struct routing_backend *backend, const struct routing_inputs *inputs)
 {
     const struct rollout *rollout = inputs->rollout;
@@ -87,22 +115,11 @@ routing_plan(const struct routing_backend *backend, const struct routing_inputs 
         return routing;
     }
     struct split split = read_split(backend, inputs);
-    routing.live_weight = split.weight;
-    problems_extend(&routing.problems, &rollout->problems);
-    if (routing.problems.count || rollout->form == FORM_NONE) {
+    routing = routing_decide(inputs, &split);
+    if (routing.problems.count || routing.decision.hold || rollout->form == FORM_NONE) {
         return routing;
     }
-
-    routing.decision = decision_make(rollout, inputs->replica_sets, &split);
-    if (routing.decision.hold) {
-        return routing;
-    }
-    if (routing.decision.managed == MANAGED_REPLAYED) {
-        routing.replayed = replay_routes(rollout, &routing.problems);
-    }
-    if (!routing.problems.count) {
-        backend->apply(inputs, &routing);
-    }
+    backend->apply(inputs, &routing);
     if (routing.n_writes && cost_of(&routing, inputs) > BUDGET_OBJECTS) {
         refuse_size(&routing, rollout); /* We could not read it back. */
     }
@@ -112,6 +129,19 @@ routing_plan(const struct routing_backend *backend, const struct routing_inputs 
         routing.decision.hold = routing.decision.left;
     }
     return routing;
+}
+
+void
+routing_stop(struct routing *routing, const struct problems *problems, bool undecided)
+{
+    static const struct hold loading = {REASON_LOADING, "the other back end is being read"};
+    problems_extend(&routing->problems, problems);
+    if (undecided && routing->n_writes) {
+        routing->decision.hold = &loading;
+    }
+    if (undecided || problems->count) {
+        drop_writes(routing);
+    }
 }
 
 struct routing
@@ -153,5 +183,7 @@ routing_clear(struct routing *routing)
 {
     drop_writes(routing);
     json_object_put(STEAL(routing->replayed));
+    intent_clear(&routing->intent);
+    free(STEAL(routing->live_stable));
     problems_clear(&routing->problems);
 }

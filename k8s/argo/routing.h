@@ -8,6 +8,7 @@ struct routing_inputs {
     const struct rollout *rollout;
     const struct dict *replica_sets; /* Of struct replica_set, others' too.  NULL if unknown. */
     const struct dict *objects;      /* JSON by target_key().  One that is absent does not exist. */
+    bool foresee; /* Where the plugin has written no intent, take what it would write. */
 };
 
 /* An object may be written more than once; each write then builds on the one before. */
@@ -19,7 +20,9 @@ struct routing_write {
 
 /* It borrows from the Rollout.  With a hold or a problem there are no writes. */
 struct routing {
+    struct intent intent;
     struct decision decision;
+    char *live_stable;     /* The revision that the stable side selects now, or NULL. */
     int live_weight;       /* As the back end has it now, or -1. */
     json_object *replayed; /* From replay_routes(); NULL unless the decision wants them. */
     struct problems problems;
@@ -40,10 +43,16 @@ struct routing_backend {
     void (*clean_up)(const struct routing_inputs *, struct routing *);
 };
 
+/* All but the writes, for a back end that makes its own. */
+struct routing routing_decide(const struct routing_inputs *, const struct split *);
+
 struct routing routing_plan(const struct routing_backend *, const struct routing_inputs *);
 
 /* Takes back what the annotation form has left in the objects.  'rollout' is as it last was. */
 struct routing routing_clean_up(const struct routing_backend *, const struct routing_inputs *);
+
+/* Drops the writes if another back end has problems, which it takes on, or has yet to tell. */
+void routing_stop(struct routing *, const struct problems *, bool undecided);
 
 /* For back ends: the object as the writes so far leave it, or NULL. */
 json_object *routing_latest(const struct routing *, const struct routing_inputs *,

@@ -24,9 +24,9 @@ why_idle(const struct rollout *rollout)
     if (rollout->blue_green) {
         return (struct hold){REASON_BLUE_GREEN, "a blue-green Rollout is indexed, but not routed"};
     }
-    return (struct hold){
-        REASON_NOT_ROUTED,
-        "it has neither trafficRouting.istio nor the annotation " ROLLOUT_ROUTER_ANNOTATION};
+    return (struct hold){REASON_NOT_ROUTED,
+                         "it has neither trafficRouting.istio, the plugin " ROLLOUT_PLUGIN
+                         " nor the annotation " ROLLOUT_ROUTER_ANNOTATION};
 }
 
 struct rollout_status
@@ -97,6 +97,21 @@ is_settled(const struct rollout *rollout, const struct routing *routing)
            (!routing->decision.hold || !rollout->replicas);
 }
 
+static struct hold
+shortfall_of(const struct routing *routing)
+{
+    const struct decision *decision = &routing->decision;
+    if (decision->awaits_scaling) {
+        return (struct hold){REASON_AWAITING_PODS,
+                             "the weight waits for pods that Argo has yet to bring up"};
+    }
+    if (routing->intent.object && decision->rule == RULE_ABORTED && routing->intent.weight) {
+        return (struct hold){REASON_AWAITING_ARGO,
+                             "the update is aborted, whatever the intent says"};
+    }
+    return (struct hold){0};
+}
+
 struct rollout_status
 rollout_status_planned(const struct rollout *rollout, const struct routing *routing,
                        enum verdict_kind verdict, enum rollout_role role)
@@ -108,6 +123,8 @@ rollout_status_planned(const struct rollout *rollout, const struct routing *rout
     status.weight =
         decision->hold || routing->problems.count ? routing->live_weight : decision->weight;
     status.settled = is_settled(rollout, routing);
+    status.live_stable = xstrdup_or_null(str_or(routing->live_stable, decision->stable_hash));
+    status.shortfall = shortfall_of(routing);
     routing_changes(routing, &status.changes);
     problems_extend(&status.problems, &routing->problems);
     if (verdict == VERDICT_BACK_OFF) {
@@ -121,8 +138,64 @@ rollout_status_planned(const struct rollout *rollout, const struct routing *rout
 }
 
 void
+rollout_status_merge(struct rollout_status *all, const struct rollout_status *one, bool first)
+{
+    if (first || (!all->reason && one->reason)) {
+        all->reason = one->reason;
+        xreplace(&all->detail, xstrdup_or_null(one->detail));
+    }
+    if (first || (one->live_stable && (one->reason || one->changes.count))) {
+        xreplace(&all->live_stable, xstrdup_or_null(one->live_stable));
+    }
+    if (first) {
+        all->rule = one->rule;
+        all->weight = one->weight;
+    }
+    all->live_weight = first ? one->live_weight : MIN(all->live_weight, one->live_weight);
+    all->shortfall = all->shortfall.reason ? all->shortfall : one->shortfall;
+    all->settled = (first || all->settled) && one->settled;
+    problems_extend(&all->problems, &one->problems);
+    strlist_extend(&all->changes, &one->changes);
+}
+
+struct hold
+rollout_status_hold(const struct rollout_status *status, struct hold obstacle)
+{
+    if (status->problems.count) {
+        return (struct hold){status->problems.items[0].code, status->problems.items[0].message};
+    }
+    if (obstacle.reason) {
+        return obstacle;
+    }
+    bool falls_short = !status->reason && !status->changes.count && status->shortfall.reason;
+    return falls_short ? status->shortfall : (struct hold){status->reason, status->detail};
+}
+
+bool
+rollout_status_answer(const struct rollout_status *status, struct hold obstacle,
+                      struct intent_answer *answer)
+{
+    struct hold hold = rollout_status_hold(status, obstacle);
+    if (hold.reason == REASON_NO_STABLE_REVISION || hold.reason == REASON_ZERO_REPLICAS) {
+        hold = (struct hold){0}; /* There is no traffic to route. */
+    } else if (hold.reason == REASON_STABLE_NOT_READY && status->shortfall.reason) {
+        hold = status->shortfall; /* Any other answer would keep Argo from scaling stable up. */
+    }
+    *answer = (struct intent_answer){
+        .reason = hold.reason,
+        .message = hold.detail,
+        .passing = hold.reason == REASON_UNREADABLE || hold.reason == REASON_WRITE_FAILED,
+        .stable_hash = status->live_stable,
+        .weight = status->live_weight,
+    };
+    bool under_way = !hold.reason || hold.reason == REASON_AWAITING_PODS;
+    return hold.reason != REASON_LOADING && !(under_way && status->changes.count);
+}
+
+void
 rollout_status_clear(struct rollout_status *status)
 {
+    free(status->live_stable);
     free(status->detail);
     problems_clear(&status->problems);
     strlist_clear(&status->changes);

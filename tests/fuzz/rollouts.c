@@ -103,7 +103,7 @@ foreign_part(const struct rollout *rollout, const struct target *target, json_ob
              json_object *side)
 {
     AUTO_PROBLEMS struct problems ignored = {0};
-    const struct decision no_live_arms = {0};
+    const struct decision no_live_arms = {.arms = rollout->arms, .n_arms = rollout->n_arms};
     struct edit edit = {.rollout = rollout,
                         .decision = &no_live_arms,
                         .target = target,
@@ -151,7 +151,7 @@ pass(struct routing (*plan)(const struct routing_backend *, const struct routing
      const struct rollout *rollout, const struct dict *sets, struct dict *objects)
 {
     AUTO_ROUTING struct routing routing =
-        plan(&istio_backend, &(struct routing_inputs){rollout, sets, objects});
+        plan(&istio_backend, &(struct routing_inputs){rollout, sets, objects, false});
     fuzz_check_problems(&routing.problems);
     HOLDS(routing.decision.weight >= 0 && routing.decision.weight <= 100);
     HOLDS(!routing.n_writes || (!routing.problems.count && !routing.decision.hold));
@@ -199,7 +199,8 @@ check_preview(json_object *objects)
     AUTO_PROBLEMS struct problems problems = {0};
     AUTO_JSON json_object *changed = json_object_new_array();
     AUTO_STRLIST struct strlist notes = {0};
-    preview_rollouts(&istio_backend, objects, cache, &options, "", changed, &notes, &problems);
+    preview_rollouts(&istio_backend, NULL, objects, cache, &options, "", changed, &notes,
+                     &problems);
     node_cache_destroy(cache);
 }
 

@@ -71,7 +71,7 @@ def test_rights_follow_the_jobs():
     observing = {"settings": {**JOBS_OFF["settings"], "rollouts": {"mode": "observe"}}}
     assert not of_kind(render(observing), "Deployment")
 
-    istio = {"virtualservices", "destinationrules"}
+    istio = {"virtualservices", "destinationrules", "trafficintents/status"}
     assert written(None) - written({"settings": {"rollouts": {"mode": "observe"}}}) == istio
     assert written(None, "agent") - always == {"nodesummaries/status", "nodeconfigurations"} | istio
     assert written(None, "cluster") - always == {

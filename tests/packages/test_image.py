@@ -178,6 +178,15 @@ def test_every_job_works_under_the_charts_rights(lab, packages, release, node, s
     canary.pod(node)
     canary.step(0)
     wait_equal(canary.weight, 20)
+    plugged = Canary(ns, "plugged", subsets=True)
+    ns.patch("Rollout", "plugged", {"spec": {"strategy": {"canary": {"trafficRouting": {
+        "istio": None, "plugins": {"meshlet/router": {"istio": plugged.router}}}}}}})
+    ns.create({"apiVersion": "meshlet.io/v1alpha1", "kind": "TrafficIntent", "metadata": {
+        "name": "plugged", "ownerReferences": [{
+            "apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "plugged",
+            "uid": plugged.uid}]}, "spec": {"stableHash": plugged.stable}})
+    plugged.pod(node)
+    wait_for(lambda: ns.get("TrafficIntent", "plugged")["status"], "an answer")
 
     lab.kube.create(gateway_class("meshlet"))
     ns.create(gateway("edge", "meshlet"))

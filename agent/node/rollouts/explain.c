@@ -14,7 +14,7 @@
 struct inquiry {
     struct call call;
     const struct job_context *job;
-    struct budget *reads;
+    struct shared_budget *reads;
     const struct dict *trackers;
     struct calls calls;
     struct rollout_fetch *fetch;
@@ -54,6 +54,12 @@ static void
 explain_decision(json_object *out, const struct rollout *rollout, const struct routing *routing)
 {
     const struct decision *decision = &routing->decision;
+    json_object *intent = routing->intent.object;
+    if (intent) {
+        explanation_step(out, "intent", js_is(intent_condition(intent), "status", "True"),
+                         "Argo asks for %d%%, and %lld%% was last found in force",
+                         routing->intent.weight, (long long) js_int(intent, "status.weight", 0));
+    }
     if (decision->rule != RULE_NONE) {
         explanation_step(out, "pods", decision->spare <= decision->weight,
                          "%lld wanted; stable %s has %lld available, canary %s has %lld",
@@ -107,6 +113,26 @@ conclude_drift(const struct inquiry *inquiry, const struct rollout *rollout,
     }
 }
 
+/* Only the leader follows Consul, so its answer in the intent has the last word. */
+static void
+conclude_by_intent(json_object *out, json_object *intent)
+{
+    json_object *condition = intent_condition(intent);
+    if (js_is(condition, "status", "True")) {
+        explanation_conclude(out, true, "The routing is as it should be: %lld%% to the canary.",
+                             (long long) js_int(intent, "status.weight", 0));
+    } else if (condition) {
+        explanation_conclude(out, false, "The intent is not in force (%s): %s.",
+                             str_or(js_string(condition, "reason"), ""),
+                             str_or(js_string(condition, "message"), ""));
+        explanation_advise_for(out, reason_find(str_or(js_string(condition, "reason"), "")));
+    } else {
+        explanation_conclude(out, false,
+                             "The leader has yet to answer the intent, and Argo waits.");
+        explanation_advise(out, "If that lasts, ask meshlet on the leader's node.");
+    }
+}
+
 static void
 conclude(const struct inquiry *inquiry, const struct rollout *rollout,
          const struct routing *routing)
@@ -115,6 +141,8 @@ conclude(const struct inquiry *inquiry, const struct rollout *rollout,
     const struct hold *hold = routing->decision.hold;
     if (routing->problems.count) {
         explanation_conclude(out, false, "Nothing is written while it has a problem.");
+    } else if (rollout->router.consul_service && routing->intent.object) {
+        conclude_by_intent(out, routing->intent.object);
     } else if (hold) {
         explanation_conclude(out, false, "The routing stays as it is, because %s.", hold->detail);
     } else if (routing->n_writes) {
@@ -184,11 +212,19 @@ explain_mode(struct inquiry *inquiry, const struct rollout *rollout)
         explanation_step(out, "mode", false, "%s",
                          rollout->blue_green ? "it is blue-green" : "it names no Istio objects");
         explanation_conclude(out, false, "It is indexed, but not routed.");
-        explanation_advise_for(out, REASON_NOT_ROUTED);
+        if (rollout->hashicorp_plugin) {
+            explanation_advise(
+                out, "Its plugin hashicorp/consul needs consul-k8s. Replace it by \"" ROLLOUT_PLUGIN
+                     ": {consul: {service: NAME}}\", and delete its ServiceResolver and "
+                     "ServiceSplitter.");
+        } else {
+            explanation_advise_for(out, REASON_NOT_ROUTED);
+        }
         return false;
     }
     const char *source = options.mode == inquiry->mode && options.mode <= MODE_OBSERVE
                              ? "this node's rollouts.mode or sync.dry_run"
+                         : rollout->form == FORM_PLUGIN     ? "the plugin " ROLLOUT_PLUGIN
                          : rollout->form == FORM_ANNOTATION ? ROLLOUT_ROUTER_ANNOTATION
                          : rollout->own_mode != MODE_NONE   ? ROLLOUT_MODE_ANNOTATION
                                                             : "rollouts.mode";
@@ -227,9 +263,9 @@ on_rollout(void *aux, const struct kube_reply *reply)
 }
 
 void
-rollout_explain(const struct job_context *job, struct budget *reads, const struct dict *trackers,
-                const char *ns, const char *name, struct calls *calls, explain_done_fn *done,
-                void *aux)
+rollout_explain(const struct job_context *job, struct shared_budget *reads,
+                const struct dict *trackers, const char *ns, const char *name, struct calls *calls,
+                explain_done_fn *done, void *aux)
 {
     struct inquiry *inquiry = xmalloc(sizeof *inquiry);
     *inquiry = (struct inquiry){

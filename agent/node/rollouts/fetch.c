@@ -11,7 +11,7 @@ struct rollout_fetch {
     struct dict replica_sets, objects;
     struct routing_inputs inputs;
     struct fetch_failure failure;
-    struct budget *budget;
+    struct shared_budget *budget;
     size_t held;
 
     struct target_read *reads;
@@ -82,7 +82,8 @@ on_object(void *aux, const struct kube_reply *reply)
     const struct target_read *read = aux;
     if (!reply->error) {
         keep_object(read->fetch, read->target, reply->body);
-    } else if (target_kind(read->target) != &kube_services ||
+    } else if ((target_kind(read->target) != &kube_services &&
+                target_kind(read->target) != &kube_intents) ||
                !rollout_is_plainly_aborted(read->fetch->rollout)) {
         note_failure(read->fetch, read->target->key, reply);
     }
@@ -90,7 +91,7 @@ on_object(void *aux, const struct kube_reply *reply)
 }
 
 struct rollout_fetch *
-rollout_fetch_create(struct kube *kube, struct budget *budget, const struct rollout *rollout,
+rollout_fetch_create(struct kube *kube, struct shared_budget *budget, const struct rollout *rollout,
                      rollout_fetch_fn *done, void *aux)
 {
     struct rollout_fetch *fetch = xmalloc(sizeof *fetch);

@@ -21,6 +21,6 @@ typedef void rollout_fetch_fn(void *aux, const struct routing_inputs *,
                               const struct fetch_failure *failure);
 
 /* Never calls back at once. */
-struct rollout_fetch *rollout_fetch_create(struct kube *, struct budget *, const struct rollout *,
-                                           rollout_fetch_fn *, void *aux);
+struct rollout_fetch *rollout_fetch_create(struct kube *, struct shared_budget *,
+                                           const struct rollout *, rollout_fetch_fn *, void *aux);
 void rollout_fetch_destroy(struct rollout_fetch *);

@@ -4,6 +4,7 @@
 
 #include "agent/kube/local-watches.h"
 #include "agent/node/rollouts/explain.h"
+#include "agent/node/rollouts/mesh.h"
 #include "agent/node/rollouts/reconcile.h"
 #include "agent/node/rollouts/tracker.h"
 #include "agent/runtime/clock.h"
@@ -15,8 +16,8 @@
 struct rollouts {
     const struct job_context *context;
     struct tracker_context shared;
-    struct dict trackers; /* By the Rollout's key. */
-    struct budget reads;  /* For what direct reads hold while they last. */
+    struct dict trackers;       /* By the Rollout's key. */
+    struct shared_budget reads; /* For what direct reads hold while they last. */
     struct component *component;
     struct hook on_local;
     struct timer health_timer;
@@ -200,6 +201,7 @@ create(const struct job_context *context)
         .worker = worker_create(context->queue, &spec),
         .rng = clock_rng(),
         .watch_budgets = {.count.limit = BUDGET_WATCHES, .memory.limit = BUDGET_OBJECTS},
+        .entries = mesh_entries_create(context),
         .changed = note_change,
         .finished = forget,
         .aux = job,
@@ -218,6 +220,7 @@ destroy(void *aux)
         forget(job, entry->key);
     }
     worker_destroy(job->shared.worker);
+    mesh_entries_destroy(job->shared.entries);
     hook_remove(&job->on_local);
     timer_stop(&job->health_timer);
     free(job);

@@ -1,6 +1,6 @@
 #include "agent/node/rollouts/kinds.h"
 
-#include "k8s/argo/rollout.h"
+#include "k8s/argo/intent.h"
 #include "k8s/objects/workload.h"
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
@@ -8,6 +8,7 @@
 #define ISTIO_API_VERSION "networking.istio.io/v1beta1"
 
 const struct kube_kind kube_rollouts = {ROLLOUT_API_VERSION, "Rollout", "rollouts"};
+const struct kube_kind kube_intents = {INTENT_API_VERSION, KIND_TRAFFIC_INTENT, "trafficintents"};
 const struct kube_kind kube_replica_sets = {"apps/v1", "ReplicaSet", "replicasets"};
 
 const struct kube_kind *
@@ -18,6 +19,7 @@ target_kind(const struct target *target)
     static const struct kube_kind rules = {ISTIO_API_VERSION, KIND_DESTINATION_RULE,
                                            "destinationrules"};
     return str_eq(target->kind, KIND_SERVICE)           ? &kube_services
+           : str_eq(target->kind, KIND_TRAFFIC_INTENT)  ? &kube_intents
            : str_eq(target->kind, KIND_VIRTUAL_SERVICE) ? &services
                                                         : &rules;
 }

@@ -4,7 +4,9 @@
 #include "agent/kube/client.h"
 #include "k8s/argo/router.h"
 
-extern const struct kube_kind kube_rollouts, kube_replica_sets;
+#define ROLLOUTS_JOB "rollouts"
+
+extern const struct kube_kind kube_rollouts, kube_replica_sets, kube_intents;
 
 const struct kube_kind *target_kind(const struct target *);
 

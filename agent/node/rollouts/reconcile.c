@@ -11,7 +11,7 @@
 
 struct rollout_reconcile {
     const struct job_context *job;
-    struct budget *reads;
+    struct shared_budget *reads;
     struct work_item *item;
     struct tracker *tracker;
     enum rollout_role role; /* A change of role cancels the work. */
@@ -188,7 +188,7 @@ on_fetched(void *aux, const struct routing_inputs *inputs, const struct fetch_fa
         reconcile->routing = routing_clean_up(&istio_backend, inputs);
         write_next(reconcile);
     } else {
-        reconcile->routing = routing_plan(&istio_backend, inputs);
+        reconcile->routing = tracker_plan_from(reconcile->tracker, inputs);
         write_if_due(reconcile, true);
     }
 }
@@ -216,7 +216,7 @@ on_rollout(void *aux, const struct kube_reply *reply)
 }
 
 void
-rollout_reconcile_start(const struct job_context *job, struct budget *reads,
+rollout_reconcile_start(const struct job_context *job, struct shared_budget *reads,
                         struct tracker *tracker, struct work_item *item)
 {
     struct tracker_state state = tracker_state(tracker);

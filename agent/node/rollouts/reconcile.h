@@ -4,5 +4,5 @@
 #include "agent/node/rollouts/tracker.h"
 
 /* Direct reads draw on the budget. */
-void rollout_reconcile_start(const struct job_context *, struct budget *, struct tracker *,
+void rollout_reconcile_start(const struct job_context *, struct shared_budget *, struct tracker *,
                              struct work_item *);

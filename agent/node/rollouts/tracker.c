@@ -4,11 +4,13 @@
 
 #include "agent/kube/informer.h"
 #include "agent/kube/local-watches.h"
-#include "agent/node/rollouts/kinds.h"
+#include "agent/node/rollouts/answer.h"
+#include "agent/node/rollouts/mesh.h"
 #include "agent/node/rollouts/options.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/problem-set.h"
 #include "agent/runtime/timer.h"
+#include "istio/backend.h"
 #include "k8s/util/text.h"
 
 #define QUIET_TTLS 10     /* Between direct reads, while the Rollout is promoted and all is well. */
@@ -23,7 +25,7 @@ struct tracker {
 
     struct informer *watch;
     struct rollout *rollout; /* The newest seen, by the watch or by a read; NULL if absent. */
-    struct rollout *former;  /* As it last was in the annotation form: what to clean up after. */
+    struct rollout *former; /* As it last was with us as its only writer: what to clean up after. */
 
     enum routing_mode mode;
     enum rollout_role role;
@@ -31,7 +33,13 @@ struct tracker {
     enum reason trouble; /* That of the last trouble reported to the candidate. */
     struct rollout_watches *watches;
     struct guard guard;
-    struct rollout_status status;
+    struct rollout_mesh *mesh;
+    struct answerer *answerer;
+
+    json_object *intent; /* The version that the last plan was made from, or NULL. */
+    struct rollout_status in_istio, in_consul;
+    bool consul_planned;
+    struct rollout_status status; /* The two together. */
 
     struct timer review_timer; /* Set while an event waits to be looked at. */
     struct timer alarm;        /* For the guard's deadlines, and the next direct read. */
@@ -70,7 +78,7 @@ adopt(struct tracker *tracker, const struct rollout *rollout)
     replace_view(&tracker->rollout, rollout);
     if (rollout && rollout->form == FORM_ISTIO) {
         replace_view(&tracker->former, NULL);
-    } else if (rollout && rollout->form == FORM_ANNOTATION && !rollout->problems.count) {
+    } else if (rollout && rollout->form != FORM_NONE && !rollout->problems.count) {
         replace_view(&tracker->former, rollout);
         tracker->clean_up_tries = 0;
     }
@@ -109,7 +117,7 @@ role_input(const struct tracker *tracker)
                 : look_up(tracker).ignored ? MODE_OFF
                                            : rollout_mode(tracker->rollout, node_mode),
         .node_mode = node_mode,
-        .left_traces = tracker->former != NULL,
+        .left_traces = tracker->former || rollout_mesh_has_traces(tracker->mesh),
         .leads = candidacy == CANDIDATE_LEADING,
         .leaderless = candidacy == CANDIDATE_LEADERLESS || unrelieved,
     };
@@ -122,7 +130,13 @@ tracker_may_write(const struct tracker *tracker)
     return tracker->role >= ROLE_LEADER && role_choose(&input) == tracker->role;
 }
 
-/* Nothing carries over from one role to the next. */
+static bool
+may_write(void *aux)
+{
+    return tracker_may_write(aux);
+}
+
+/* Nothing carries over from one role to the next, but what is known of Consul. */
 static void
 take_role(struct tracker *tracker, enum rollout_role role)
 {
@@ -130,6 +144,11 @@ take_role(struct tracker *tracker, enum rollout_role role)
     timer_stop(&tracker->alarm);
     guard_clear(&tracker->guard);
     rollout_watches_destroy(STEAL(tracker->watches));
+    answerer_destroy(STEAL(tracker->answerer));
+    rollout_mesh_pause(tracker->mesh);
+    if (role == ROLE_IDLE || role == ROLE_STANDBY) {
+        rollout_mesh_destroy(STEAL(tracker->mesh));
+    }
     tracker->role = role;
     if (role == ROLE_LEADER || role == ROLE_OBSERVER) {
         tracker->watches = rollout_watches_create(
@@ -175,6 +194,9 @@ obstacle(const struct tracker *tracker)
     struct work_error error = worker_key_error(tracker->context->worker, tracker->key);
     const char *failure = candidate_failure(tracker->candidate);
     if (error.outcome == OUTCOME_OK) {
+        error = answerer_error(tracker->answerer);
+    }
+    if (error.outcome == OUTCOME_OK) {
         bool stands_back = failure && tracker->role != ROLE_LEADER;
         return stands_back ? (struct hold){tracker->trouble, failure} : (struct hold){0};
     }
@@ -185,10 +207,47 @@ obstacle(const struct tracker *tracker)
                          error.message};
 }
 
+static void
+on_answer_error(void *aux)
+{
+    tracker_error_changed(aux);
+}
+
+static void
+answer_intent(struct tracker *tracker, struct hold blocked)
+{
+    if (!tracker->answerer && tracker->intent) {
+        tracker->answerer = answerer_create(tracker->job, may_write, on_answer_error, tracker);
+    }
+    if (tracker->answerer) {
+        /* That the answer cannot be written is not part of it. */
+        bool own = blocked.detail == answerer_error(tracker->answerer).message;
+        struct intent_answer answer;
+        bool known =
+            rollout_status_answer(&tracker->status, own ? (struct hold){0} : blocked, &answer);
+        answerer_set(tracker->answerer, tracker->intent, known ? &answer : NULL);
+    }
+}
+
+static void
+merge_statuses(struct tracker *tracker)
+{
+    bool istio_counts =
+        !tracker->consul_planned || !tracker->rollout || tracker->rollout->router.n_targets;
+    rollout_status_clear(&tracker->status);
+    if (istio_counts) {
+        rollout_status_merge(&tracker->status, &tracker->in_istio, true);
+    }
+    if (tracker->consul_planned) {
+        rollout_status_merge(&tracker->status, &tracker->in_consul, !istio_counts);
+    }
+}
+
 /* A refusal is this Rollout's problem, not the agent's: our rights may differ by namespace. */
 static void
 publish(struct tracker *tracker)
 {
+    merge_statuses(tracker);
     struct hold blocked = obstacle(tracker);
     AUTO_PROBLEMS struct problems problems = {0};
     problems_extend(&problems, &tracker->status.problems);
@@ -204,6 +263,10 @@ publish(struct tracker *tracker)
         if (!trouble.reason && rollout_watches_are_crowded_out(tracker->watches)) {
             trouble = rollout_watches_hold(tracker->watches); /* Another node may have room. */
         }
+        if (!trouble.reason && rollout_mesh_trouble(tracker->mesh)) {
+            trouble = (struct hold){REASON_UNREADABLE, rollout_mesh_trouble(tracker->mesh)};
+        }
+        answer_intent(tracker, blocked);
         tracker->trouble = trouble.reason ? trouble.reason : tracker->trouble;
         candidate_report(tracker->candidate, trouble.detail);
     }
@@ -217,17 +280,29 @@ tracker_error_changed(struct tracker *tracker)
 }
 
 static void
-conclude(struct tracker *tracker, struct rollout_status status)
+conclude(struct tracker *tracker, struct rollout_status status, json_object *intent)
 {
-    rollout_status_clear(&tracker->status);
-    tracker->status = status;
+    json_object *old = tracker->intent;
+    tracker->intent = json_object_get(intent);
+    json_object_put(old);
+    rollout_status_clear(&tracker->in_istio);
+    tracker->in_istio = status;
     publish(tracker);
+}
+
+static void
+leave_consul_unplanned(struct tracker *tracker)
+{
+    rollout_mesh_pause(tracker->mesh);
+    tracker->consul_planned = false;
 }
 
 static void
 conclude_unplanned(struct tracker *tracker)
 {
-    conclude(tracker, rollout_status_unplanned(tracker->rollout, tracker->mode, tracker->role));
+    leave_consul_unplanned(tracker);
+    conclude(tracker, rollout_status_unplanned(tracker->rollout, tracker->mode, tracker->role),
+             NULL);
 }
 
 /* Planning. */
@@ -248,6 +323,43 @@ read_again_within(struct tracker *tracker, int64_t least, int64_t most)
     timer_within(&tracker->alarm, rng_between(&tracker->context->rng, least, most));
 }
 
+/* With NULL, removes what is left there. */
+static void
+plan_consul(struct tracker *tracker, const struct routing_inputs *inputs)
+{
+    bool wanted = inputs && inputs->rollout->router.consul_service;
+    if (wanted && !tracker->mesh) {
+        struct rollout_mesh_spec spec = {tracker->key, may_write, wake, tracker};
+        tracker->mesh = rollout_mesh_create(tracker->context->entries, &spec);
+    } else if (!wanted && !rollout_mesh_has_traces(tracker->mesh)) {
+        rollout_mesh_destroy(STEAL(tracker->mesh));
+    }
+    if (tracker->mesh) {
+        rollout_status_clear(&tracker->in_consul);
+        tracker->in_consul = rollout_mesh_plan(tracker->mesh, inputs, tracker->role);
+    }
+    tracker->consul_planned = wanted;
+}
+
+struct routing
+tracker_plan_from(struct tracker *tracker, const struct routing_inputs *inputs)
+{
+    struct routing routing = routing_plan(&istio_backend, inputs);
+
+    /* A problem in either back end stops both, but for an abort. */
+    bool aborted = rollout_is_plainly_aborted(inputs->rollout);
+    if (routing.problems.count && (!aborted || inputs->rollout->problems.count)) {
+        leave_consul_unplanned(tracker);
+        return routing;
+    }
+    plan_consul(tracker, inputs);
+    if (tracker->consul_planned && !aborted) {
+        const struct rollout_status *consul = &tracker->in_consul;
+        routing_stop(&routing, &consul->problems, consul->reason == REASON_LOADING);
+    }
+    return routing;
+}
+
 bool
 tracker_plan(struct tracker *tracker, struct routing *routing)
 {
@@ -256,14 +368,17 @@ tracker_plan(struct tracker *tracker, struct routing *routing)
     if (!hold.reason) {
         hold = rollout_watches_hold(tracker->watches);
     }
+    struct routing_inputs inputs = rollout_watches_inputs(tracker->watches, tracker->rollout);
     if (hold.reason) {
-        conclude(tracker, rollout_status_unread(tracker->rollout, hold));
+        leave_consul_unplanned(tracker);
+        conclude(tracker, rollout_status_unread(tracker->rollout, hold),
+                 dict_get(inputs.objects, tracker->rollout->intent.key));
         if (hold.reason == REASON_OVER_BUDGET) {
             int64_t ttl = tracker->job->settings->redis.lease_ttl;
             read_again_within(tracker, ttl / 4, ttl / 2); /* Room may come without an event here. */
         }
     } else {
-        *routing = rollout_watches_plan(tracker->watches, tracker->rollout);
+        *routing = tracker_plan_from(tracker, &inputs);
     }
     return !hold.reason;
 }
@@ -286,7 +401,8 @@ tracker_judge(struct tracker *tracker, const struct rollout *rollout, const stru
     if (tracker->role == ROLE_EMERGENCY && !decision_is_emergency(&routing->decision)) {
         verdict = (struct verdict){VERDICT_REST, NEVER};
     }
-    conclude(tracker, rollout_status_planned(rollout, routing, verdict.kind, tracker->role));
+    conclude(tracker, rollout_status_planned(rollout, routing, verdict.kind, tracker->role),
+             routing->intent.object);
 
     if (tracker_must_fetch(tracker)) {
         enum decision_rule rule = routing->decision.rule;
@@ -357,6 +473,13 @@ act(struct tracker *tracker)
     if (tracker->role == ROLE_EMERGENCY) {
         read_again_within(tracker, 0, tracker->job->settings->redis.lease_ttl / 2);
         publish(tracker);
+    } else if (tracker->role == ROLE_CLEANER) {
+        plan_consul(tracker, NULL);
+        if (tracker->former) {
+            submit_read(tracker);
+        } else if (!tracker->mesh) {
+            tracker_wake(tracker);
+        }
     } else if (tracker_must_fetch(tracker)) {
         submit_read(tracker);
         publish(tracker);
@@ -438,8 +561,9 @@ tracker_wrote(struct tracker *tracker)
         replace_view(&tracker->former, NULL);
     }
     tracker->conflicts = 0;
-    strlist_clear(&tracker->status.changes);
-    tracker->status.live_weight = tracker->status.weight;
+    strlist_clear(&tracker->in_istio.changes);
+    tracker->in_istio.live_weight = tracker->in_istio.weight;
+    json_object_put(STEAL(tracker->intent)); /* It is answered from a plan, not from a write. */
     guard_wrote(&tracker->guard, clock_now());
     tracker_wake(tracker);
 }
@@ -487,12 +611,6 @@ struct tracker_state
 tracker_state(const struct tracker *tracker)
 {
     const struct rollout_status *status = &tracker->status;
-    struct hold hold = obstacle(tracker);
-    if (status->problems.count) {
-        hold = (struct hold){status->problems.items[0].code, status->problems.items[0].message};
-    } else if (!hold.reason) {
-        hold = (struct hold){status->reason, status->detail};
-    }
     return (struct tracker_state){
         .ns = tracker->ns,
         .name = tracker->name,
@@ -500,7 +618,7 @@ tracker_state(const struct tracker *tracker)
         .role = tracker->role,
         .candidate = tracker->candidate,
         .status = status,
-        .hold = hold,
+        .hold = rollout_status_hold(status, obstacle(tracker)),
         .has_pod = tracker->has_pod,
         .synced = is_synced(tracker),
         .argo_missing = informer_missing(tracker->watch),
@@ -557,6 +675,7 @@ tracker_create(struct tracker_context *context, const char *ns, const char *name
         .key = object_key(ns, name),
         .ns = xstrdup(ns),
         .name = xstrdup(name),
+        .in_istio = rollout_status_unplanned(NULL, MODE_NONE, ROLE_IDLE),
         .status = rollout_status_unplanned(NULL, MODE_NONE, ROLE_IDLE),
     };
     timer_init(&tracker->review_timer, tracker->job->loop, review, tracker);
@@ -583,6 +702,9 @@ tracker_destroy(struct tracker *tracker)
     informer_destroy(tracker->watch);
     problem_set_set(tracker->job->problem_set, ROLLOUTS_JOB, tracker->key, NULL);
     rollout_status_clear(&tracker->status);
+    rollout_status_clear(&tracker->in_istio);
+    rollout_status_clear(&tracker->in_consul);
+    json_object_put(tracker->intent);
     rollout_release(tracker->rollout);
     rollout_release(tracker->former);
     free(tracker->key);

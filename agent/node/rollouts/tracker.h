@@ -7,11 +7,10 @@
 #pragma once
 
 #include "agent/job/candidate.h"
+#include "agent/node/rollouts/kinds.h"
 #include "agent/node/rollouts/watches.h"
 #include "agent/runtime/queue.h"
 #include "k8s/argo/status.h"
-
-#define ROLLOUTS_JOB "rollouts"
 
 /* What the trackers of a job share. */
 struct tracker_context {
@@ -19,6 +18,7 @@ struct tracker_context {
     struct worker *worker; /* Its keys are the Rollouts'. */
     struct rng rng;
     struct watch_budgets watch_budgets;
+    struct mesh_entries *entries;
 
     void (*changed)(void *aux);                   /* A tracker's state has changed. */
     void (*finished)(void *aux, const char *key); /* It is of no more use: destroy it. */
@@ -64,6 +64,9 @@ bool tracker_must_fetch(struct tracker *);
 
 /* Otherwise plans from the caches.  Returns false if there is nothing to plan from yet. */
 bool tracker_plan(struct tracker *, struct routing *);
+
+/* Plans from fetched objects.  Both ways also set Consul's part going, which needs no work here. */
+struct routing tracker_plan_from(struct tracker *, const struct routing_inputs *);
 
 /* Consults the guard, and updates the status.  True if the writes may go out. */
 bool tracker_judge(struct tracker *, const struct rollout *, const struct routing *);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "agent/node/rollouts/kinds.h"
-#include "istio/backend.h"
 #include "k8s/util/text.h"
 
 #define REPLICA_SETS_BUDGET ((size_t) 256 << 10)
@@ -18,6 +17,7 @@ struct rollout_watches {
     struct informer *replica_sets;
     char *selector;
     struct dict objects; /* Of struct target_watch, by target_key(). */
+    struct dict lent;    /* Their JSON, as last handed out. */
     size_t count;        /* Claimed of the budget. */
     bool too_many;
 };
@@ -162,6 +162,7 @@ rollout_watches_destroy(struct rollout_watches *watches)
         free(watches->selector);
         dict_clear(&watches->objects, target_watch_destroy);
         budget_claim(&watches->budgets->count, watches->ns, &watches->count, 0);
+        dict_clear(&watches->lent, NULL);
         free(watches->ns);
         free(watches);
     }
@@ -268,6 +269,10 @@ rollout_watches_hold(const struct rollout_watches *watches)
     DICT_FOR_EACH (entry, &watches->objects) {
         const struct target_watch *watch = entry->value;
         struct hold hold = hold_of(watch->informer);
+        if (watch->kind == &kube_intents && informer_missing(watch->informer)) {
+            hold = (struct hold){REASON_INTENTS_NOT_INSTALLED,
+                                 "the cluster does not serve TrafficIntents"};
+        }
 
         /* Waiting for every first answer keeps the complaint the same from one try to the next. */
         if (!worst.reason || hold.reason == REASON_LOADING) {
@@ -278,18 +283,16 @@ rollout_watches_hold(const struct rollout_watches *watches)
     return worst.reason ? worst : lack_of_room(watches, &own_fault);
 }
 
-struct routing
-rollout_watches_plan(const struct rollout_watches *watches, const struct rollout *rollout)
+struct routing_inputs
+rollout_watches_inputs(struct rollout_watches *watches, const struct rollout *rollout)
 {
-    struct dict objects = {0};
+    dict_clear(&watches->lent, NULL);
     DICT_FOR_EACH (entry, &watches->objects) {
         const struct target_watch *watch = entry->value;
-        dict_put(&objects, entry->key, watch->object);
+        dict_put(&watches->lent, entry->key, watch->object);
     }
-    struct routing_inputs inputs = {rollout, informer_objects(watches->replica_sets), &objects};
-    struct routing routing = routing_plan(&istio_backend, &inputs);
-    dict_clear(&objects, NULL);
-    return routing;
+    return (struct routing_inputs){rollout, informer_objects(watches->replica_sets),
+                                   .objects = &watches->lent};
 }
 
 void

@@ -8,7 +8,7 @@
 
 /* What the watches of all Rollouts take, by the Rollout's namespace. */
 struct watch_budgets {
-    struct budget count, memory;
+    struct shared_budget count, memory;
 };
 
 /* 'changed' may not destroy them. */
@@ -28,8 +28,9 @@ struct hold rollout_watches_hold(const struct rollout_watches *);
 /* True if that is for want of room that other Rollouts have taken. */
 bool rollout_watches_are_crowded_out(const struct rollout_watches *);
 
-/* For the Rollout that they follow, when they are current and there is no hold. */
-struct routing rollout_watches_plan(const struct rollout_watches *, const struct rollout *);
+/* For the Rollout that they follow, when they are current and there is no hold.  Valid until the
+ * next call of any of these functions. */
+struct routing_inputs rollout_watches_inputs(struct rollout_watches *, const struct rollout *);
 
 /* Takes in an object from a reply, so that the next plan need not wait for the watch. */
 void rollout_watches_learn(struct rollout_watches *, const struct target *, json_object *);

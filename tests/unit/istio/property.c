@@ -276,7 +276,7 @@ TEST(weights_add_up_foreign_content_survives_and_a_second_pass_is_idle)
         for (int round = 0; round < 3; round++) {
             written += play_round(&world);
         }
-        rig_destroy(&world.rig);
+        rig_finish(&world.rig);
     }
     CHECK(written > SEEDS);
 }

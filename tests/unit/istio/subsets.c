@@ -193,7 +193,7 @@ TEST(arms_outlive_the_canarys_pods_but_not_an_abort)
 static const char *
 clean_up(struct rig *rig)
 {
-    struct routing_inputs inputs = {rig->rollout, &rig->replica_sets, &rig->objects};
+    struct routing_inputs inputs = {rig->rollout, &rig->replica_sets, &rig->objects, false};
     routing_clear(&rig->routing);
     rig->routing = routing_clean_up(rig->backend, &inputs);
     return rig_write(rig);

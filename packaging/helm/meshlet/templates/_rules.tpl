@@ -37,6 +37,14 @@
 - apiGroups: [argoproj.io]
   resources: [rollouts]
   verbs: [get, list, watch]
+- apiGroups: [meshlet.io]
+  resources: [trafficintents]
+  verbs: [get, list, watch]
+{{- if include "meshlet.writesIstio" . }}
+- apiGroups: [meshlet.io]
+  resources: [trafficintents/status]
+  verbs: [patch]
+{{- end }}
 - apiGroups: [apps]
   resources: [replicasets]
   verbs: [list, watch]

@@ -67,6 +67,13 @@ rules:
   {{- end }}
 {{- if include "meshlet.writesIstio" . }}
 ---
+# For the account of Argo's controller, in which the plugin runs. The chart binds it to nobody.
+{{ include "meshlet.role" (list . "unbound" (print $name "-argo-plugin")) }}
+rules:
+  - apiGroups: [meshlet.io]
+    resources: [trafficintents]
+    verbs: [get, list, watch, create, patch]
+---
 {{ include "meshlet.role" (list . "agent" (print $name "-istio")) }}
 rules:
   - apiGroups: [networking.istio.io]

@@ -4,7 +4,7 @@
 
 TEST(each_namespace_has_the_whole_limit_and_the_one_that_grows_loses)
 {
-    struct budget budget = {.limit = 100};
+    struct shared_budget budget = {.limit = 100};
     size_t first = 0, second = 0, abroad = 0;
     CHECK(budget_claim(&budget, "a", &first, 70));
     CHECK(!budget_claim(&budget, "a", &second, 31));

@@ -228,7 +228,7 @@ TEST(holds_from_the_spec_and_metadata)
     rig_scale(&rig, "old", 1, 1);
     rig_scale(&rig, "new", 1, 1);
     CHECK_OUTCOME(&rig, "Step 20");
-    rig_annotate(&rig, "rollout.argoproj.io/workload-generation", "2");
+    rig_annotation(&rig, "rollout.argoproj.io/workload-generation", "2");
     CHECK_OUTCOME(&rig, "WorkloadNotObserved");
     rig_status(&rig, "{'workloadObservedGeneration': '2'}");
     CHECK_OUTCOME(&rig, "Step 20");
@@ -261,16 +261,16 @@ TEST(without_replica_sets_only_a_plain_abort_is_decided)
     AUTO_RIG struct rig rig = rig_toy();
     struct split split = {50, 50, 50, .by_service = true};
     rig_plan(&rig);
-    CHECK_INT(decision_make(rig.rollout, NULL, &split).hold->reason, REASON_UNREADABLE);
+    CHECK_INT(decision_make(rig.rollout, NULL, &split, NULL).hold->reason, REASON_UNREADABLE);
 
     rig_status(&rig, "{'abort': true}");
     rig_plan(&rig);
-    struct decision decision = decision_make(rig.rollout, NULL, &split);
+    struct decision decision = decision_make(rig.rollout, NULL, &split, NULL);
     CHECK(!decision.hold && decision.rule == RULE_ABORTED && decision.weight == 0);
 
     rig_canary(&rig, DYNAMIC);
     rig_plan(&rig);
-    CHECK(decision_make(rig.rollout, NULL, &split).hold != NULL);
+    CHECK(decision_make(rig.rollout, NULL, &split, NULL).hold != NULL);
 }
 
 TEST(huge_numbers_do_not_overflow)

@@ -18,7 +18,7 @@ struct bench {
 static void
 bench_clear(struct bench *bench)
 {
-    rig_destroy(&bench->rig);
+    rig_finish(&bench->rig);
     guard_clear(&bench->guard);
 }
 

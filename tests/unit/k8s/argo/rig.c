@@ -47,7 +47,7 @@ rig_status(struct rig *rig, const char *patch)
 }
 
 void
-rig_annotate(struct rig *rig, const char *key, const char *value)
+rig_annotation(struct rig *rig, const char *key, const char *value)
 {
     js_set_string(js_ensure_object(js_object(rig->manifest, "metadata"), "annotations"), key,
                   value);
@@ -64,6 +64,16 @@ rig_scale(struct rig *rig, const char *hash, int wanted, int available)
                   hash, wanted, wanted, available);
     AUTO_JSON json_object *object = test_json(text);
     replica_set_view.destroy(dict_put(&rig->replica_sets, hash, replica_set_view.parse(object)));
+}
+
+void
+rig_intend(struct rig *rig, const char *patch)
+{
+    json_object *object = test_json("{'metadata': {'ownerReferences': [{'uid': 'u1'}]}, 'spec': "
+                                    "{'stableHash': 'old', 'canaryHash': 'new'}}");
+    AUTO_JSON json_object *changes = test_json(patch);
+    merge(js_object(object, "spec"), changes);
+    json_object_put(dict_put(&rig->objects, "TrafficIntent shop/web", object));
 }
 
 void
@@ -145,7 +155,7 @@ void
 rig_use_annotation(struct rig *rig)
 {
     json_object *routing = js_object(rig->manifest, "spec.strategy.canary.trafficRouting");
-    rig_annotate(rig, ROLLOUT_ROUTER_ANNOTATION, js_dump(js_object(routing, "istio")));
+    rig_annotation(rig, ROLLOUT_ROUTER_ANNOTATION, js_dump(js_object(routing, "istio")));
     js_unset(routing, "istio");
 }
 
@@ -156,7 +166,7 @@ rig_plan(struct rig *rig)
     rollout_release(rig->rollout);
     AUTO_JSON json_object *copy = js_copy(rig->manifest);
     rig->rollout = rollout_parse(copy);
-    struct routing_inputs inputs = {rig->rollout, &rig->replica_sets, &rig->objects};
+    struct routing_inputs inputs = {rig->rollout, &rig->replica_sets, &rig->objects, false};
     rig->routing = routing_plan(rig->backend, &inputs);
     return &rig->routing;
 }
@@ -200,7 +210,7 @@ rig_converge(struct rig *rig)
 }
 
 void
-rig_destroy(struct rig *rig)
+rig_finish(struct rig *rig)
 {
     routing_clear(&rig->routing);
     rollout_release(rig->rollout);

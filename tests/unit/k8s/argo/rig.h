@@ -19,13 +19,13 @@ struct rig {
     struct routing routing;
 };
 
-#define AUTO_RIG __attribute__((cleanup(rig_destroy)))
+#define AUTO_RIG __attribute__((cleanup(rig_finish)))
 
 /* It has 10 replicas and the steps 20, pause, 50, pause, and is at the first.  Revision "old" is
  * stable with 10 pods, "new" has 2.  It steers the Services "live" and "next" in the VirtualService
  * "vs", which the caller adds. */
 struct rig rig_start(const struct routing_backend *);
-void rig_destroy(struct rig *);
+void rig_finish(struct rig *);
 
 /* With a toy back end, whose one object holds nothing but the canary's weight, at first 0. */
 struct rig rig_toy(void);
@@ -39,9 +39,12 @@ void rig_patch(struct rig *, const char *path, const char *patch);
 void rig_canary(struct rig *, const char *patch);
 void rig_istio(struct rig *, const char *patch);
 void rig_status(struct rig *, const char *patch);
-void rig_annotate(struct rig *, const char *key, const char *value);
+void rig_annotation(struct rig *, const char *key, const char *value);
 
 void rig_scale(struct rig *, const char *hash, int wanted, int available);
+
+/* Writes its TrafficIntent: from "old" to "new", with this patch to the spec. */
+void rig_intend(struct rig *, const char *patch);
 
 /* Makes a Service, or points it at a revision; NULL for all of them. */
 void rig_select(struct rig *, const char *service, const char *hash);

@@ -14,19 +14,19 @@ TEST(modes)
     AUTO_RIG struct rig rig = rig_toy();
     CHECK_STR(mode(&rig, MODE_GUARD), "guard");
     CHECK_STR(mode(&rig, MODE_DRIVE), "drive");
-    rig_annotate(&rig, ROLLOUT_MODE_ANNOTATION, "drive");
+    rig_annotation(&rig, ROLLOUT_MODE_ANNOTATION, "drive");
     CHECK_STR(mode(&rig, MODE_GUARD), "drive");
     CHECK_STR(mode(&rig, MODE_OBSERVE), "observe");
     CHECK_STR(mode(&rig, MODE_OFF), "off");
-    rig_annotate(&rig, ROLLOUT_MODE_ANNOTATION, "off");
+    rig_annotation(&rig, ROLLOUT_MODE_ANNOTATION, "off");
     CHECK_STR(mode(&rig, MODE_OBSERVE), "off");
-    rig_annotate(&rig, ROLLOUT_MODE_ANNOTATION, "Drive");
+    rig_annotation(&rig, ROLLOUT_MODE_ANNOTATION, "Drive");
     CHECK_HAS(rig_problem(&rig), "InvalidRoutingMode: meshlet.io/routing-mode is \"Drive\"");
 
     rig_use_annotation(&rig);
     CHECK_STR(mode(&rig, MODE_GUARD), "drive");
     CHECK_STR(mode(&rig, MODE_OBSERVE), "observe");
-    rig_annotate(&rig, ROLLOUT_ROUTER_ANNOTATION, NULL);
+    rig_annotation(&rig, ROLLOUT_ROUTER_ANNOTATION, NULL);
     CHECK_STR(mode(&rig, MODE_DRIVE), "none");
     CHECK_STR(rig_problem(&rig), "");
 }
@@ -79,7 +79,7 @@ TEST(malformed_annotations)
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
         AUTO_RIG struct rig rig = rig_toy();
         rig_use_annotation(&rig);
-        rig_annotate(&rig, ROLLOUT_ROUTER_ANNOTATION, rows[i][0]);
+        rig_annotation(&rig, ROLLOUT_ROUTER_ANNOTATION, rows[i][0]);
         CHECK_HAS(rig_problem(&rig), rows[i][1]);
     }
 }
@@ -88,7 +88,7 @@ TEST(a_malformed_step_does_not_hold_up_an_abort)
 {
     AUTO_RIG struct rig rig = rig_toy();
     rig_use_annotation(&rig);
-    rig_annotate(&rig, ROLLOUT_ROUTER_ANNOTATION, NAMED "steps: {3: {setHeaderRoute: [a]}}");
+    rig_annotation(&rig, ROLLOUT_ROUTER_ANNOTATION, NAMED "steps: {3: {setHeaderRoute: [a]}}");
     rig_toy_set(&rig, 20);
     CHECK_HAS(rig_problem(&rig), "InvalidAnnotation");
     rig_status(&rig, "{'abort': true}");

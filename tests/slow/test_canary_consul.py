@@ -1,0 +1,125 @@
+"""TrafficIntents, applied to Consul. It checks a new sidecar only after up to ten seconds."""
+
+import json
+
+from lab import run_meshlet, wait_equal
+from lab.argo import CANARY, STABLE, STEPS, header_step
+from rollouts import Plugged, holder, start, wait_routed, wait_row
+
+KINDS = ("service-resolver", "service-splitter", "service-router")
+
+
+def entries(consul):
+    return {each["Kind"]: each for kind in KINDS for each in consul.get(f"/v1/config/{kind}")}
+
+
+def shares(consul, service):
+    """By pod, the weight of the subset that has it, as the discovery chain and catalog say."""
+    chain = consul.get(f"/v1/discovery-chain/{service}")["Chain"]
+    node = chain["Nodes"][chain["StartNode"]]
+    if node["Type"] == "router":
+        node = chain["Nodes"][node["Routes"][-1]["NextNode"]]
+    sides = [(each["Weight"], chain["Nodes"][each["NextNode"]]) for each in node.get("Splits", [])]
+    found = {}
+    for weight, side in sides or [(100, node)]:
+        subset = chain["Targets"][side["Resolver"]["Target"]].get("Subset", {})
+        for each in consul.get(f"/v1/health/connect/{service}", filter=subset.get("Filter", "")):
+            found[each["Service"]["Meta"]["pod-name"]] = weight
+    return found
+
+
+def set_http(consul, service):
+    consul.put("/v1/config", {"Kind": "service-defaults", "Name": service, "Protocol": "http"})
+
+
+def test_a_canary_in_consul_and_istio(lab, ns, node, consul, redis):
+    lab.crds("meshlet")
+    agent = start(lab, redis, node=node, consul=consul, allow=["^Rollout/"])
+    name = lab.unique("cart")
+    ns.service(name)
+    canary = Plugged(ns, service=name, steps=[STEPS[0], header_step("qa"), *STEPS[2:]])
+    old = canary.mesh_pod(node, STABLE, name)
+    new = canary.mesh_pod(node, CANARY, name, ready=False)
+    canary.intend(0, STABLE)
+    canary.answered("Applied", 0)
+    assert entries(consul) == {}
+
+    canary.intend(0)
+    assert "is tcp" in canary.answered("UnsupportedProtocol", 0)
+    set_http(consul, name)
+    canary.answered("Applied", 0)
+
+    # Kubernetes has the canary's pod before the catalog has it passing.
+    canary.step(0)
+    canary.intend(20)
+    wait_row(agent, canary, reason="AwaitingInstances")
+    assert shares(consul, name) == {old: 100}
+    ns.set_ready(new, True)
+    canary.answered("Applied", 20)
+    assert (shares(consul, name), canary.weight()) == ({old: 80, new: 20}, 20)
+    assert all(each["Meta"]["managed-by"] == "meshlet-rollouts"
+               for each in entries(consul).values())
+    assert "20%" in agent.cli("explain", "rollout", f"{ns}/web").stdout
+
+    theirs = {"Kind": "service-router", "Name": name}
+    consul.put("/v1/config", theirs)
+    canary.step(2)
+    canary.intend(50, routes=[1])
+    assert f"service-router/{name}" in canary.answered("ForeignEntry", 20)
+    assert canary.weight() == 20
+    consul.call("DELETE", f"/v1/config/service-router/{name}")
+    canary.answered("Applied", 50)
+    route, = entries(consul)["service-router"]["Routes"]
+    assert route["Match"]["HTTP"]["Header"] == [{"Name": "x-team", "Exact": "qa"}]
+
+    before = entries(consul)
+    agent.restart()
+    wait_routed(agent, canary, 50)
+    assert entries(consul) == before
+
+    canary.step(4)
+    canary.intend(100)
+    canary.answered("Applied", 100)
+    assert shares(consul, name) == {new: 100}
+    canary.promote()
+    canary.intend(0, CANARY, CANARY)
+    canary.answered("Applied", 0)
+    assert shares(consul, name) == {new: 100}
+    canary.scale(STABLE, 0)
+    wait_equal(lambda: entries(consul), {})
+
+
+def test_consul_alone_until_the_rollout_is_deleted(lab, ns, node, consul, redis):
+    lab.crds("meshlet")
+    agent = start(lab, redis, node=node, consul=consul, allow=["^Rollout/"])
+    name = lab.unique("cart")
+    ns.service(name)
+    set_http(consul, name)
+    canary = Plugged(ns, istio=False, service=name)
+    old, new = (canary.mesh_pod(node, each, name) for each in (STABLE, CANARY))
+    wait_equal(lambda: shares(consul, name), {old: 100, new: 100})
+
+    thief = Plugged(lab.namespace(), istio=False, service=name)
+    thief.pod(node)
+    thief.step(0)
+    thief.intend(20)
+    assert str(ns) in thief.answered("NameConflict", 0)
+    assert entries(consul) == {}
+
+    canary.step(2)
+    canary.intend(50)
+    canary.answered("Applied", 50)
+    objects = [*ns.list("Rollout"), *ns.list("ReplicaSet"), *ns.list("TrafficIntent")]
+    planned = json.loads(run_meshlet("plan", "-o", "json", "-f", "-",
+                                     stdin=json.dumps(objects)).stdout)["config_entries"]
+    assert planned[1]["Splits"] == entries(consul)["service-splitter"]["Splits"]
+
+    purge = run_meshlet("purge", "--routes", "--dry-run", *agent.options()).stdout
+    assert "service-splitter" in purge and "service-resolver" in purge
+
+    canary.abort()
+    wait_equal(lambda: shares(consul, name), {old: 100})
+    ns.delete("Rollout", "web")
+    wait_equal(lambda: entries(consul), {})
+    wait_equal(lambda: holder(redis, canary), "")
+    assert agent.status()["healthy"]

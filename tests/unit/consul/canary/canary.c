@@ -1,0 +1,137 @@
+#include "consul/canary/canary.h"
+
+#include "tests/unit/k8s/argo/rig.h"
+
+static const struct entry_owner owner = {CANARY_MANAGER, "cluster"};
+
+struct canary_bench {
+    struct rig rig;
+    struct entry_cache *cache;
+    struct canary_sight sight;
+    struct canary_plan plan;
+};
+
+static void
+canary_bench_clear(struct canary_bench *bench)
+{
+    canary_plan_clear(&bench->plan);
+    canary_sight_clear(&bench->sight);
+    entry_cache_destroy(bench->cache);
+    rig_finish(&bench->rig);
+}
+
+#define AUTO_BENCH __attribute__((cleanup(canary_bench_clear)))
+
+static void
+store(struct canary_bench *bench, enum entry_kind kind, const char *text)
+{
+    AUTO_JSON json_object *json = test_json(text);
+    struct config_entry *entry = entry_from_json(kind, json, &owner);
+    entry_cache_set(bench->cache, kind, entry->key, entry);
+    entry_unref(entry);
+}
+
+static struct canary_bench
+bench_create(void)
+{
+    struct canary_bench bench = {.rig = rig_toy(), .cache = entry_cache_create(&owner)};
+    rig_canary(&bench.rig,
+               "{'trafficRouting': {'istio': null, 'managedRoutes': [{'name': 'a'}], 'plugins': "
+               "{'meshlet/router': {'consul': {'service': 'cart'}}}},"
+               " 'steps': [{'setWeight': 20}, " HEADER_STEP("a") ", " MIRROR_STEP("a") "]}");
+    store(&bench, ENTRY_DEFAULTS,
+          "{'Kind': 'service-defaults', 'Name': 'cart', 'Protocol': 'http'}");
+    strlist_split(&bench.sight.live, "old,new", ',');
+    return bench;
+}
+
+static const struct canary_plan *
+plan(struct canary_bench *bench, const char *intent)
+{
+    canary_plan_clear(&bench->plan);
+    rig_intend(&bench->rig, intent);
+    rig_plan(&bench->rig);
+    struct routing_inputs inputs = {bench->rig.rollout, &bench->rig.replica_sets,
+                                    .objects = &bench->rig.objects};
+    bench->plan = canary_plan_make(
+        &(struct canary_inputs){&inputs, owner, bench->cache, .sight = &bench->sight});
+    return &bench->plan;
+}
+
+static void
+write_all(struct canary_bench *bench)
+{
+    for (size_t i = 0; i < bench->plan.batch.count; i++) {
+        struct config_entry *entry = bench->plan.batch.entries[i];
+        entry_cache_set(bench->cache, entry->kind, entry->key, entry);
+    }
+}
+
+TEST(a_split_is_in_force_only_once_the_chain_shows_it)
+{
+    AUTO_BENCH struct canary_bench bench = bench_create();
+    REQUIRE(plan(&bench, "{'weight': 20}")->batch.count == 2);
+    CHECK_HAS(bench.plan.batch.entries[1]->body,
+              "{\"Weight\":20,\"ServiceSubset\":\"canary-new\"}");
+    CHECK_STR(strmap_get(&bench.plan.batch.entries[0]->subsets, "canary-new"),
+              "Service.Meta[\"rollout-hash\"] == \"new\" and Service.Meta[\"k8s-namespace\"] == "
+              "\"shop\"");
+    write_all(&bench);
+    REQUIRE(plan(&bench, "{'weight': 20}")->changes.count == 1);
+    CHECK_HAS(bench.plan.changes.items[0], "discovery chain");
+
+    bench.sight.chain =
+        test_json("{'Chain': {'StartNode': 's', 'Nodes': {'s': {'Splits': [{'Weight': 20, "
+                  "'NextNode': 'b'}, {'Weight': 80, 'NextNode': 'a'}]},"
+                  " 'a': {'Resolver': {'Target': 'x.y'}}, 'b': {'Resolver': {'Target': 'z'}}},"
+                  " 'Targets': {'x.y': {'ServiceSubset': 'stable-old'}, 'z': {'ServiceSubset': "
+                  "'canary-new'}}}}");
+    CHECK_INT(plan(&bench, "{'weight': 20}")->changes.count, 0);
+    CHECK_INT(bench.plan.routing.live_weight, 20);
+}
+
+TEST(a_subset_stays_while_the_splitter_names_it)
+{
+    AUTO_BENCH struct canary_bench bench = bench_create();
+    plan(&bench, "{'weight': 20}");
+    write_all(&bench);
+    REQUIRE(plan(&bench, "{'canaryHash': 'third'}")->batch.count == 2);
+    CHECK(strmap_get(&bench.plan.batch.entries[0]->subsets, "canary-new") != NULL);
+    write_all(&bench);
+    REQUIRE(plan(&bench, "{'canaryHash': 'third'}")->batch.count == 2);
+    CHECK(!strmap_get(&bench.plan.batch.entries[0]->subsets, "canary-new"));
+}
+
+TEST(a_hold_or_a_problem_keeps_the_entries_and_rest_drops_them)
+{
+    AUTO_BENCH struct canary_bench bench = bench_create();
+    plan(&bench, "{'weight': 0}");
+    write_all(&bench);
+    const struct config_entry *splitter = entry_cache_find(bench.cache, ENTRY_SPLITTER, "cart");
+
+    REQUIRE(plan(&bench, "{'managedRoutes': [{'name': 'a', 'step': 2}]}")->routing.problems.count);
+    CHECK_HAS(bench.plan.routing.problems.items[0].message, "cannot mirror");
+    CHECK(!canary_drops(&bench.plan, "shop/web", splitter));
+
+    strlist_clear(&bench.sight.live);
+    strlist_add(&bench.sight.live, "old");
+    REQUIRE(plan(&bench, "{'managedRoutes': [{'name': 'a', 'step': 1}]}")->routing.decision.hold);
+    CHECK(!bench.plan.batch.count && !canary_drops(&bench.plan, "shop/web", splitter));
+
+    rig_status(&bench.rig, "{'abort': true}");
+    CHECK_INT(plan(&bench, "{}")->batch.count, 2);
+    rig_scale(&bench.rig, "new", 0, 0);
+    CHECK(canary_drops(plan(&bench, "{}"), "shop/web", splitter));
+    CHECK(!canary_drops(&bench.plan, "shop/other", splitter));
+}
+
+TEST(another_rollouts_entry_is_foreign)
+{
+    AUTO_BENCH struct canary_bench bench = bench_create();
+    store(&bench, ENTRY_SPLITTER,
+          "{'Kind': 'service-splitter', 'Name': 'cart', 'Meta': {'managed-by': 'meshlet-rollouts', "
+          "'meshlet-cluster': 'cluster', 'meshlet-uses-0': 'shop/other'}}");
+    REQUIRE(plan(&bench, "{'weight': 20}")->routing.problems.count);
+    CHECK_INT(bench.plan.routing.problems.items[0].code, REASON_FOREIGN_ENTRY);
+    CHECK_INT(bench.plan.batch.count, 0);
+}

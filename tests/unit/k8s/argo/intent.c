@@ -1,0 +1,103 @@
+#include "k8s/argo/status.h"
+#include "tests/unit/k8s/argo/rig.h"
+
+static struct rig
+rig_plugged(void)
+{
+    struct rig rig = rig_toy();
+    rig_canary(&rig, "{'trafficRouting': {'istio': null, 'plugins': {'meshlet/router': {'istio': "
+                     "{'virtualService': {'name': 'vs'}}}}}}");
+    rig_status(&rig, "{'observedGeneration': '2'}");
+    return rig;
+}
+
+/* Converges, and returns the answer's reason and weight. */
+static char *
+answer(struct rig *rig)
+{
+    rig_plan(rig);
+    rig_write(rig);
+    const struct routing *routing = rig_plan(rig);
+    struct rollout_status status =
+        rollout_status_planned(rig->rollout, routing, VERDICT_REST, ROLE_LEADER);
+    struct intent_answer given;
+    CHECK(rollout_status_answer(&status, (struct hold){0}, &given));
+    char *text = xasprintf("%s %d", str_or(reason_name(given.reason), "Applied"), given.weight);
+    rollout_status_clear(&status);
+    return text;
+}
+
+TEST(argo_is_kept_waiting_only_where_its_scaling_would_not_help)
+{
+    static const struct {
+        const char *spec;
+        int live, stable_wanted, stable, canary;
+        const char *answer;
+    } rows[] = {
+        {"{'stableHash': '', 'canaryHash': 'new'}", 0, 0, 0, 0, "Applied 0"},
+        {"{'weight': 0}", 50, 10, 10, 0, "Applied 0"},
+        {"{'weight': 20}", 0, 10, 10, 2, "Applied 20"},
+        {"{'weight': 20}", 20, 10, 10, 0, "AwaitingPods 0"},
+        {"{'weight': 80}", 0, 10, 10, 2, "AwaitingPods 20"},
+        {"{'weight': 20}", 50, 5, 5, 2, "AwaitingPods 50"},
+        {"{'weight': 20}", 50, 10, 5, 2, "StableNotReady 50"},
+        {"{'weight': -1}", 50, 10, 10, 2, "InvalidIntent 50"},
+        {"{'canaryHash': 'a b'}", 50, 10, 10, 2, "InvalidIntent 50"},
+        {"{'maxTrafficWeight': 1000}", 50, 10, 10, 2, "InvalidIntent 50"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        AUTO_RIG struct rig rig = rig_plugged();
+        rig_intend(&rig, rows[i].spec);
+        rig_toy_set(&rig, rows[i].live);
+        rig_scale(&rig, "old", rows[i].stable_wanted, rows[i].stable);
+        rig_scale(&rig, "new", rows[i].canary, rows[i].canary);
+        AUTO_FREE char *got = answer(&rig);
+        CHECK_STR(got, rows[i].answer);
+    }
+}
+
+TEST(an_abort_overrides_the_intent)
+{
+    AUTO_RIG struct rig rig = rig_plugged();
+    rig_intend(&rig, "{'weight': 20}");
+    rig_toy_set(&rig, 20);
+    rig_status(&rig, "{'abort': true}");
+    AUTO_FREE char *got = answer(&rig);
+    CHECK_STR(got, "AwaitingArgo 0");
+}
+
+TEST(malformed_plugin_configurations)
+{
+    static const char *const rows[][2] = {
+        {"{'istio': null}",
+         "InvalidRouting: the plugin meshlet/router: want consul, istio or both"},
+        {"{'consul': {}}", "consul.service is \"\""},
+        {"{'consul': {'service': 'a/b'}}", "consul.service is \"a/b\""},
+        {"{'istio': {'steps': {}}}", "unknown field \"steps\""},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        AUTO_RIG struct rig rig = rig_plugged();
+        rig_patch(&rig, "spec.strategy.canary.trafficRouting.plugins.meshlet/router", rows[i][0]);
+        CHECK_HAS(rig_problem(&rig), rows[i][1]);
+    }
+}
+
+TEST(a_status_is_written_once_and_an_outage_does_not_undo_it)
+{
+    AUTO_JSON json_object *intent =
+        test_json("{'metadata': {'generation': 2, 'resourceVersion': '7'}}");
+    struct intent_answer applied = {.stable_hash = "old", .weight = 20};
+    struct intent_answer outage = {REASON_UNREADABLE, "down", .passing = true, .weight = -1};
+    AUTO_JSON json_object *patch = intent_status_patch(intent, &applied, 0);
+    CHECK_STR(js_string(patch, "metadata.resourceVersion"), "7");
+    js_set(intent, "status", js_copy(js_field(patch, "status")));
+    CHECK(!intent_status_patch(intent, &applied, 5000));
+    CHECK(!intent_status_patch(intent, &outage, 5000));
+
+    js_set_int(js_field(intent, "metadata"), "generation", 3);
+    AUTO_JSON json_object *later = intent_status_patch(intent, &outage, 5000);
+    CHECK_JSON(js_field(later, "status"),
+               "{'observedGeneration': 3, 'stableHash': 'old', 'weight': 20, 'conditions': "
+               "[{'type': 'Applied', 'status': 'False', 'reason': 'Unreadable', 'message': 'down', "
+               "'lastTransitionTime': '1970-01-01T00:00:05Z'}]}");
+}
