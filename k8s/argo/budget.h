@@ -8,6 +8,7 @@
 #define BUDGET_ROLLOUT ((size_t) 256 << 10) /* What is kept of one Rollout. */
 #define BUDGET_OBJECTS ((size_t) 12 << 20)  /* The objects that one namespace's Rollouts name. */
 #define BUDGET_WATCHES ((size_t) 256)       /* How many of Istio's those may be. */
+#define BUDGET_LISTS ((size_t) 8)           /* And how many are listed at a time. */
 #define BUDGET_GROWTH ((size_t) 3 << 20)    /* The managed routes and arms of one Rollout. */
 #define BUDGET_ROUTES ((size_t) 256)        /* The routes that one Rollout steers. */
 

@@ -46,6 +46,11 @@ static const struct hold canary_lags = {
     REASON_SERVICE_NOT_SWITCHED,
     "Argo has not yet pointed the canary Service at the canary's pods"};
 
+static const struct hold stable_absent = {REASON_SERVICE_MISSING,
+                                          "the stable Service does not exist"};
+static const struct hold canary_absent = {REASON_SERVICE_MISSING,
+                                          "the canary Service does not exist"};
+
 /* What the table reads. */
 struct decision_inputs {
     const struct rollout *rollout;
@@ -289,11 +294,12 @@ static void
 limit_to_canary_service(const struct decision_inputs *facts, struct decision *decision)
 {
     const struct split *split = facts->split;
-    if (!split->by_service || !selects_other(split->canary_hash, decision->canary_hash) ||
+    bool lags = split->canary_absent || selects_other(split->canary_hash, decision->canary_hash);
+    if (!split->by_service || !lags ||
         (!decision->weight && decision->managed != MANAGED_REPLAYED)) {
         return;
     }
-    decision->left = &canary_lags;
+    decision->left = split->canary_absent ? &canary_absent : &canary_lags;
     if (rollout_has_one_writer(facts->rollout) &&
         !str_eq(split->canary_hash, decision->stable_hash)) {
         decision->weight = 0;
@@ -347,6 +353,9 @@ stable_hold(const struct decision_inputs *facts, const struct decision *decision
         selects_other(split->stable_hash, decision->stable_hash)) {
         return &stable_lags;
     }
+    if (split->stable_absent && decision->weight < split->most) {
+        return &stable_absent;
+    }
     if (!facts->sets) {
         return NULL;
     }
@@ -384,6 +393,22 @@ choose_pins(const struct decision_inputs *facts, struct decision *decision)
         decision->canary_pin = decision->stable_pin;
     } else if (decision->canary_available) {
         decision->canary_pin = decision->canary_hash;
+    }
+}
+
+/* What stable cannot take over from a canary that is gone is better off on the new one's pods. */
+static void
+rescue_canary_share(const struct decision_inputs *facts, struct decision *decision)
+{
+    const struct split *split = facts->split;
+    if (selects_other(split->canary_hash, decision->canary_hash) &&
+        !lasting_pods(facts, split->canary_hash) &&
+        str_eq(decision->canary_pin, decision->canary_hash) &&
+        !str_eq(decision->canary_hash, decision->stable_hash) &&
+        lasting_pods(facts, decision->canary_hash)) {
+        decision->weight = MIN(split->most, MAX(decision->weight, decision->spare));
+        decision->managed = MANAGED_REMOVED;
+        decision->left = STEAL(decision->hold);
     }
 }
 
@@ -504,6 +529,9 @@ decision_make(const struct rollout *rollout, const struct dict *sets, const stru
         choose_pins(&facts, &decision);
     }
     decision.hold = stable_hold(&facts, &decision);
+    if (decision.hold == &stable_short) {
+        rescue_canary_share(&facts, &decision);
+    }
     if (decision.hold) {
         decision.awaits_scaling =
             intent && decision.hold == &stable_short && facts.stable->wanted < facts.replicas;

@@ -43,7 +43,8 @@ struct split {
 
     /* What each side selects; NULL for every revision, or if that is not known. */
     const char *stable_hash, *canary_hash;
-    bool by_service; /* Argo points the sides.  Otherwise the back end does. */
+    bool stable_absent, canary_absent; /* The side's Service does not exist. */
+    bool by_service;                   /* Argo points the sides.  Otherwise the back end does. */
 };
 
 /* It borrows from the Rollout and the intent. */

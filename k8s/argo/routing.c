@@ -42,19 +42,19 @@ drop_writes(struct routing *routing)
     routing->n_writes = 0;
 }
 
-static const char *
-service_hash(const struct routing_inputs *inputs, const struct target *service)
-{
-    return js_string(dict_get(inputs->objects, service->key), "spec.selector." ROLLOUT_HASH_LABEL);
-}
-
 static struct split
 read_split(const struct routing_backend *backend, const struct routing_inputs *inputs)
 {
     struct split split = backend->read(inputs);
     if (split.by_service) {
-        split.stable_hash = service_hash(inputs, &inputs->rollout->services[0]);
-        split.canary_hash = service_hash(inputs, &inputs->rollout->services[1]);
+        json_object *stable = dict_get(inputs->objects, inputs->rollout->services[0].key);
+        json_object *canary = dict_get(inputs->objects, inputs->rollout->services[1].key);
+        split.stable_hash = js_string(stable, "spec.selector." ROLLOUT_HASH_LABEL);
+        split.canary_hash = js_string(canary, "spec.selector." ROLLOUT_HASH_LABEL);
+
+        /* Without both, as in many a "meshlet plan", neither side is the better one. */
+        split.stable_absent = canary && !stable;
+        split.canary_absent = stable && !canary;
     }
     return split;
 }

@@ -163,6 +163,7 @@ def test_a_leader_that_has_lost_its_rights_makes_way(lab, redis, canary, lost):
     api.disconnect()
     canary.step(0)
     wait_routed(second, canary, 20)
+    wait_row(first, canary, role="standby")
     wait_equal(first.problems, [])
 
 

@@ -16,6 +16,7 @@
 #define QUIET_TTLS 10     /* Between direct reads, while the Rollout is promoted and all is well. */
 #define QUICK_CONFLICTS 3 /* After so many in a row, the next try waits. */
 #define CLEAN_UP_TRIES 5
+#define QUEUED_RETRY 50 /* In ms, while a watch waits for others of its namespace to be listed. */
 
 struct tracker {
     struct tracker_context *context;
@@ -110,8 +111,10 @@ role_input(const struct tracker *tracker)
     enum candidacy candidacy = candidate_state(tracker->candidate);
 
     /* An abort must not wait while a node that has stood back finds no successor. */
-    bool unrelieved =
-        candidate_failure(tracker->candidate) && settings->profiles.state == PROFILES_KNOWN;
+    const char *holder = str_or(candidate_holder(tracker->candidate), settings->node_name);
+    bool unrelieved = candidate_failure(tracker->candidate) &&
+                      str_eq(holder, settings->node_name) &&
+                      settings->profiles.state == PROFILES_KNOWN;
     return (struct role_input){
         .mode = !tracker->rollout          ? MODE_NONE
                 : look_up(tracker).ignored ? MODE_OFF
@@ -376,6 +379,8 @@ tracker_plan(struct tracker *tracker, struct routing *routing)
         if (hold.reason == REASON_OVER_BUDGET) {
             int64_t ttl = tracker->job->settings->redis.lease_ttl;
             read_again_within(tracker, ttl / 4, ttl / 2); /* Room may come without an event here. */
+        } else if (rollout_watches_are_queued(tracker->watches)) {
+            read_again_within(tracker, QUEUED_RETRY / 2, QUEUED_RETRY);
         }
     } else {
         *routing = tracker_plan_from(tracker, &inputs);

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "agent/node/rollouts/kinds.h"
+#include "agent/runtime/clock.h"
 #include "k8s/util/text.h"
 
+#define REFUSED_RETRY SECONDS(15)
 #define REPLICA_SETS_BUDGET ((size_t) 256 << 10)
 
 struct rollout_watches {
@@ -24,7 +26,9 @@ struct rollout_watches {
 
 struct target_watch {
     struct rollout_watches *watches;
-    struct informer *informer;
+    struct informer *informer; /* NULL while it waits to be listed, or for room. */
+    size_t listing;            /* Claimed of the budget. */
+    int64_t retry_at;          /* When to see whether an object that was refused has shrunk. */
     const struct kube_kind *kind;
 
     /* The newest seen, by the watch or in a reply; NULL if it is absent or there was no room. */
@@ -76,6 +80,12 @@ hold_object(struct target_watch *watch, json_object *object)
     }
 }
 
+static void
+end_listing(struct target_watch *watch)
+{
+    budget_claim(&watch->watches->budgets->lists, watch->watches->ns, &watch->listing, 0);
+}
+
 static bool
 is_refused(const struct target_watch *watch)
 {
@@ -98,7 +108,14 @@ on_replica_set(void *aux, const char *key UNUSED, const void *old UNUSED, const 
 static void
 on_object_state(void *aux)
 {
-    const struct target_watch *watch = aux;
+    struct target_watch *watch = aux;
+    if (informer_freshness(watch->informer) != FRESHNESS_UNKNOWN ||
+        informer_error(watch->informer)) {
+        end_listing(watch);
+    }
+    if (informer_listed(watch->informer) && !dict_count(informer_objects(watch->informer))) {
+        hold_object(watch, NULL); /* It may have gone while it was refused. */
+    }
     on_state(watch->watches);
 }
 
@@ -114,25 +131,37 @@ on_object(void *aux, const char *key UNUSED, const void *old UNUSED, const void 
     on_state(watch->watches);
 }
 
-static struct target_watch *
-target_watch_create(struct rollout_watches *watches, const struct target *target)
+/* Starts the watch when its turn has come, and stops it while its object has no room: otherwise
+ * each edit of that object would still be buffered and parsed, once for every Rollout that names
+ * it. */
+static void
+tend(struct target_watch *watch, const struct target *target)
 {
-    struct target_watch *watch = xcalloc(1, sizeof *watch);
-    watch->watches = watches;
-    watch->kind = target_kind(target);
-    watch->informer = informer_create(watches->kube, &(struct informer_spec){
-                                                         .kind = watch->kind,
-                                                         .view = &parcel_view,
-                                                         .ns = target->ns,
-                                                         .name = target->name,
-                                                         .consistent = true,
-                                                         .optional = watch->kind != &kube_services,
-                                                         .quiet = true,
-                                                         .changed = on_object,
-                                                         .state_changed = on_object_state,
-                                                         .aux = watch,
-                                                     });
-    return watch;
+    const struct rollout_watches *watches = watch->watches;
+    if (watch->informer) {
+        if (is_refused(watch) && !watch->listing) {
+            informer_destroy(STEAL(watch->informer));
+            watch->retry_at = clock_now() + REFUSED_RETRY;
+        }
+        return;
+    }
+    bool due = !is_refused(watch) || clock_now() >= watch->retry_at ||
+               budget_has_room(&watches->budgets->memory, watches->ns, watch->cost);
+    if (due && budget_claim(&watches->budgets->lists, watches->ns, &watch->listing, 1)) {
+        struct informer_spec spec = {
+            .kind = watch->kind,
+            .view = &parcel_view,
+            .ns = target->ns,
+            .name = target->name,
+            .consistent = true,
+            .optional = watch->kind != &kube_services,
+            .quiet = true,
+            .changed = on_object,
+            .state_changed = on_object_state,
+            .aux = watch,
+        };
+        watch->informer = informer_create(watches->kube, &spec);
+    }
 }
 
 static void
@@ -141,6 +170,7 @@ target_watch_destroy(void *aux)
     struct target_watch *watch = aux;
     informer_destroy(watch->informer);
     hold_object(watch, NULL);
+    end_listing(watch);
     free(watch);
 }
 
@@ -203,11 +233,12 @@ rollout_watches_follow(struct rollout_watches *watches, const struct rollout *ro
     for (size_t i = 0; !watches->too_many && i < rollout->n_inputs; i++) {
         const struct target *target = rollout->inputs[i];
         struct target_watch *watch = dict_remove(&watches->objects, target->key);
-        if (watch && is_refused(watch) &&
-            budget_has_room(&watches->budgets->memory, watches->ns, watch->cost)) {
-            target_watch_destroy(STEAL(watch)); /* To list it again. */
+        if (!watch) {
+            watch = xmalloc(sizeof *watch);
+            *watch = (struct target_watch){.watches = watches, .kind = target_kind(target)};
         }
-        dict_put(&wanted, target->key, watch ? watch : target_watch_create(watches, target));
+        tend(watch, target);
+        dict_put(&wanted, target->key, watch);
     }
     dict_clear(&watches->objects, target_watch_destroy);
     watches->objects = wanted;
@@ -219,9 +250,26 @@ rollout_watches_add_state(const struct rollout_watches *watches, struct cache_st
     informer_add_state(watches->replica_sets, state);
     DICT_FOR_EACH (entry, &watches->objects) {
         const struct target_watch *watch = entry->value;
-        informer_add_state(watch->informer, state);
+        if (watch->informer) {
+            informer_add_state(watch->informer, state);
+        }
     }
 }
+
+bool
+rollout_watches_are_queued(const struct rollout_watches *watches)
+{
+    DICT_FOR_EACH (entry, &watches->objects) {
+        const struct target_watch *watch = entry->value;
+        if (!watch->informer && !is_refused(watch)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const struct hold loading = {REASON_LOADING,
+                                    "its ReplicaSets and other objects are being read"};
 
 static struct hold
 hold_of(const struct informer *informer)
@@ -232,7 +280,7 @@ hold_of(const struct informer *informer)
                              "the cluster does not serve networking.istio.io/v1beta1"};
     }
     if (informer_freshness(informer) == FRESHNESS_UNKNOWN && !informer_error(informer)) {
-        return (struct hold){REASON_LOADING, "its ReplicaSets and Istio objects are being read"};
+        return loading;
     }
     return too_large ? (struct hold){REASON_UNREADABLE, too_large->value} : (struct hold){0};
 }
@@ -268,8 +316,10 @@ rollout_watches_hold(const struct rollout_watches *watches)
     struct hold worst = hold_of(watches->replica_sets);
     DICT_FOR_EACH (entry, &watches->objects) {
         const struct target_watch *watch = entry->value;
-        struct hold hold = hold_of(watch->informer);
-        if (watch->kind == &kube_intents && informer_missing(watch->informer)) {
+        struct hold hold = watch->informer     ? hold_of(watch->informer)
+                           : is_refused(watch) ? (struct hold){0}
+                                               : loading;
+        if (watch->kind == &kube_intents && watch->informer && informer_missing(watch->informer)) {
             hold = (struct hold){REASON_INTENTS_NOT_INSTALLED,
                                  "the cluster does not serve TrafficIntents"};
         }
@@ -280,7 +330,8 @@ rollout_watches_hold(const struct rollout_watches *watches)
         }
     }
     bool own_fault;
-    return worst.reason ? worst : lack_of_room(watches, &own_fault);
+    struct hold full = lack_of_room(watches, &own_fault);
+    return full.reason ? full : worst;
 }
 
 struct routing_inputs
@@ -300,7 +351,8 @@ rollout_watches_learn(struct rollout_watches *watches, const struct target *targ
                       json_object *object)
 {
     struct target_watch *watch = watches ? dict_get(&watches->objects, target->key) : NULL;
-    if (watch && version_is_later(version_of(object), version_of(watch->object))) {
+    if (watch && watch->informer &&
+        version_is_later(version_of(object), version_of(watch->object))) {
         hold_object(watch, object);
     }
 }

@@ -9,6 +9,7 @@
 /* What the watches of all Rollouts take, by the Rollout's namespace. */
 struct watch_budgets {
     struct shared_budget count, memory;
+    struct shared_budget lists; /* Those under way, each of which buffers a whole object. */
 };
 
 /* 'changed' may not destroy them. */
@@ -24,6 +25,9 @@ void rollout_watches_add_state(const struct rollout_watches *, struct cache_stat
 
 /* Why there is nothing to plan from though no watch fails, if so.  Valid until the loop runs. */
 struct hold rollout_watches_hold(const struct rollout_watches *);
+
+/* True if a watch has yet to be started by rollout_watches_follow(), which no event will prompt. */
+bool rollout_watches_are_queued(const struct rollout_watches *);
 
 /* True if that is for want of room that other Rollouts have taken. */
 bool rollout_watches_are_crowded_out(const struct rollout_watches *);

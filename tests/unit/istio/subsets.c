@@ -124,6 +124,20 @@ TEST(after_an_abort_the_only_writer_points_the_canary_subset_at_stable)
     CHECK_JSON(js_at(js_array(rig_get(&rig, DR), "spec.subsets"), 1), SUBSET("c", "old"));
 }
 
+TEST(a_fix_gets_the_share_of_a_canary_that_is_gone_while_stable_is_down)
+{
+    for (int stable = 0; stable <= 4; stable += 4) {
+        AUTO_RIG struct rig rig = rig_create();
+        rig_use_subsets(&rig, "old", "gone", 70);
+        rig_scale(&rig, "old", 10, stable);
+        CHECK(!rig_plan(&rig)->decision.hold);
+        rig_write(&rig);
+        CHECK_JSON(js_at(js_array(rig_get(&rig, DR), "spec.subsets"), 1), SUBSET("c", "new"));
+        CHECK_INT(weight_at(rig_get(&rig, VS), 1), stable ? 60 : 70);
+        CHECK(rig_plan(&rig)->decision.hold && !rig.routing.n_writes);
+    }
+}
+
 TEST(a_promotion_does_not_wait_for_pods_that_have_the_traffic_already)
 {
     AUTO_RIG struct rig rig = rig_create();

@@ -188,6 +188,18 @@ TEST(weight_moves_onto_a_service_only_once_it_selects_no_other_revision)
     }
 }
 
+TEST(no_weight_moves_onto_a_service_that_does_not_exist)
+{
+    AUTO_RIG struct rig rig = rig_toy(), other = rig_toy();
+    rig_select(&rig, "live", "old");
+    CHECK_OUTCOME(&rig, "ServiceMissing");
+
+    rig_select(&other, "next", "new");
+    rig_toy_set(&other, 100);
+    rig_status(&other, "{'abort': true}");
+    CHECK_OUTCOME(&other, "ServiceMissing");
+}
+
 TEST(a_short_stable_holds_only_what_would_add_to_its_share)
 {
     AUTO_RIG struct rig rig = rig_toy();
