@@ -13,10 +13,10 @@ static const struct hold name_unknown = {REASON_LOADING,
                                          "it is not yet known who holds the Consul name"};
 static const struct hold no_stable_instance = {
     REASON_AWAITING_INSTANCES,
-    "the catalog has no passing instance of the stable revision under this Consul name"};
+    "the catalog has too few passing instances of the stable revision under this Consul name"};
 static const struct hold no_canary_instance = {
     REASON_AWAITING_INSTANCES,
-    "the catalog has no passing instance of the canary under this Consul name"};
+    "the catalog has too few passing instances of the canary under this Consul name"};
 
 struct canary_planner {
     const struct canary_inputs *inputs;
@@ -75,7 +75,7 @@ void
 canary_sight_clear(struct canary_sight *sight)
 {
     json_object_put(STEAL(sight->chain));
-    strlist_clear(&sight->live);
+    json_object_put(STEAL(sight->passing));
 }
 
 static void
@@ -284,12 +284,18 @@ check_name(const struct canary_planner *planner)
     return verdict.answer != NAME_REFUSED;
 }
 
+/* The catalog lags behind Kubernetes, by as much as a sidecar's check. */
 static bool
-is_live(const struct canary_planner *planner, const char *hash)
+can_carry(const struct canary_planner *planner, const char *hash, int weight, int64_t available,
+          int64_t divisor)
 {
-    return !planner->inputs->sight || strlist_has(&planner->inputs->sight->live, hash);
+    const struct canary_sight *sight = planner->inputs->sight;
+    int64_t needed = MIN(weight * planner->rollout->replicas / 100, available);
+    return !sight || js_int(js_field(sight->passing, hash), "", 0) >=
+                         MAX((needed + divisor - 1) / divisor, 1);
 }
 
+/* Half of stable is enough, so that one broken sidecar cannot keep traffic on a bad canary. */
 static const struct hold *
 missing_instances(const struct canary_planner *planner, bool has_routes)
 {
@@ -297,10 +303,14 @@ missing_instances(const struct canary_planner *planner, bool has_routes)
     const struct split *split = &planner->split;
     int stable_has = str_eq(split->stable_hash, decision->stable_hash) ? 100 - split->weight : 0;
     int canary_has = str_eq(split->canary_hash, decision->canary_hash) ? split->weight : 0;
-    if (100 - decision->weight > stable_has && !is_live(planner, decision->stable_hash)) {
+    int to_stable = 100 - decision->weight;
+    if (to_stable > stable_has &&
+        !can_carry(planner, decision->stable_hash, to_stable, decision->stable_available, 2)) {
         return &no_stable_instance;
     }
-    return (decision->weight > canary_has || has_routes) && !is_live(planner, decision->canary_hash)
+    int raised_to = decision->weight > canary_has ? decision->weight : 0;
+    return (raised_to || has_routes) && !can_carry(planner, decision->canary_hash, raised_to,
+                                                   decision->canary_available, 1)
                ? &no_canary_instance
                : NULL;
 }

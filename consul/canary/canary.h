@@ -13,8 +13,8 @@
 
 /* What clients would get, as read from the servers. */
 struct canary_sight {
-    json_object *chain;  /* The reply of /v1/discovery-chain/<service>. */
-    struct strlist live; /* The revisions that were asked about and have a passing instance. */
+    json_object *chain;   /* The reply of /v1/discovery-chain/<service>. */
+    json_object *passing; /* By revision, the number of its passing instances. */
 };
 
 void canary_sight_clear(struct canary_sight *);

@@ -57,6 +57,10 @@ class Plugged(Canary):
 
     def __init__(self, ns, name="web", *, istio=True, service=None, steps=tuple(STEPS)):
         super().__init__(ns, name, subsets=True, steps=steps, managed=["qa"])
+        if service:  # The catalog has one instance of each revision.
+            self.replicas = 1
+            ns.patch("Rollout", name, {"spec": {"replicas": 1}})
+            self.scale(STABLE, 1)
         self.sidecars = []
         self.configure({**({"istio": self.router} if istio else {}),
                         **({"consul": {"service": service}} if service else {})})

@@ -1,7 +1,6 @@
 #include "agent/node/rollouts/mesh.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "agent/consul/entry-writer.h"
 #include "agent/kube/local-watches.h"
@@ -10,6 +9,7 @@
 #include "agent/runtime/clock.h"
 #include "agent/runtime/timer.h"
 #include "consul/canary/canary.h"
+#include "k8s/json/stream.h"
 #include "k8s/util/text.h"
 
 #define MAX_REPLY ((size_t) 16 << 20)
@@ -191,12 +191,20 @@ on_chain(void *aux, const struct http_reply *reply, const char *error)
 }
 
 static void
+count_item(void *aux, const struct json_stream_item *item UNUSED)
+{
+    ++*(int64_t *) aux;
+}
+
+static void
 on_instances(void *aux, const struct http_reply *reply, const char *error)
 {
     const struct revision_read *read = aux;
-    if (!error && reply->length && memchr(reply->body, '{', reply->length)) {
-        strlist_add(&read->mesh->next.live, read->hash);
+    int64_t count = 0;
+    if (!error && !json_stream_all(reply->body, reply->length, count_item, &count)) {
+        error = "the reply is no list";
     }
+    js_set_int(read->mesh->next.passing, read->hash, count);
     arrive(read->mesh, "the instances", error);
 }
 
@@ -249,6 +257,7 @@ look(struct rollout_mesh *mesh, const struct routing_inputs *inputs)
     }
     stop_looking(mesh);
     mesh->next_of = state;
+    mesh->next.passing = json_object_new_object();
 
     AUTO_FREE char *chain = xasprintf("/v1/discovery-chain/%s", service);
     ask(mesh, chain, on_chain, mesh);

@@ -258,10 +258,11 @@ play_round(struct world *world)
             check_weights(world, write->object);
         }
     }
+    int decided = routing->decision.weight;
     bool wrote = *rig_write(rig) != '\0';
     check_weights(world, rig_get(rig, VS));
     EXPECT(world, !rig_plan(rig)->n_writes && !rig->routing.problems.count);
-    EXPECT(world, rig->routing.live_weight == rig->routing.decision.weight);
+    EXPECT(world, rig->routing.live_weight == decided);
     return wrote;
 }
 

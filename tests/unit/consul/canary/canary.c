@@ -41,7 +41,7 @@ bench_create(void)
                " 'steps': [{'setWeight': 20}, " HEADER_STEP("a") ", " MIRROR_STEP("a") "]}");
     store(&bench, ENTRY_DEFAULTS,
           "{'Kind': 'service-defaults', 'Name': 'cart', 'Protocol': 'http'}");
-    strlist_split(&bench.sight.live, "old,new", ',');
+    bench.sight.passing = test_json("{'old': 10, 'new': 2}");
     return bench;
 }
 
@@ -90,6 +90,20 @@ TEST(a_split_is_in_force_only_once_the_chain_shows_it)
     CHECK_INT(bench.plan.routing.live_weight, 20);
 }
 
+TEST(weight_waits_until_enough_instances_pass)
+{
+    AUTO_BENCH struct canary_bench bench = bench_create();
+    js_set_int(bench.sight.passing, "new", 1);
+    REQUIRE(plan(&bench, "{'weight': 20}")->routing.decision.hold);
+    CHECK_INT(bench.plan.routing.decision.hold->reason, REASON_AWAITING_INSTANCES);
+    CHECK_INT(plan(&bench, "{'weight': 19}")->batch.count, 2);
+
+    js_set_int(bench.sight.passing, "old", 5);
+    CHECK_INT(plan(&bench, "{'weight': 0}")->batch.count, 2);
+    js_set_int(bench.sight.passing, "old", 4);
+    CHECK_INT(plan(&bench, "{'weight': 0}")->batch.count, 0);
+}
+
 TEST(a_subset_stays_while_the_splitter_names_it)
 {
     AUTO_BENCH struct canary_bench bench = bench_create();
@@ -113,8 +127,7 @@ TEST(a_hold_or_a_problem_keeps_the_entries_and_rest_drops_them)
     CHECK_HAS(bench.plan.routing.problems.items[0].message, "cannot mirror");
     CHECK(!canary_drops(&bench.plan, "shop/web", splitter));
 
-    strlist_clear(&bench.sight.live);
-    strlist_add(&bench.sight.live, "old");
+    js_set_int(bench.sight.passing, "new", 0);
     REQUIRE(plan(&bench, "{'managedRoutes': [{'name': 'a', 'step': 1}]}")->routing.decision.hold);
     CHECK(!bench.plan.batch.count && !canary_drops(&bench.plan, "shop/web", splitter));
 
