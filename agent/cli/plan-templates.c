@@ -10,6 +10,7 @@
 #include "k8s/argo/preview.h"
 #include "k8s/files/stand-ins.h"
 #include "k8s/json/js.h"
+#include "k8s/util/scalar.h"
 
 static json_object *
 find(const struct plan *plan, const char *kind, const char *ns, const char *name)
@@ -92,6 +93,14 @@ check_workload(struct plan *plan, json_object *workload, struct dict *selected)
 static void
 check_service(struct plan *plan, json_object *original)
 {
+    if (js_is(original, "spec.type", "ExternalName")) {
+        json_object *annotations = js_object(original, "metadata.annotations");
+        if (scalar_is_true(js_string(js_field(annotations, CONSUL_KEY("service-sync")), ""))) {
+            problems_file(&plan->problems, object_ref_from_json(original), REASON_EXTERNAL_NAME,
+                          "it is of type ExternalName, and meshlet registers only pods");
+        }
+        return;
+    }
     AUTO_JSON json_object *services = json_object_new_array();
     js_append(services, stand_in_service(original));
     AUTO_JSON json_object *pod = stand_in_pod_of_service(js_at(services, 0));
@@ -135,8 +144,7 @@ plan_check_templates(struct plan *plan)
     JS_FOR_EACH (object, plan->inputs) {
         struct object_ref ref = object_ref_from_json(object);
         AUTO_FREE char *key = object_key(ref.ns, ref.name);
-        if (str_eq(ref.kind, "Service") && !dict_has(&selected, key) &&
-            !js_is(object, "spec.type", "ExternalName")) {
+        if (str_eq(ref.kind, "Service") && !dict_has(&selected, key)) {
             check_service(plan, object);
         }
     }

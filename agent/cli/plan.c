@@ -13,6 +13,7 @@
 #include "consul/sync/preview.h"
 #include "istio/backend.h"
 #include "k8s/argo/preview.h"
+#include "k8s/files/stand-ins.h"
 #include "k8s/gateway/fields.h"
 #include "k8s/json/js.h"
 
@@ -57,6 +58,21 @@ plan_destroy(struct plan *plan)
     strlist_clear(&plan->notes);
 }
 
+/* Stand-ins serve only where the files have no pods.  A template that does not ask for a sidecar
+ * may get one by default, so it says nothing about the mesh. */
+static void
+load_mesh_templates(const struct plan *plan, struct route_manifests *manifests)
+{
+    JS_FOR_EACH (object, plan->inputs) {
+        AUTO_JSON json_object *pod = stand_in_pod_of_workload(object);
+        const char *ns = str_or(js_string(pod, "metadata.namespace"), "");
+        if (js_field(js_object(pod, "metadata.annotations"), CONSUL_KEY("connect-inject-status")) &&
+            !dict_count(node_cache_pods_in(plan->cache, ns))) {
+            route_manifests_load(manifests, pod);
+        }
+    }
+}
+
 static void
 plan_routes(struct plan *plan)
 {
@@ -70,6 +86,7 @@ plan_routes(struct plan *plan)
             route_manifests_load(&manifests, object);
         }
     }
+    load_mesh_templates(plan, &manifests);
     struct route_inputs inputs = route_manifests_inputs(&manifests);
     inputs.version = settings->sync.version;
     inputs.mirrors_namespaces = settings->sync.namespaces && settings->sync.namespace_mirroring;

@@ -126,6 +126,34 @@ def test_what_helm_says_of_a_pulled_chart_is_no_object():
     assert names("-f", "-", stdin=text) == (["a"], "")
 
 
+def test_a_route_is_checked_against_the_pods_that_templates_would_make():
+    ports = [8080, 9090]
+    space = {"kind": "Namespace", "apiVersion": "v1",
+             "metadata": {"name": "default", "labels": {"meshlet.io/routes": "true"}}}
+    service = manifests.service("web", ports=[{"name": f"p{n}", "port": n} for n in ports])
+    deployment = workload("Deployment", {INJECT: "true", "~/connect-service": "index",
+                                         "~/connect-service-port": "8080"})
+
+    def routed(port):
+        return {"apiVersion": "gateway.networking.k8s.io/v1", "kind": "HTTPRoute",
+                "metadata": {"name": "web"},
+                "spec": {"parentRefs": [{"group": "", "kind": "Service", "name": "web",
+                                         "port": port}],
+                         "rules": [{"backendRefs": [{"name": "web", "port": port}]}]}}
+
+    assert problems(space, service, deployment, routed(9090))[0][0] == "HTTPRoute/default/web"
+    entries = json.loads(run_meshlet("plan", "-o", "json", "-f", "-", expect=None, stdin=json.dumps(
+        [space, service, deployment, routed(8080)])).stdout)["config_entries"]
+    assert {each["Name"] for each in entries} == {"index"}
+
+
+def test_an_external_name_that_asks_to_be_synced_is_a_problem():
+    external = {"type": "ExternalName", "externalName": "db.example"}
+    asking = manifests.merge(manifests.service("db", sync=True), {"spec": external})
+    assert problems(asking) == [("Service/default/db", "ExternalName")]
+    plan(manifests.merge(manifests.service("db"), {"spec": external}), expect=0)
+
+
 def test_folders(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub" / "loop").symlink_to(tmp_path)
