@@ -9,7 +9,6 @@
 #include "agent/runtime/queue.h"
 #include "consul/import/slices.h"
 #include "k8s/json/js.h"
-#include "k8s/watch/store.h"
 
 #define CONCURRENT_IMPORTS 4
 
@@ -344,8 +343,9 @@ run(struct work_item *item)
     const struct import_request *request = request_of(import);
     const struct namespace_info *ns =
         node_cache_namespace(local_cache(importer->context->local), import->ns);
+    const char *service = strchr(item->key, '/') + 1;
     if (!importer->current ||
-        store_is_unknown(informer_unreadable(importer->requests), item->key)) {
+        (!request && informer_doubts(importer->requests, import->ns, service))) {
         work_finish(item, WORK_DONE);
         return;
     } else if (!request && !dict_count(&import->slices)) {
