@@ -22,7 +22,8 @@ GIVE_UP_AFTER = 120  # Seconds past the deadline.
 WARM_UP = 600  # Seconds, after which memory has reached its size.
 TRIES = 6  # For a kind to take effect in the first pass.
 WRITABLE = ("virtualservices", "destinationrules", "events", "httproutes/status", "nodeprofiles",
-            "nodeprofiles/status", "nodesummaries", "nodesummaries/status", "nodeconfigurations")
+            "nodeprofiles/status", "nodesummaries", "nodesummaries/status", "nodeconfigurations",
+            "consulnames", "consulnames/status", "endpointslices")
 
 
 class Stuck(Exception):
