@@ -16,14 +16,38 @@ struct backends {
     struct claims *claims;
     struct protocols *protocols;
     struct grant_index *grants;
+    struct dict known; /* A list of struct backend for each Service, by key. */
 };
 
-/* One backendRef, and what is known of it. */
+/* One name that a backend leads to. */
+struct backend_target {
+    const char *name, *filter;
+    int64_t weight;
+    const struct claim *claim;
+
+    /* Once all claims are made. */
+    bool is_judged, waiting;
+    char *refusal;
+    struct service_protocol protocol;
+
+    /* The parent that was last given its defaults and subset, and what came of that. */
+    const struct emitter *emitter;
+    const char *refused_defaults;
+    bool has_subset;
+};
+
+/* One port of one Service.  Many routes name the same, so all is worked out once. */
 struct backend {
+    struct backend *next;
     const struct service *service;
-    const struct service_port *port;    /* NULL if it names none that the Service has. */
+    int64_t number;
+    const struct service_port *port;    /* NULL if the Service has none with that number. */
     const struct census_answer *answer; /* NULL while the pods are unknown. */
     char *plain_name;                   /* Set if its pods outside the mesh go by another name. */
+    struct backend_target *targets;
+    size_t count; /* 0 until it is claimed. */
+    int64_t total_weight;
+    bool provisional;
 };
 
 /* One route on one parent. */
@@ -46,87 +70,136 @@ backends_create(const struct route_inputs *inputs, struct claims *claims,
     return backends;
 }
 
+static void
+list_destroy(void *list)
+{
+    for (struct backend *backend = list, *next; backend; backend = next) {
+        next = backend->next;
+        for (size_t i = 0; i < backend->count; i++) {
+            free(backend->targets[i].refusal);
+        }
+        free(backend->targets);
+        free(backend->plain_name);
+        free(backend);
+    }
+}
+
 void
 backends_destroy(struct backends *backends)
 {
     if (backends) {
+        dict_clear(&backends->known, list_destroy);
         grant_index_destroy(backends->grants);
         free(backends);
     }
 }
 
 /* Permission comes before existence, so that a status tells nothing of another namespace. */
-static const struct service *
-find_service(const struct backends *backends, const struct httproute *route,
-             const struct backend_ref *backend, struct finding *finding)
+static struct backend *
+find_backend(struct backends *backends, const struct httproute *route,
+             const struct backend_ref *ref, struct finding *finding)
 {
     const char *route_ns = route->object.meta.ns;
-    if (backend->foreign_kind) {
-        AUTO_FREE char *quoted = str_quote(backend->foreign_kind);
+    if (ref->foreign_kind) {
+        AUTO_FREE char *quoted = str_quote(ref->foreign_kind);
         finding_set(finding, REASON_INVALID_KIND, "a backend must be a Service, not %s", quoted);
         return NULL;
-    } else if (!grant_index_permits(backends->grants, route_ns, backend)) {
+    } else if (!grant_index_permits(backends->grants, route_ns, ref)) {
         finding_set(finding, REASON_REF_NOT_PERMITTED,
                     "no ReferenceGrant in namespace %s lets HTTPRoutes of %s refer to Service %s",
-                    backend->ns, route_ns, backend->name);
+                    ref->ns, route_ns, ref->name);
         return NULL;
     }
-    const struct service *service = dict_get(backends->in->services, backend->key);
+    struct backend *list = dict_get(&backends->known, ref->key);
+    const struct service *service =
+        list ? list->service : dict_get(backends->in->services, ref->key);
     if (!service) {
-        finding_set(finding, REASON_BACKEND_NOT_FOUND, "Service %s does not exist", backend->key);
+        finding_set(finding, REASON_BACKEND_NOT_FOUND, "Service %s does not exist", ref->key);
+        return NULL;
     }
-    return service;
-}
-
-void
-backends_check(const struct backends *backends, const struct httproute *route,
-               struct finding *resolved)
-{
-    for (size_t i = 0; i < route->n_rules; i++) {
-        const struct rule *rule = &route->rules[i];
-        for (size_t j = 0; j < rule->n_backends; j++) {
-            find_service(backends, route, &rule->backends[j], resolved);
-        }
+    struct backend *backend = list;
+    while (backend && backend->number != ref->port) {
+        backend = backend->next;
     }
-}
-
-static struct backend
-look_up(const struct backends *backends, const struct service *service, int64_t port)
-{
-    const struct route_inputs *in = backends->in;
-    struct backend backend = {.service = service};
-    for (size_t i = service->n_ports; i--;) {
-        const struct named_port *each = &service->ports[i].port;
-        if (each->number == port && (!backend.port || each->protocol == 'T')) {
-            backend.port = &service->ports[i];
-        }
-    }
-    struct census *census = in->census(in->census_aux, service->meta.ns);
-    backend.answer = census ? census_ask(census, service, backend.port) : NULL;
-
-    if (census && backend.answer->outside_mesh && in->namespace_suffix &&
-        service_consul_name(service) == service->meta.name) {
-        backend.plain_name = xasprintf("%s-%s", service->meta.name, service->meta.ns);
-        if (!entry_cache_is_terminated(in->entry_cache, backend.plain_name)) {
-            xreplace(&backend.plain_name, NULL);
-        }
+    if (!backend) {
+        backend = xmalloc(sizeof *backend);
+        *backend = (struct backend){.next = list, .service = service, .number = ref->port};
+        dict_put(&backends->known, ref->key, backend);
     }
     return backend;
 }
 
-static size_t
-count_targets(const struct backend *backend)
+void
+backends_check(struct backends *backends, const struct httproute *route, struct finding *resolved)
 {
-    return backend->answer ? MAX(backend->answer->count, 1) : 0;
+    for (size_t i = 0; i < route->n_rules; i++) {
+        const struct rule *rule = &route->rules[i];
+        for (size_t j = 0; j < rule->n_backends; j++) {
+            find_backend(backends, route, &rule->backends[j], resolved);
+        }
+    }
 }
 
 /* Without pods in the mesh, a backend leads to the Service's own name, which VMs may serve. */
-static struct census_target
-get_target(const struct backend *backend, size_t index)
+static const char *
+find_own_name(const struct route_inputs *in, struct backend *backend)
 {
-    const char *name = str_or(backend->plain_name, service_consul_name(backend->service));
-    return backend->answer->count ? backend->answer->targets[index]
-                                  : (struct census_target){.name = (char *) name, .weight = 1};
+    const struct meta *meta = &backend->service->meta;
+    const char *name = service_consul_name(backend->service);
+    if (backend->answer && backend->answer->outside_mesh && in->namespace_suffix &&
+        name == meta->name) {
+        backend->plain_name = xasprintf("%s-%s", meta->name, meta->ns);
+        return entry_cache_is_terminated(in->entry_cache, backend->plain_name) ? backend->plain_name
+                                                                               : name;
+    }
+    return name;
+}
+
+static void
+find_targets(const struct route_inputs *in, struct backend *backend)
+{
+    const struct service *service = backend->service;
+    for (size_t i = service->n_ports; i--;) {
+        const struct named_port *each = &service->ports[i].port;
+        if (each->number == backend->number && (!backend->port || each->protocol == 'T')) {
+            backend->port = &service->ports[i];
+        }
+    }
+    struct census *census = in->census(in->census_aux, service->meta.ns);
+    backend->answer = census ? census_ask(census, service, backend->port) : NULL;
+
+    size_t count = census ? backend->answer->count : 0;
+    backend->count = MAX(count, 1);
+    backend->targets = xcalloc(backend->count, sizeof *backend->targets);
+    for (size_t i = 0; i < count; i++) {
+        const struct census_target *found = &backend->answer->targets[i];
+        backend->targets[i] = (struct backend_target){
+            .name = found->name, .filter = found->filter, .weight = (int64_t) found->weight};
+        backend->total_weight += (int64_t) found->weight;
+    }
+    if (!count) {
+        backend->targets[0] =
+            (struct backend_target){.name = find_own_name(in, backend), .weight = 1};
+        backend->total_weight = 1;
+    }
+}
+
+static void
+claim_targets(struct backends *backends, struct backend *backend, bool provisional)
+{
+    if (!backend->count) {
+        find_targets(backends->in, backend);
+    } else if (provisional || !backend->provisional) {
+        return;
+    }
+
+    /* While its pods are unknown its name is a guess, for which its rivals must wait. */
+    backend->provisional = provisional || !backend->answer;
+    for (size_t i = 0; i < backend->count; i++) {
+        struct backend_target *target = &backend->targets[i];
+        target->claim = claims_add_backend(backends->claims, backend->service, target->name,
+                                           backend->provisional);
+    }
 }
 
 void
@@ -137,18 +210,11 @@ backends_claim(struct backends *backends, const struct httproute *route, bool pr
         const struct rule *rule = &route->rules[i];
         AUTO_FREE char *fault = render_rule_fault(backends->in->version, rule);
         for (size_t j = 0; !fault && j < rule->n_backends; j++) {
-            const struct backend_ref *ref = &rule->backends[j];
-            const struct service *service = find_service(backends, route, ref, &told_already);
-            struct backend backend =
-                service ? look_up(backends, service, ref->port) : (struct backend){0};
-            if (service && !backend.answer) { /* Its rivals must wait until the pods are known. */
-                claims_add_backend(backends->claims, service, service_consul_name(service), true);
+            struct backend *backend =
+                find_backend(backends, route, &rule->backends[j], &told_already);
+            if (backend) {
+                claim_targets(backends, backend, provisional);
             }
-            for (size_t k = 0; k < count_targets(&backend); k++) {
-                claims_add_backend(backends->claims, service, get_target(&backend, k).name,
-                                   provisional);
-            }
-            free(backend.plain_name);
         }
     }
     free(told_already.message);
@@ -163,11 +229,11 @@ check_backend(const struct resolution *r, const struct backend_ref *ref,
     if (answer->excess) {
         finding_set(&r->attachment->resolved, REASON_OVER_BUDGET,
                     "Service %s does not follow its pods: %s", ref->key, answer->excess);
-    } else if (answer->outside_mesh && !entry_cache_is_terminated(r->backends->in->entry_cache,
-                                                                  get_target(backend, 0).name)) {
+    } else if (answer->outside_mesh &&
+               !entry_cache_is_terminated(r->backends->in->entry_cache, backend->targets[0].name)) {
         finding_set(&r->attachment->resolved, REASON_NOT_IN_MESH,
                     "no pod of Service %s has a sidecar, and no terminating gateway serves %s",
-                    ref->key, get_target(backend, 0).name);
+                    ref->key, backend->targets[0].name);
     }
     if (answer->selector_pending && ref->weight) {
         warnings_add(
@@ -190,19 +256,22 @@ check_backend(const struct resolution *r, const struct backend_ref *ref,
 
 /* Returns false if the service cannot have its parent's protocol. */
 static bool
-settle_protocol(const struct resolution *r, const struct backend *backend, const char *name,
-                bool is_used)
+settle_protocol(const struct resolution *r, const struct backend *backend,
+                struct backend_target *target)
 {
     const char *parents = emitter_protocol(r->emitter);
     const char *wish = backend->answer->port_not_served ? NULL : protocol_of_port(backend->port);
-    struct service_protocol own =
-        protocols_choose(r->backends->protocols, name, str_eq(wish, parents) ? wish : NULL);
+    if (!target->protocol.name) {
+        target->protocol = protocols_choose(r->backends->protocols, target->name,
+                                            str_eq(wish, parents) ? wish : NULL);
+    }
+    struct service_protocol own = target->protocol;
     if (!str_eq(own.name, parents)) {
         bool has_none = own.is_ours && str_eq(own.name, "http");
         finding_set(&r->attachment->resolved, REASON_UNSUPPORTED_PROTOCOL,
                     "the Consul service %s has %s%s, and its parent has %s; set the same one in "
                     "its service-defaults, or as its port's appProtocol",
-                    name, has_none ? "no protocol of its own" : "the protocol ",
+                    target->name, has_none ? "no protocol of its own" : "the protocol ",
                     has_none ? "" : own.name, parents);
         return false;
     } else if (wish && own.is_ours && !str_eq(wish, parents)) {
@@ -211,37 +280,53 @@ settle_protocol(const struct resolution *r, const struct backend *backend, const
                      "parent's %s",
                      backend->service->meta.key, wish, parents);
     }
+    return true;
+}
 
-    /* Consul would refuse the whole router for this one backend, and with it the other routes. */
-    const char *refused = own.is_ours && is_used ? emitter_add_defaults(r->emitter, name) : NULL;
-    if (refused) {
-        finding_set(&r->attachment->resolved, REASON_UNSUPPORTED_PROTOCOL, "%s", refused);
-    }
-    return !refused;
+static void
+emit_target(struct emitter *emitter, struct backend_target *target, struct destination to,
+            const char *ns)
+{
+    target->emitter = emitter;
+    target->refused_defaults =
+        target->protocol.is_ours ? emitter_add_defaults(emitter, to.service) : NULL;
+    target->has_subset = to.subset && !target->refused_defaults &&
+                         emitter_add_subset(emitter, to, ns, target->filter);
 }
 
 /* Returns the sink if the target is invalid. */
 static struct destination
 resolve_target(const struct resolution *r, const struct backend *backend,
-               const struct census_target *target, bool is_used)
+               struct backend_target *target, bool is_used)
 {
     const struct service *service = backend->service;
+    struct finding *resolved = &r->attachment->resolved;
     struct destination sink = {emitter_sink(r->emitter), NULL};
-    const struct claim *claim = claims_of_backend(r->backends->claims, service, target->name);
-    AUTO_FREE char *refusal = claims_judge(r->backends->claims, claim, &r->attachment->waiting);
-    if (refusal) {
-        finding_set(&r->attachment->resolved, REASON_NAME_CONFLICT, "Service %s: %s",
-                    service->meta.key, refusal);
-        return sink;
+    if (!target->is_judged) {
+        target->refusal = claims_judge(r->backends->claims, target->claim, &target->waiting);
+        target->is_judged = true;
     }
-    struct destination to = {claim_name(claim), target->filter ? service->meta.name : NULL};
-    if (!settle_protocol(r, backend, to.service, is_used) || !is_used) {
+    r->attachment->waiting |= target->waiting;
+    if (target->refusal) {
+        finding_set(resolved, REASON_NAME_CONFLICT, "Service %s: %s", service->meta.key,
+                    target->refusal);
+        return sink;
+    } else if (!settle_protocol(r, backend, target) || !is_used) {
         return sink;
     }
 
-    if (to.subset && !emitter_add_subset(r->emitter, to, service->meta.ns, target->filter)) {
+    struct destination to = {target->name, target->filter ? service->meta.name : NULL};
+    if (target->emitter != r->emitter) {
+        emit_target(r->emitter, target, to, service->meta.ns);
+    }
+    if (target->refused_defaults) {
+        /* Consul would refuse the whole router for this one backend, and with it the other routes.
+         */
+        finding_set(resolved, REASON_UNSUPPORTED_PROTOCOL, "%s", target->refused_defaults);
+        return sink;
+    } else if (to.subset && !target->has_subset) {
         AUTO_FREE char *key = entry_key(ENTRY_RESOLVER, to.service);
-        finding_set(&r->attachment->resolved, REASON_FOREIGN_ENTRY,
+        finding_set(resolved, REASON_FOREIGN_ENTRY,
                     "Service %s needs a subset, but " FOREIGN_MESSAGE, service->meta.key, key);
 
         /* A Service's own name stands for it well enough; another's would mix up versions. */
@@ -250,36 +335,29 @@ resolve_target(const struct resolution *r, const struct backend *backend,
         }
         to.subset = NULL;
     }
-    claim_add_use(claim, &r->route->uses);
+    claim_add_use(target->claim, &r->route->uses);
     return to;
 }
 
 static void
 resolve_backend(const struct resolution *r, const struct backend_ref *ref, struct shares *shares)
 {
-    const struct service *service =
-        find_service(r->backends, r->route->route, ref, &r->attachment->resolved);
-    struct backend backend =
-        service ? look_up(r->backends, service, ref->port) : (struct backend){0};
-    if (!backend.answer) {
-        r->attachment->waiting |= service != NULL;
+    struct backend *backend =
+        find_backend(r->backends, r->route->route, ref, &r->attachment->resolved);
+    if (!backend || !backend->answer) {
+        r->attachment->waiting |= backend != NULL;
         weights_add(shares, (struct destination){emitter_sink(r->emitter), NULL},
                     ref->weight * WEIGHT_SCALE);
         return;
     }
-
-    int64_t total = 0;
-    for (size_t i = 0; i < count_targets(&backend); i++) {
-        total += (int64_t) get_target(&backend, i).weight;
+    for (size_t i = 0; i < backend->count; i++) {
+        struct backend_target *target = &backend->targets[i];
+        int64_t total = backend->total_weight;
+        int64_t weight =
+            MAX((ref->weight * WEIGHT_SCALE * target->weight + total / 2) / total, ref->weight > 0);
+        weights_add(shares, resolve_target(r, backend, target, weight > 0), weight);
     }
-    for (size_t i = 0; total && i < count_targets(&backend); i++) {
-        struct census_target target = get_target(&backend, i);
-        int64_t weight = (ref->weight * WEIGHT_SCALE * (int64_t) target.weight + total / 2) / total;
-        weight = MAX(weight, ref->weight > 0);
-        weights_add(shares, resolve_target(r, &backend, &target, weight > 0), weight);
-    }
-    check_backend(r, ref, &backend);
-    free(backend.plain_name);
+    check_backend(r, ref, backend);
 }
 
 static char *

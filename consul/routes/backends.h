@@ -9,7 +9,7 @@ struct backends *backends_create(const struct route_inputs *, struct claims *, s
 void backends_destroy(struct backends *);
 
 /* Checks that the route's references are permitted, and exist. */
-void backends_check(const struct backends *, const struct httproute *, struct finding *resolved);
+void backends_check(struct backends *, const struct httproute *, struct finding *resolved);
 
 /* Claims their names; 'provisional' if the catalog may yet refuse the route's parent. */
 void backends_claim(struct backends *, const struct httproute *, bool provisional);

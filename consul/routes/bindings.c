@@ -1,6 +1,7 @@
 #include "consul/routes/bindings.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "consul/routes/budget.h"
 #include "k8s/gateway/grants.h"
@@ -136,8 +137,10 @@ static char *
 parent_key(const struct applicant *applicant)
 {
     const struct service *service = applicant->binding.service;
-    return service ? str_lower(xasprintf("%s %s", service->meta.ns, service_consul_name(service)))
-                   : xstrdup(applicant->ref->key);
+    char *key = service ? entry_use(service->meta.ns, service_consul_name(service))
+                        : xstrdup(applicant->ref->key);
+    key[strlen(applicant->ref->ns)] = service ? ' ' : '/'; /* A Gateway may have the same name. */
+    return key;
 }
 
 static struct charge

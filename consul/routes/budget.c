@@ -37,6 +37,7 @@ struct guest_share {
 };
 
 struct account {
+    const char *ns;
     size_t spent[2][N_EFFORTS];
     int64_t parents_bytes, guest_bytes;
     struct dict shares, wildcard_shares; /* As a guest, by the address of what is shared. */
@@ -49,8 +50,15 @@ struct host_account {
     bool is_wildcard;
 };
 
-struct parent_account {
+struct listener_account {
+    struct listener_account *next;
+    const struct listener *listener;
     struct dict hosts;
+};
+
+struct parent_account {
+    struct listener_account *listeners;
+    struct host_account only;
     int64_t routers;
     int64_t hosts_bytes; /* Of the ingress-gateway. */
 
@@ -61,6 +69,7 @@ struct parent_account {
 struct route_budget {
     struct dict namespaces, parents;
     int64_t total_bytes;
+    struct account *last; /* Nearly every charge is to the same as the one before. */
 };
 
 struct route_budget *
@@ -82,7 +91,11 @@ static void
 parent_account_destroy(void *pointer)
 {
     struct parent_account *parent = pointer;
-    dict_clear(&parent->hosts, free);
+    for (struct listener_account *each = parent->listeners, *next; each; each = next) {
+        next = each->next;
+        dict_clear(&each->hosts, free);
+        free(each);
+    }
     free(parent);
 }
 
@@ -110,7 +123,11 @@ ensure(struct dict *accounts, const char *key, size_t size)
 static struct account *
 account_of(struct route_budget *budget, const char *ns)
 {
-    return ensure(&budget->namespaces, ns, sizeof(struct account));
+    if (!budget->last || strcmp(budget->last->ns, ns) != 0) {
+        budget->last = ensure(&budget->namespaces, ns, sizeof(struct account));
+        budget->last->ns = ns;
+    }
+    return budget->last;
 }
 
 char *
@@ -134,15 +151,23 @@ budget_spend(struct route_budget *budget, const char *ns, bool earlier, enum eff
                            limits[effort].most, limits[effort].of);
 }
 
-/* A wildcard's 'name' is its suffix. */
+/* A wildcard's 'name' is its suffix.  A Service has no listener, and a single router. */
 static struct host_account *
 host_of(struct parent_account *parent, const struct listener *listener, const char *name)
 {
-    char key[sizeof "65535  " + (size_t) 2 * HOSTNAME_MAX] = "";
-    if (listener) {
-        snprintf(key, sizeof key, "%d %s %s", listener->port, listener->hostname, name);
+    if (!listener) {
+        return &parent->only;
     }
-    return ensure(&parent->hosts, key, sizeof(struct host_account));
+    struct listener_account *account = parent->listeners;
+    while (account && account->listener != listener) {
+        account = account->next;
+    }
+    if (!account) {
+        account = xmalloc(sizeof *account);
+        *account = (struct listener_account){.next = parent->listeners, .listener = listener};
+        parent->listeners = account;
+    }
+    return ensure(&account->hosts, name, sizeof(struct host_account));
 }
 
 /* Adds the route to one hostname, or with a 'sign' of -1 removes it.  Returns the change in bytes.
@@ -320,9 +345,12 @@ budget_remove(struct route_budget *budget, const struct charge *charge)
     struct parent_account *parent = ensure(&budget->parents, charge->parent, sizeof *parent);
     apply(budget, parent, charge, -1);
     parent->max_exact_cost = 0;
-    DICT_FOR_EACH (item, &parent->hosts) {
-        const struct host_account *host = item->value;
-        parent->max_exact_cost = MAX(parent->max_exact_cost, host->is_wildcard ? 0 : host->cost);
+    for (const struct listener_account *each = parent->listeners; each; each = each->next) {
+        DICT_FOR_EACH (item, &each->hosts) {
+            const struct host_account *host = item->value;
+            parent->max_exact_cost =
+                MAX(parent->max_exact_cost, host->is_wildcard ? 0 : host->cost);
+        }
     }
 }
 

@@ -11,6 +11,7 @@
 #include "consul/routes/render.h"
 #include "k8s/gateway/attach.h"
 
+/* It borrows the namespaces' names that it is given. */
 struct route_budget *budget_create(void);
 void budget_destroy(struct route_budget *);
 

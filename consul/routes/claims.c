@@ -206,12 +206,6 @@ claims_add_backend(struct claims *claims, const struct service *service, const c
     return claim;
 }
 
-const struct claim *
-claims_of_backend(const struct claims *claims, const struct service *service, const char *name)
-{
-    return find_backend(claims, service, name ? name : service_consul_name(service));
-}
-
 char *
 claims_judge(const struct claims *claims, const struct claim *claim, bool *waiting)
 {

@@ -16,8 +16,6 @@ const struct claim *claims_add_gateway(struct claims *, const struct gateway *);
  * whose parents may yet be refused make it. */
 const struct claim *claims_add_backend(struct claims *, const struct service *, const char *name,
                                        bool provisional);
-const struct claim *claims_of_backend(const struct claims *, const struct service *,
-                                      const char *name);
 
 /* Returns why the name may not be used, which the caller frees, or NULL.  Sets '*waiting' if the
  * answer could yet change. */

@@ -20,13 +20,13 @@ struct table {
 struct tables {
     const struct gateway *gateway;
     struct dict by_key; /* "hostname:port" */
-    bool has_wildcard;
+    bool has_wildcard, has_keeper;
 };
 
 static char *
 table_key(const struct listener *listener, const char *hostname)
 {
-    return xasprintf("%s:%d", hostname, listener ? listener->port : 0);
+    return listener ? xasprintf("%s:%d", hostname, listener->port) : xstrdup(hostname);
 }
 
 static struct table *
@@ -103,6 +103,7 @@ tables_keep(struct tables *tables, const struct landings *landings, const char *
         const struct landing *landing = &landings->items[i];
         if (!landing->shadowed) {
             ensure_table(tables, landing->listener, landing->hostname)->keeper = ns;
+            tables->has_keeper = true;
         }
     }
 }
@@ -110,8 +111,9 @@ tables_keep(struct tables *tables, const struct landings *landings, const char *
 const char *
 tables_keeper(const struct tables *tables, const struct landing *place)
 {
-    const struct table *table = find_table(tables, place->listener, place->hostname);
-    return table->count ? NULL : table->keeper;
+    const struct table *table =
+        tables->has_keeper ? find_table(tables, place->listener, place->hostname) : NULL;
+    return table && !table->count ? table->keeper : NULL;
 }
 
 /* Gives a listener without routes a table, where its requests would reach another's. */
@@ -217,9 +219,14 @@ compare_keys(const void *left, const void *right)
 static void
 find_unreachable(const struct table_row *rows, size_t count)
 {
-    AUTO_FREE struct row_key *keys = xcalloc(count + 1, sizeof *keys);
-    AUTO_FREE size_t *takers =
-        xcalloc(count + 1, sizeof *takers); /* The first row to cover each. */
+    if (count < 2) {
+        if (count) {
+            rows[0].fate->reachable = true;
+        }
+        return;
+    }
+    AUTO_FREE struct row_key *keys = xcalloc(count, sizeof *keys);
+    AUTO_FREE size_t *takers = xcalloc(count, sizeof *takers); /* The first row to cover each. */
     for (size_t i = 0; i < count; i++) {
         keys[i] = (struct row_key){rows[i].match->hash, i};
     }
