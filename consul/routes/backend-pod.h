@@ -11,7 +11,7 @@ struct backend_pod {
     bool in_mesh;
     bool self_registers;
     bool generated;           /* A ReplicaSet has made up its name's last five characters. */
-    const char *rollout_hash; /* As in its instances' Meta, or NULL. */
+    const char *rollout_hash; /* Of the Rollout that owns it, or NULL. */
 
     /* Its Consul names, and for each the port or 0.  With no name it takes those of its Services,
      * or of the 'only' one. */

@@ -1,6 +1,6 @@
 /* This follows the rules by which consul/registration/ names a mesh pod's instances.  Instances
- * carry no labels, so a subset is told by what they do carry: the Rollout's hash where that is
- * exact, and else the pods' names. */
+ * carry no labels, so a subset is told by the pods' names.  A Rollout's hash would not do:
+ * instances that consul-k8s has registered lack it. */
 #include "consul/routes/census.h"
 
 #include <stdlib.h>
@@ -378,11 +378,7 @@ make_filter(struct census *census, const struct service *service, const struct s
     struct text filter = {0};
     if (expects_others || any_is_registered(census, &others)) {
         text_format(&filter, "Service.Meta[\"k8s-namespace\"] == \"%s\" and ", census->ns);
-        if (by_hash) {
-            text_format(&filter, "Service.Meta[\"rollout-hash\"] == \"%s\"", hash);
-        } else {
-            put_names(&filter, pods, &others);
-        }
+        put_names(&filter, pods, &others);
     }
     free(others.items);
     census->steps += filter.length;

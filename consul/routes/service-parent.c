@@ -81,14 +81,21 @@ service_parent_check(const struct route_inputs *in, const struct service *servic
         !lacks_instances(in, service, attachment)) {
         return parent;
     }
-    if (!consul_supports(in->version, CONSUL_MANUAL_VIRTUAL_IPS)) {
+    const struct census_answer *answer = ask(in, service, NULL, attachment);
+    if (answer->count) {
+        warnings_add(
+            &attachment->warnings, REASON_CLUSTER_IP_UNKNOWN,
+            "the pods of Service %s are registered as %s, so callers with a transparent "
+            "proxy bypass the route; give the Service that name in " CONSUL_KEY("service-name"),
+            service->meta.key, answer->targets[0].name);
+    } else if (!consul_supports(in->version, CONSUL_MANUAL_VIRTUAL_IPS)) {
         warnings_add(
             &attachment->warnings, REASON_CLUSTER_IP_UNKNOWN,
             "no mesh pod of Service %s is registered as %s, so callers with a transparent proxy "
             "cannot reach the route at its cluster IP; that needs Consul %s",
             service->meta.key, service_consul_name(service),
             consul_feature_since(CONSUL_MANUAL_VIRTUAL_IPS));
-    } else if (!ask(in, service, NULL, attachment)->count) {
+    } else {
         parent.virtual_ip = service->cluster_ip;
     }
     return parent;

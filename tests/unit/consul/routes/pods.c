@@ -84,7 +84,7 @@ TEST(a_subset_goes_by_the_shortest_filter_that_is_exact)
              true);
     load_service(site, "a", "'rollouts-pod-template-hash':'h1'");
     site_compile(site);
-    CHECK_STR(filter_of(site, "cart", "a"), IN_SHOP "Service.Meta[\"rollout-hash\"] == \"h1\"");
+    CHECK_STR(filter_of(site, "cart", "a"), NAMED("cart-h1-.{5}"));
 }
 
 TEST(a_subset_stays_until_no_entry_names_it)
@@ -268,6 +268,11 @@ TEST(a_parent_without_mesh_pods_needs_its_cluster_ip_told)
     load_service(site, "web", "'v':'1'");
     site_compile(site);
     CHECK_INT(site_attachment(site, "shop/r")->parent->virtual_ips.count, 0);
+
+    load_service(site, "web", "'v':'3'");
+    load_pod(site, "other", NULL, "'v':'3'", AS("index"), true);
+    site_compile(site);
+    CHECK_HAS(warning_of(site, "shop/r")->message, "registered as index");
 }
 
 TEST(a_protocol_in_use_is_not_changed)
