@@ -15,7 +15,7 @@ from lab.network import require_namespace
 from . import traces
 from .outcome import Outcome, summary
 from .play import play
-from .stage import CONTROLLER, SPARE_CPU, ArgoStage
+from .stage import CONTROLLER, PLUGIN, SPARE_CPU, ArgoStage
 from .subject import Case
 
 _summary: list[str] = []
@@ -43,7 +43,8 @@ def outcomes(request: pytest.FixtureRequest, stage: ArgoStage) -> dict[Case, Out
     specs = (getattr(item, "callspec", None) for item in request.session.items)
     with contextlib.closing(stage.recorder):
         found = play(stage, list(dict.fromkeys(
-            spec.params["case"] for spec in specs if spec and "case" in spec.params)))
+            spec.params["case"] for spec in specs if spec and "case" in spec.params and
+            (PLUGIN or not spec.params["case"].form.uses_plugin))))
     _summary.extend(summary(found))
     if folder := os.environ.get("MESHLET_TEST_ARGO_REPORTS"):
         Path(folder).mkdir(parents=True, exist_ok=True)

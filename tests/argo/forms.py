@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Sequence
+from typing import ClassVar, Sequence
 
 from lab import Json, manifests
 
@@ -14,6 +14,10 @@ REPLICAS = 4
 STEPS: list[Json] = [{"setWeight": 25}, {"pause": {}}, {"setWeight": 75}, {"pause": {}}]
 MANAGED_STEPS = ("setHeaderRoute", "setMirrorRoute")
 PATH = {"uri": {"prefix": "/shop"}}
+SPLITS = ("service", "subset")
+ISTIO, CONSUL = "istio", "consul"
+PLUGIN = "meshlet/router"
+SIDECAR_PORT = 20000
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,12 @@ class Form:
     sole_writer = False
     # Whether Argo accepts dynamicStableScale, pingPong and weighted experiments.
     has_router = True
+    uses_plugin = False
+    meshes: ClassVar[tuple[str, ...]] = (ISTIO,)
+    splits: ClassVar[tuple[str, ...]] = SPLITS
 
-    def connect(self, rollout: Json, router: Json) -> None:
-        """Tells the Rollout of its Istio objects."""
+    def connect(self, rollout: Json, router: Json, consul_name: str) -> None:
+        """Tells the Rollout of its Istio objects, or its name in Consul."""
         rollout["metadata"]["annotations"] = {"meshlet.io/routing-mode": self.mode}
         rollout["spec"]["strategy"]["canary"]["trafficRouting"]["istio"] = router
 
@@ -36,7 +43,7 @@ class AnnotationForm(Form):
     sole_writer = True
     has_router = False
 
-    def connect(self, rollout: Json, router: Json) -> None:
+    def connect(self, rollout: Json, router: Json, consul_name: str) -> None:
         steps = rollout["spec"]["strategy"]["canary"]["steps"]
         moved = {str(index): step for index, step in enumerate(steps)
                  if step.keys() & MANAGED_STEPS}
@@ -46,18 +53,47 @@ class AnnotationForm(Form):
             "meshlet.io/istio": json.dumps({**router, "steps": moved} if moved else router)}
 
 
+class PluginForm(Form):
+    sole_writer = True
+    uses_plugin = True
+
+    def connect(self, rollout: Json, router: Json, consul_name: str) -> None:
+        config = {ISTIO: router, CONSUL: {"service": consul_name}}
+        rollout["spec"]["strategy"]["canary"]["trafficRouting"]["plugins"] = {
+            PLUGIN: {mesh: config[mesh] for mesh in self.meshes}}
+
+
+class ConsulForm(PluginForm):
+    meshes = (CONSUL,)
+    splits = ("subset",)
+
+
+class BothForm(PluginForm):
+    meshes = (ISTIO, CONSUL)
+    splits = ("service",)
+
+
 # In `observe` Argo routes alone, which shows what its own router does.
-FORMS = {form.name: form for form in (Form("observe", "observe"), Form("guard", "guard"),
-                                      Form("drive", "drive"),
-                                      AnnotationForm("annotation", "drive"))}
-SPLITS = ("service", "subset")
+FORMS = {form.name: form for form in (
+    Form("observe", "observe"), Form("guard", "guard"), Form("drive", "drive"),
+    AnnotationForm("annotation", "drive"), PluginForm("plugin", "drive"),
+    ConsulForm("consul", "drive"), BothForm("both", "drive"))}
 
 
-def template(image: str) -> Json:
-    """Spelt as Argo would, which saves it a write. An experiment's Service needs the port."""
-    container = {"name": "app", "image": image, "resources": {},
-                 "ports": [{"containerPort": 8080, "protocol": "TCP"}]}
-    return {"metadata": {"labels": LABELS}, "spec": {"containers": [container]}}
+def template(image: str, consul_name: str = "") -> Json:
+    """Spelt as Argo would, which saves it a write. An experiment's Service needs the port.
+
+    With `consul_name`, as Consul's injector leaves a pod.
+    """
+    ports = [8080, SIDECAR_PORT] if consul_name else [8080]
+    meta: Json = {"labels": LABELS}
+    if consul_name:
+        meta = manifests.pod("", "", mesh=True, annotations={
+            "~/connect-service": consul_name, "~/connect-service-port": "8080"})["metadata"]
+        del meta["name"]
+    return {"metadata": meta, "spec": {"containers": [{
+        "name": "app", "image": image, "resources": {},
+        "ports": [{"containerPort": port, "protocol": "TCP"} for port in ports]}]}}
 
 
 def service(name: str) -> Json:
@@ -89,7 +125,7 @@ def mesh(split: str, ping_pong: bool = False) -> list[Json]:
 
 
 def rollout(form: Form, split: str, steps: Sequence[Json] = tuple(STEPS), ping_pong: bool = False,
-            dynamic: bool = False, spec: Json | None = None) -> Json:
+            dynamic: bool = False, consul_name: str = "", spec: Json | None = None) -> Json:
     """Its pods run the image v1. `spec` is merged in last."""
     router: Json = {"virtualService": {"name": NAME, "routes": [STEERED]}}
     canary: Json = {"steps": list(steps), "trafficRouting": {}}
@@ -109,7 +145,7 @@ def rollout(form: Form, split: str, steps: Sequence[Json] = tuple(STEPS), ping_p
     else:
         canary.update(stableService=stable_host, canaryService=canary_host)
     item = {"kind": "Rollout", "metadata": {"name": NAME}, "spec": {
-        "replicas": REPLICAS, "selector": {"matchLabels": LABELS}, "template": template("v1"),
-        "strategy": {"canary": canary}}}
-    form.connect(item, router)
+        "replicas": REPLICAS, "selector": {"matchLabels": LABELS},
+        "template": template("v1", consul_name), "strategy": {"canary": canary}}}
+    form.connect(item, router, consul_name)
     return manifests.merge(item, {"spec": spec or {}})

@@ -11,6 +11,8 @@ from lab.watch import Watch
 
 ISTIO_KINDS = ("VirtualService", "DestinationRule")
 KINDS = ("Rollout", "ReplicaSet", "Service", *ISTIO_KINDS)
+# The kind of an event that gives Consul's routing; see chain.py.
+CHAIN = "DiscoveryChain"
 # The kind of an event that is the test's own remark.
 NOTE = "Note"
 # Who wrote. PODS is the ReplicaSet controller, reporting that pods came or went.
@@ -117,11 +119,14 @@ class History:
         meta = item["metadata"]
         event = Event(int(meta["resourceVersion"]), time.monotonic(), kind, meta["name"],
                       None if deleted else essence(kind, item))
+        self.append(event)
+        self._seen.add(event.version)
+
+    def append(self, event: Event) -> None:
         with self._lock:
-            if event.item != self.world.find(kind, event.name):
+            if event.item != self.world.find(event.kind, event.name):
                 self._events.append(event)
                 self.world, self.changed_at = self.world.after(event), event.time
-            self._seen.add(event.version)
 
     def has_seen(self, versions: Iterable[int]) -> bool:
         return self._seen.issuperset(versions)

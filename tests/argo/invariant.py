@@ -14,8 +14,8 @@ from typing import Iterable
 from lab import Json
 
 from . import traffic
-from .history import ARGO, ISTIO_KINDS, MESHLET, NOTE, USER, Event, World
-from .traffic import ARM, CANARY, STABLE, STEERED, Destination, Pods
+from .history import ARGO, CHAIN, ISTIO_KINDS, MESHLET, NOTE, USER, Event, World
+from .traffic import ARM, CANARY, STABLE, Destination, Pods
 
 NO_PODS, WRONG_REVISION, OVERLOAD = "NoPods", "WrongRevision", "Overload"
 INTERFERENCE, UNSETTLED = "Interference", "Unsettled"
@@ -47,6 +47,8 @@ class Verdict:
     events: int = 0
     violations: list[Violation] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    # How often meshlet put back the weight that Argo had just replaced.
+    reversals: int = 0
 
     def by(self, writer: str) -> list[Violation]:
         return [each for each in self.violations if each.writer == writer]
@@ -85,25 +87,25 @@ def _is_dynamic(world: World) -> bool:
     return bool(world.rollout["spec"]["strategy"]["canary"].get("dynamicStableScale"))
 
 
-def _pods_needed(before: World, pods: Pods, share: float) -> int:
+def _pods_needed(before: World, route: str, pods: Pods, share: float) -> int:
     """To take traffic off a canary that is given up or gone, half of stable is enough."""
     status, replicas = before.rollout["status"], before.rollout["spec"].get("replicas", 0)
     needed = int(share * replicas / 100 + 1e-6)
     if pods.hash != status.get("stableRS") or _is_dynamic(before):
         return needed
     others = {each.hash for each in traffic.pods(before)} - {pods.hash}
-    leaving = traffic.weight(before) > 0 and (
+    leaving = traffic.weight(before, CANARY, route) > 0 and (
         status.get("abort") or status.get("currentPodHash") not in others or
-        (WRONG_REVISION, STEERED) in faults(before))
+        (WRONG_REVISION, route) in faults(before))
     return min(needed, replicas // 2) if leaving else needed
 
 
-def _canary_lags(world: World) -> bool:
+def _canary_lags(world: World, route: str) -> bool:
     """Whether it selects stable alone. Its weight would land on the new pods, however few."""
     status = world.rollout["status"]
     return status.get("stableRS") != status.get("currentPodHash") and any(
         [pods.hash for pods in each.pods] == [status.get("stableRS")]
-        for each in traffic.routes(world)[STEERED] if each.role == CANARY)
+        for each in traffic.routes(world)[route] if each.role == CANARY)
 
 
 def _harm(before: World, after: World) -> Iterable[tuple[str, str]]:
@@ -112,7 +114,7 @@ def _harm(before: World, after: World) -> Iterable[tuple[str, str]]:
     old_routes = traffic.routes(before)
     for name, destinations in traffic.routes(after).items():
         # A new route takes its requests from the steered one.
-        was = name if name in old_routes else STEERED
+        was = name if name in old_routes else traffic.steered(name)
         detail = (f"route {name} went from [{_describe(old_routes.get(was, []))}] "
                   f"to [{_describe(destinations)}]")
         if new.get((NO_PODS, name), 0) < old.get((NO_PODS, was), 0):
@@ -120,13 +122,17 @@ def _harm(before: World, after: World) -> Iterable[tuple[str, str]]:
         for rule in NO_PODS, WRONG_REVISION:
             if new.get((rule, name), 0) > old.get((rule, was), 0):
                 yield rule, detail
-        if name == STEERED and name in old_routes:
-            if traffic.weight(after) > traffic.weight(before) and _canary_lags(after):
+        if name == traffic.steered(name) and name in old_routes:
+            rose = traffic.weight(after, CANARY, name) > traffic.weight(before, CANARY, name)
+            if rose and _canary_lags(after, name):
                 yield WRONG_REVISION, detail
+            if rose and any(each["subset"] == CANARY and not each["passing"]
+                            for each in traffic.consul_routes(after).get(name, [])):
+                yield NO_PODS, f"{detail}, with no passing instance in the catalog"
             had = traffic.shares(old_routes[name])
             for pods, share in traffic.shares(destinations).items():
                 if (share > had.get(pods, 0) + 1e-6 and pods.owner != "Experiment" and
-                        pods.ready < _pods_needed(before, pods, share)):
+                        pods.ready < _pods_needed(before, name, pods, share)):
                     yield OVERLOAD, detail
 
 
@@ -144,6 +150,7 @@ def check(events: Iterable[Event], mode: str, sole_writer: bool) -> Verdict:
     verdict, world = Verdict(), World()
     argo_is_up = True
     last_writer: dict[str, str] = {}
+    replaced_by_argo: int | None = None
     gaps: dict[tuple[str, str], Gap] = {}
 
     def report(rule: str, writer: str, detail: str) -> None:
@@ -166,13 +173,17 @@ def check(events: Iterable[Event], mode: str, sole_writer: bool) -> Verdict:
 
         before, world = world, world.after(event)
         verdict.events += 1
-        if event.kind in (*ISTIO_KINDS, "Service") and event.writer != USER:
+        if event.kind in (*ISTIO_KINDS, CHAIN, "Service") and event.writer != USER:
             for rule, detail in _harm(before, world):
                 report(rule, event.writer, detail)
         if event.writer == MESHLET:
             guarding = mode == "guard" and argo_is_up and last_writer.get(event.kind) != USER
             if mode == "observe" or (guarding and _interferes(before, world)):
                 report(INTERFERENCE, MESHLET, f"it changed the {event.kind} in {mode} mode")
+        if (was := traffic.weight(before)) != (weight := traffic.weight(world)):
+            verdict.reversals += (event.writer == MESHLET and weight == replaced_by_argo and
+                                  not world.rollout["status"].get("abort"))
+            replaced_by_argo = was if event.writer == ARGO else None
         if event.kind in ISTIO_KINDS:
             last_writer[event.kind] = event.writer
 

@@ -41,7 +41,7 @@ def _argo_overrode_an_abort(events: list[Event]) -> bool:
 def _warnings(subject: Subject, events: list[Event]) -> list[str]:
     """Takes over the agents' warnings about this subject."""
     # Argo sometimes writes an experiment's arm without a host.
-    fair = ['weight [0-9]+ to ""']
+    fair = ['weight [0-9]+ to ""', *subject.expected_warnings]
     both_drive = subject.form.mode == "drive" and not subject.form.sole_writer
     if both_drive or _argo_overrode_an_abort(events):
         fair.append("WriteReverted")
@@ -73,4 +73,6 @@ def summary(outcomes: dict[Case, Outcome]) -> list[str]:
         if gaps := [gap.seconds for case, each in outcomes.items() if case.form.name == name
                     for gap in each.verdict.gaps]:
             lines.append(f"Gaps in {name}: {len(gaps)}, median {statistics.median(gaps):.1f} s")
-    return lines
+    reversals = sum(each.verdict.reversals for case, each in outcomes.items()
+                    if case.form.name == "drive")
+    return [*lines, f"Weights of Argo's that meshlet reversed in drive: {reversals}"]

@@ -1,5 +1,6 @@
 """Plays many cases at once beside the real controller."""
 
+import contextlib
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -18,13 +19,12 @@ def _play_one(stage: ArgoStage, case: Case,
               barrier: threading.Barrier | None) -> tuple[Run, list[str]]:
     run = Run(stage, case, barrier)
     try:
-        SCENARIOS[case.scenario].play(run)
+        with contextlib.closing(run):
+            SCENARIOS[case.scenario].play(run)
     except Exception:
         if barrier:
             barrier.abort()
         return run, [traceback.format_exc()]
-    finally:
-        stage.recorder.forget(run.ns.name)
     return run, []
 
 

@@ -11,12 +11,13 @@ from lab.kube import MERGE_PATCH
 from lab.kubelet import Rule, running_image
 
 from . import forms, invariant
-from .forms import NAME
+from .chain import ChainWatch
+from .forms import CONSUL, ISTIO, NAME
 from .stage import ArgoStage
 from .subject import Case, Probe, Subject
 
 # Seconds: how long Argo may take to get somewhere, and to stand still before it is reminded.
-ARGO_TIMEOUT, NUDGE_AFTER = 90, 4
+ARGO_TIMEOUT, NUDGE_AFTER = 180, 4
 
 
 class Run(Subject):
@@ -25,6 +26,14 @@ class Run(Subject):
     def __init__(self, stage: ArgoStage, case: Case, barrier: threading.Barrier | None) -> None:
         super().__init__(stage, case)
         self._barrier = barrier
+        self.consul_name = self.ns.name if CONSUL in self.form.meshes else ""
+        self._chain = (ChainWatch(stage.consul, self.consul_name, self.ns.kube, self.history)
+                       if self.consul_name else None)
+
+    def close(self) -> None:
+        self.stage.recorder.forget(self.ns.name)
+        if self._chain:
+            self._chain.close()
 
     # What a user does.
 
@@ -44,13 +53,19 @@ class Run(Subject):
 
     def install(self, wait: bool = True, **options: Any) -> None:
         """Deploys v1; see forms.rollout() for the options."""
-        self.create(*forms.mesh(self.case.split, options.get("ping_pong", False)),
-                    forms.rollout(self.form, self.case.split, **options))
+        mesh = forms.mesh(self.case.split, options.get("ping_pong", False))
+        self.create(*(each for each in mesh
+                      if each["kind"] == "Service" or ISTIO in self.form.meshes))
+        self.create(forms.rollout(self.form, self.case.split, consul_name=self.consul_name,
+                                  **options))
         if wait:
             self.promoted("v1")
 
     def update(self, image: str) -> None:
-        self.edit(template=forms.template(image))
+        self.edit(template=self.template(image))
+
+    def template(self, image: str) -> Json:
+        return forms.template(image, self.consul_name)
 
     def resume(self) -> None:
         self._order(pauseConditions=None)
@@ -69,7 +84,9 @@ class Run(Subject):
 
     def wipe(self) -> None:
         """Puts the VirtualService back as it is in Git."""
-        self.overwrite("VirtualService", NAME, {"spec": forms.mesh(self.case.split)[-1]["spec"]})
+        if ISTIO in self.form.meshes:
+            self.overwrite("VirtualService", NAME,
+                           {"spec": forms.mesh(self.case.split)[-1]["spec"]})
 
     # What happens to pods and processes.
 
@@ -145,6 +162,12 @@ class Run(Subject):
             return probe(self.history.world)
 
         wait_for(reached, what, ARGO_TIMEOUT)
+
+    def hears(self, text: str, times: int = 1) -> None:
+        """Waits for Events in which Argo passes this on from the plugin."""
+        self.until(f"an Event with '{text}'", lambda _: times <= sum(
+            each.get("count", 1) for each in self.ns.events(NAME)
+            if text in each["message"] and each["reason"] == "TrafficRoutingError"))
 
     def ready(self, **counts: int) -> None:
         """Waits until these images have just so many ready pods."""

@@ -4,11 +4,11 @@ import time
 from dataclasses import dataclass
 from typing import Any, Callable, Sequence
 
-from lab import Json, wait_for
+from lab import Agent, Json, wait_for
 from lab.argo import header_step
 
-from . import forms, traffic
-from .forms import FORMS, NAME, SPLITS, STEPS
+from . import forms, invariant, traffic
+from .forms import CONSUL, FORMS, NAME, SPLITS, STEPS, Form
 from .history import World
 from .invariant import NO_PODS, WRONG_REVISION
 from .run import ARGO_TIMEOUT, Run
@@ -20,7 +20,7 @@ Play = Callable[[Run], None]
 @dataclass
 class Scenario:
     play: Play
-    needs_router: bool
+    applies: Callable[[Form], bool]
     splits: Sequence[str]
     # It kills a process that all runs share, so only its own runs go at the same time.
     alone: bool
@@ -29,17 +29,29 @@ class Scenario:
 SCENARIOS: dict[str, Scenario] = {}
 
 
-def scenario(needs_router: bool = False, splits: Sequence[str] = SPLITS,
+def scenario(applies: Callable[[Form], bool] = lambda _: True, splits: Sequence[str] = SPLITS,
              alone: bool = False) -> Callable[[Play], Play]:
     def register(play: Play) -> Play:
-        SCENARIOS[play.__name__] = Scenario(play, needs_router, splits, alone)
+        SCENARIOS[play.__name__] = Scenario(play, applies, splits, alone)
         return play
     return register
 
 
 def cases() -> list[Case]:
     return [Case(name, form, split) for name, each in SCENARIOS.items() for form in FORMS.values()
-            for split in each.splits if form.has_router or not each.needs_router]
+            for split in each.splits if split in form.splits and each.applies(form)]
+
+
+def _has_router(form: Form) -> bool:
+    return form.has_router
+
+
+def _istio_alone(form: Form) -> bool:
+    return CONSUL not in form.meshes
+
+
+def _uses_plugin(form: Form) -> bool:
+    return form.uses_plugin
 
 
 def _to_first_pause(run: Run, **options: Any) -> None:
@@ -117,7 +129,10 @@ def new_revision_with_stable_short(run: Run) -> None:
         run.rest(range(25, 76))
         run.update("v3")
         run.current("v3")
-        run.rest(0 if run.form.mode == "drive" else ANY)
+        if run.form.uses_plugin:  # Argo tells the plugin nothing, and keeps the old canary.
+            run.rest(range(76), despite=WRONG_REVISION)
+        else:
+            run.rest(0 if run.form.mode == "drive" else ANY)
     run.paused("v3", 1, 25)
 
 
@@ -161,9 +176,26 @@ def stable_fails(run: Run) -> None:
         run.ready(v1=0)
         run.update("v2")
         run.ready(v2=1)
-        run.rest(25, beside_argo=ANY, despite=NO_PODS)
+        run.rest(ANY if run.form.has_router else 25, despite=NO_PODS)
         run.promote_fully()
         run.promoted("v2")
+
+
+@scenario(lambda form: not form.has_router)
+def second_fix(run: Run) -> None:
+    """No stable pod is ready, and the first fix is replaced at 75."""
+    def reaches_v3(world: World) -> bool:
+        """v3 has traffic"""
+        return any(each.hash == run.hash("v3")
+                   for each in traffic.shares(traffic.routes(world)[traffic.STEERED]))
+
+    _to_second_pause(run)
+    with run.failing(4, "v1"):
+        run.ready(v1=0)
+        run.rest(range(75, 101), despite=NO_PODS)
+        run.update("v3")
+        run.ready(v3=1)
+        run.rest(range(25, 101), despite=NO_PODS, also=reaches_v3)
 
 
 @scenario()
@@ -195,7 +227,7 @@ def restart(run: Run) -> None:
 def from_deployment(run: Run) -> None:
     run.ns.create({"kind": "Deployment", "metadata": {"name": NAME}, "spec": {
         "replicas": forms.REPLICAS, "selector": {"matchLabels": forms.LABELS},
-        "template": forms.template("v1")}})
+        "template": run.template("v1")}})
     wait_for(lambda: traffic.pods(run.history.world)[0].ready == forms.REPLICAS, "the Deployment",
              ARGO_TIMEOUT)
     with run.only(2, "v1"):
@@ -206,11 +238,11 @@ def from_deployment(run: Run) -> None:
     run.promoted("v1")
     run.ns.patch("Deployment", NAME, {"spec": {"replicas": 0}})
     run.until("the Deployment to go", lambda world: len(traffic.pods(world)) == 1)
-    run.ns.patch("Deployment", NAME, {"spec": {"template": forms.template("v2")}})
+    run.ns.patch("Deployment", NAME, {"spec": {"template": run.template("v2")}})
     run.paused("v2", 1, 25)
 
 
-@scenario()
+@scenario(_istio_alone)
 def managed_routes(run: Run) -> None:
     def present(world: World) -> bool:
         """the managed routes are there"""
@@ -240,14 +272,14 @@ def managed_routes(run: Run) -> None:
     run.rest(0, also=gone)
 
 
-@scenario(needs_router=True)
+@scenario(_has_router)
 def dynamic_whole(run: Run) -> None:
     _to_second_pause(run, dynamic=True)
     run.resume()
     run.promoted("v2")
 
 
-@scenario(needs_router=True)
+@scenario(_has_router)
 def dynamic_abort(run: Run) -> None:
     _to_second_pause(run, dynamic=True)
     run.ready(v1=1)
@@ -259,7 +291,7 @@ def dynamic_abort(run: Run) -> None:
     run.rest(0)
 
 
-@scenario(needs_router=True)
+@scenario(_has_router)
 def dynamic_undo(run: Run) -> None:
     _to_second_pause(run, dynamic=True)
     run.ready(v1=1)
@@ -270,7 +302,7 @@ def dynamic_undo(run: Run) -> None:
     run.promoted("v1")
 
 
-@scenario(needs_router=True)
+@scenario(_has_router)
 def dynamic_full_promotion(run: Run) -> None:
     _to_first_pause(run, dynamic=True)
     with run.only(2, "v2"):
@@ -280,7 +312,7 @@ def dynamic_full_promotion(run: Run) -> None:
     run.promoted("v2")
 
 
-@scenario(needs_router=True, splits=["service"])
+@scenario(lambda form: form.has_router and _istio_alone(form), splits=["service"])
 def ping_pong(run: Run) -> None:
     _to_first_pause(run, ping_pong=True)
     run.promote_fully()
@@ -292,7 +324,7 @@ def ping_pong(run: Run) -> None:
     run.rest(0)
 
 
-@scenario()
+@scenario(_istio_alone)
 def experiment(run: Run) -> None:
     share = 10 if run.form.has_router else 0
     arms: list[Json] = [{"name": name, "specRef": side, **({"weight": share} if share else {})}
@@ -311,6 +343,85 @@ def experiment(run: Run) -> None:
     run.rest(25, also=arms_have(len(arms) * share))
     run.end_experiment()
     run.paused("v2", 4, 75, also=arms_have(0))
+
+
+@scenario(lambda form: not _istio_alone(form))
+def header_route(run: Run) -> None:
+    def headers_reach(*subsets: str) -> Callable[[World], bool]:
+        def probe(world: World) -> bool:
+            """each mesh has the header route, or none has"""
+            found = [each.role for name, route in traffic.routes(world).items()
+                     if name != traffic.steered(name) for each in route]
+            return found == [*subsets] * len(run.form.meshes)
+        return probe
+
+    run.install(steps=[STEPS[0], header_step("qa"), *STEPS[1:]])
+    run.update("v2")
+    run.paused("v2", 2, 25, also=headers_reach(traffic.CANARY))
+    run.abort()
+    run.rest(0, also=headers_reach())
+
+
+@scenario(_uses_plugin)
+def scale_from_zero(run: Run) -> None:
+    """Without pods no agent leads, and Argo must not wait for one."""
+    run.install()
+    run.edit(replicas=0)
+    run.ready(v1=0)
+    run.update("v2")
+    run.current("v2")
+    run.edit(replicas=forms.REPLICAS)
+    run.promote_fully()
+    run.promoted("v2")
+
+
+@scenario(_uses_plugin)
+def bad_canary(run: Run) -> None:
+    """The next step's pods never come, and Argo aborts by its deadline."""
+    _to_first_pause(run)
+    with run.only(1, "v2"):
+        run.edit(progressDeadlineSeconds=3, progressDeadlineAbort=True)
+        run.resume()
+        run.until("Argo to abort", lambda _: run.status["abort"])
+        run.ready(v2=0)
+        run.rest(0)
+
+
+@scenario(_uses_plugin)
+def malformed_config(run: Run) -> None:
+    def configure(value: str | None) -> None:
+        run.edit(strategy={"canary": {"trafficRouting": {"plugins": {
+            forms.PLUGIN: {run.form.meshes[0]: {"servise": value}}}}}})
+
+    run.expected_warnings.append("servise")
+    _to_first_pause(run)
+    configure("web")
+    run.resume()
+    run.hears("servise")
+    run.rest(25)
+    configure(None)
+    run.paused("v2", 3, 75)
+
+
+@scenario(_uses_plugin, alone=True)
+def agents_stopped(run: Run) -> None:
+    """Argo takes no step, and removes no pod that has traffic."""
+    def for_all(action: Callable[[Agent], None]) -> None:
+        run.together(lambda: [action(agent) for agent in run.stage.agents])
+
+    _to_second_pause(run, dynamic=True)
+    run.ready(v1=1)
+    for_all(Agent.stop)
+    try:
+        run.resume()
+        # With dynamic scaling, the last stable pod would go as soon as Argo took 100 for applied.
+        run.hears("no meshlet has applied", times=2)
+        assert run.status["stableRS"] == run.hash("v1")
+        assert set(traffic.canary_weights(run.history.world)) == {75}
+        assert not invariant.faults(run.history.world)
+    finally:
+        for_all(Agent.start)
+    run.promoted("v2")
 
 
 @scenario(alone=True)

@@ -1,5 +1,6 @@
 """The processes that all runs, or all replays, share."""
 
+import json
 import os
 import threading
 import time
@@ -9,9 +10,11 @@ from lab import Json, Lab, crds
 from lab.network import free_port
 from lab.process import Process
 
+from . import forms
 from .history import ARGO, MESHLET, Recorder
 
 CONTROLLER = os.environ.get("MESHLET_TEST_ARGO_ROLLOUTS", "")
+PLUGIN = os.environ.get("MESHLET_TEST_ARGO_PLUGIN", "")
 # Just above the 10 s to which a healthy Argo's retries back off.
 GUARD_DELAY = "12s"
 POLL = 0.25
@@ -36,8 +39,11 @@ class Stage:
         self.recorder = Recorder(lab.kube)
         settings = {"redis.url": lab.redis().url, "rollouts.mode": "drive",
                     "rollouts.guard_delay": guard_delay}
-        consul = lab.consul()
-        self.agents = [lab.agent(settings, consul=consul) for _ in range(nodes)]
+        quiet = {"log_level": "warn"}
+        self.consul = lab.consul(config=quiet)
+        self.agents = [
+            lab.agent(settings, consul=lab.consul(config=quiet, join=self.consul) if index
+                      else self.consul) for index in range(nodes)]
         self._rows: tuple[float, dict[str, Json]] = (0, {})
         self._lock = threading.Lock()
 
@@ -56,6 +62,7 @@ class ArgoStage(Stage):
 
     def __init__(self, lab: Lab) -> None:
         lab.cluster.install_crd(*map(_other_crd, _OTHER_KINDS))
+        lab.crds("meshlet")
         super().__init__(lab, nodes=2, guard_delay=GUARD_DELAY)
         self.kubelet = lab.kubelet([agent.node for agent in self.agents])
         lab.cluster.start_controllers("deployment", "replicaset")
@@ -66,12 +73,22 @@ class ArgoStage(Stage):
             os.path.abspath(CONTROLLER), f"--kubeconfig={folder / 'kubeconfig'}",
             "--leader-elect=false", f"--metricsPort={free_port()}", f"--healthzPort={free_port()}",
             "--qps=1000", "--burst=1000", "--loglevel=warn"])
-        self.argo.env.update(SPARE_CPU, POD_NAMESPACE="default")
+        self.argo.env.update(SPARE_CPU, POD_NAMESPACE="default",
+                             KUBECONFIG=str(folder / "kubeconfig"))
+        if PLUGIN:
+            self._offer_plugin()
         lab.cluster.kubeconfig(folder / "kubeconfig", account.token)
         lab.adopt(self.argo)
         self._users = {account.user: ARGO, **{each.account.user: MESHLET for each in self.agents}}
         # A Process dies with the thread that started it, so runs start them through this.
         self.keeper = ThreadPoolExecutor(1)
+
+    def _offer_plugin(self) -> None:
+        self.consul.put("/v1/config", {"Kind": "proxy-defaults", "Name": "global",
+                                       "Config": {"protocol": "http"}})
+        plugins = [{"name": forms.PLUGIN, "location": f"file://{os.path.abspath(PLUGIN)}"}]
+        self.lab.kube.create({"kind": "ConfigMap", "metadata": {"name": "argo-rollouts-config"},
+                              "data": {"trafficRouterPlugins": json.dumps(plugins)}}, "default")
 
     def writers(self) -> dict[int, str]:
         """Who made each version of an Istio object, by the API server's audit log."""

@@ -9,7 +9,7 @@ from lab.manifests import merge
 
 from . import invariant, traffic
 from .forms import Form
-from .history import ARGO, ISTIO_KINDS, NOTE, PODS, USER, Event, World
+from .history import ARGO, CHAIN, ISTIO_KINDS, MESHLET, NOTE, PODS, USER, Event, World
 from .stage import POLL, Stage
 
 ANY = range(101)
@@ -33,6 +33,7 @@ class Subject:
         self.stage, self.case, self.form = stage, case, case.form
         self.ns = stage.lab.namespace(str(case).replace("_", "-"))
         self.history = stage.recorder.follow(self.ns.name)
+        self.expected_warnings: list[str] = []
         self._writers: dict[int, str] = {}
 
     def wrote(self, item: Json, writer: str = USER) -> Json:
@@ -73,8 +74,9 @@ class Subject:
             asked_at, rows = self.stage.rows()
             row = rows.get(self.ns.name, {"reason": "Loading"})
             said = f"meshlet says {row.get('rule')}/{row['reason']}: {row.get('detail')}"
-            assert traffic.weight(world) in wanted, \
-                f"the canary has {traffic.weight(world)}, not {wanted[0]} to {wanted[-1]}; {said}"
+            weights = traffic.canary_weights(world)
+            assert weights and all(each in wanted for each in weights), \
+                f"the canary has {weights}, not {wanted[0]} to {wanted[-1]}; {said}"
             assert not also or also(world), f"not so: {also.__doc__}; {said}"
             if self.form.sole_writer:
                 assert {rule for rule, _ in invariant.faults(world)} <= {despite}, said
@@ -95,6 +97,8 @@ class Subject:
             old = world.find(event.kind, event.name)
             if event.kind == NOTE:
                 event.writer = USER
+            elif event.kind == CHAIN:
+                event.writer = MESHLET if old else USER
             elif event.version in self._writers:
                 event.writer = self._writers[event.version]
             elif event.kind in ISTIO_KINDS:

@@ -5,12 +5,14 @@ import pytest
 from . import istioctl
 from .outcome import Outcome
 from .scenarios import cases
-from .stage import Stage
+from .stage import PLUGIN, Stage
 from .subject import Case
 
 
 @pytest.mark.parametrize("case", cases(), ids=str)
 def test_invariant(outcomes: dict[Case, Outcome], case: Case) -> None:
+    if case.form.uses_plugin and not PLUGIN:
+        pytest.skip("MESHLET_TEST_ARGO_PLUGIN names no meshlet-router")
     outcome = outcomes[case]
     if outcome.failed:
         pytest.fail(outcome.report(), pytrace=False)

@@ -1,4 +1,4 @@
-"""Where a client's requests would go, worked out from the objects as Istio would.
+"""Where a client's requests would go, worked out from the objects as Istio or Consul would.
 
 Nothing here knows Argo's steps or meshlet's rules.
 """
@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from lab import Json
 from lab.argo import HASH_LABEL
 
-from .history import World
+from .history import CHAIN, World
 
 STABLE, CANARY, ARM = "stable", "canary", "arm"
 # The route of our manifests that the Rollout steers, and one that is another application's.
 STEERED, FOREIGN = "main", "billing"
+# Starts the names of Consul's routes.
+IN_CONSUL = "consul/"
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,7 @@ def has_hostless_arm(world: World) -> bool:
                for entry in route["route"])
 
 
-def routes(world: World) -> dict[str, list[Destination]]:
-    """The destinations with weight, of each route that leads to the Rollout."""
+def _istio_routes(world: World) -> dict[str, list[Destination]]:
     found: dict[str, list[Destination]] = {}
     for name, route in http_routes(world).items():
         if name == FOREIGN:
@@ -97,8 +98,37 @@ def routes(world: World) -> dict[str, list[Destination]]:
     return found
 
 
-def weight(world: World, role: str = CANARY) -> int:
-    return sum(each.weight for each in routes(world).get(STEERED, []) if each.role == role)
+def consul_routes(world: World) -> dict[str, list[Json]]:
+    return {IN_CONSUL + name: targets for chain in world.all(CHAIN)
+            for name, targets in chain.items()}
+
+
+def _consul_destination(world: World, target: Json) -> Destination:
+    """Requests that fail over count as lost: no routing should rest on that."""
+    selector = {HASH_LABEL: target["hash"]} if target["hash"] else {}
+    return Destination(CANARY if target["subset"] == CANARY else STABLE, target["weight"],
+                       pods(world, selector))
+
+
+def routes(world: World) -> dict[str, list[Destination]]:
+    """The destinations with weight, of each route that leads to the Rollout."""
+    return _istio_routes(world) | {
+        name: [_consul_destination(world, each) for each in targets if each["weight"]]
+        for name, targets in consul_routes(world).items()}
+
+
+def steered(route: str) -> str:
+    """The steered route in the same mesh."""
+    return IN_CONSUL + STEERED if route.startswith(IN_CONSUL) else STEERED
+
+
+def weight(world: World, role: str = CANARY, route: str = STEERED) -> int:
+    return sum(each.weight for each in routes(world).get(route, []) if each.role == role)
+
+
+def canary_weights(world: World) -> list[int]:
+    """One for each mesh."""
+    return [weight(world, CANARY, name) for name in routes(world) if name == steered(name)]
 
 
 def shares(destinations: list[Destination]) -> dict[Pods, float]:

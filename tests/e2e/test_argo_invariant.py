@@ -124,7 +124,11 @@ def test_a_missed_weight(story):
 def test_guard_may_not_undo_a_healthy_argo(story):
     assert story.weigh(MESHLET, 75, header=True).found("guard", False) == []
     assert story.weigh(MESHLET, 25).found("guard", False) == [("Interference", MESHLET)]
-    assert story.found("drive", False) == []
+
+
+def test_drive_may_race_with_argo_but_is_counted(story):
+    story.weigh(ARGO, 25).weigh(MESHLET, 75).weigh(MESHLET, 25)
+    assert story.found("drive", False) == [] and story.verdict("drive", False).reversals == 1
 
 
 @pytest.mark.parametrize("cause", [lambda story: story.note(invariant.ARGO_DOWN),
