@@ -108,6 +108,14 @@ def _canary_lags(world: World, route: str) -> bool:
         for each in traffic.routes(world)[route] if each.role == CANARY)
 
 
+def _short_in_catalog(world: World, route: str, detail: str) -> Iterable[tuple[str, str]]:
+    """Consul sends requests only to the proxies whose checks pass, which lags their readiness."""
+    for target in traffic.consul_routes(world).get(route, []):
+        needed = max(1, target["weight"] * world.rollout["spec"]["replicas"] // 100)
+        if target["subset"] == CANARY and (passing := target["passing"]) < needed:
+            yield OVERLOAD if passing else NO_PODS, f"{detail}, with {passing} passing in Consul"
+
+
 def _harm(before: World, after: World) -> Iterable[tuple[str, str]]:
     """What a write to the routing made worse."""
     old, new = faults(before), faults(after)
@@ -126,9 +134,8 @@ def _harm(before: World, after: World) -> Iterable[tuple[str, str]]:
             rose = traffic.weight(after, CANARY, name) > traffic.weight(before, CANARY, name)
             if rose and _canary_lags(after, name):
                 yield WRONG_REVISION, detail
-            if rose and any(each["subset"] == CANARY and not each["passing"]
-                            for each in traffic.consul_routes(after).get(name, [])):
-                yield NO_PODS, f"{detail}, with no passing instance in the catalog"
+            if rose:
+                yield from _short_in_catalog(after, name, detail)
             had = traffic.shares(old_routes[name])
             for pods, share in traffic.shares(destinations).items():
                 if (share > had.get(pods, 0) + 1e-6 and pods.owner != "Experiment" and

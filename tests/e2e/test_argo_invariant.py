@@ -3,7 +3,7 @@
 import pytest
 
 from argo import forms, invariant, istioctl
-from argo.history import ARGO, MESHLET, NOTE, PODS, USER, Event
+from argo.history import ARGO, CHAIN, MESHLET, NOTE, PODS, USER, Event
 from lab.argo import HASH_LABEL
 
 
@@ -115,6 +115,17 @@ def test_a_gap_is_a_violation_only_at_rest(story):
     assert story.note("rest", despite="NoPods").found() == []
     assert story.note("rest").found() == [("NoPods", MESHLET)]
     assert story.found("guard", False) == [("NoPods", ARGO)]
+
+
+@pytest.mark.parametrize("revision, passing, rules", [
+    ("new", 3, []), ("new", 1, ["Overload"]), ("new", 0, ["NoPods"]),
+    ("older", 3, ["WrongRevision"])])
+def test_weight_in_consul(revision, passing, rules):
+    stable = {"subset": "stable", "hash": "old", "passing": 4}
+    canary = {"subset": "canary", "hash": revision, "passing": passing, "weight": 75}
+    story = Story().pods("older", 3).add(USER, CHAIN, "web", {"main": [{**stable, "weight": 100}]})
+    story.add(MESHLET, CHAIN, "web", {"main": [{**stable, "weight": 25}, canary]})
+    assert story.found() == [(rule, MESHLET) for rule in rules]
 
 
 def test_a_missed_weight(story):
