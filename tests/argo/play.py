@@ -12,7 +12,7 @@ from .scenarios import SCENARIOS
 from .stage import ArgoStage
 from .subject import Case
 
-AT_ONCE = 16
+AT_ONCE = 24
 
 
 def _play_one(stage: ArgoStage, case: Case,

@@ -440,13 +440,20 @@ def argo_killed(run: Run) -> None:
 
 @scenario(alone=True)
 def leader_killed(run: Run) -> None:
-    leader, standby = run.stage.agents
-    run.together(standby.stop)
+    """Each agent soon returns, since only it can register its node's new pods in Consul."""
+    def led_by(agent: Agent) -> None:
+        wait_for(lambda: run.stage.rows()[1][run.ns.name]["leader"] == agent.node or
+                 run.form.mode == "observe", f"{agent.node} to lead")
+
+    first, second = run.stage.agents
     _to_first_pause(run)
-    run.together(standby.start)
+    run.together(second.stop)
+    led_by(first)
+    run.together(second.start)
     run.resume()
-    run.together(leader.kill)
+    run.together(first.kill)
+    led_by(second)
+    run.together(first.start)
     run.paused("v2", 3, 75)
     run.resume()
     run.promoted("v2")
-    run.together(leader.start)

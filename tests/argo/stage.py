@@ -1,7 +1,9 @@
 """The processes that all runs, or all replays, share."""
 
+import contextlib
 import json
 import os
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +30,15 @@ def _other_crd(kind: str) -> Json:
     crd = crds.small(crds.GROUPS["argo"], kind, f"{kind.lower()}s", scope, "v1alpha1")
     del crd["spec"]["versions"][0]["subresources"]  # Argo writes their status in place.
     return crd
+
+
+class Controller(Process):
+    def kill(self) -> None:
+        """Its plugins go with it, as they would in a container."""
+        if self._child:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+        super().kill()
 
 
 class Stage:
@@ -69,7 +80,7 @@ class ArgoStage(Stage):
 
         account = lab.account()
         folder = lab.folder / "argo"
-        self.argo = Process("rollouts-controller", folder, [
+        self.argo = Controller("rollouts-controller", folder, [
             os.path.abspath(CONTROLLER), f"--kubeconfig={folder / 'kubeconfig'}",
             "--leader-elect=false", f"--metricsPort={free_port()}", f"--healthzPort={free_port()}",
             "--qps=1000", "--burst=1000", "--loglevel=warn"])
