@@ -39,6 +39,15 @@ on_agent(const struct comparison *comparison, const char *id)
     return local && instance_is_present(local) ? local : NULL;
 }
 
+bool
+difference_should_be_found(const struct comparison *comparison, const struct instance *instance)
+{
+    const struct instance *service =
+        on_agent(comparison, str_or(instance->destination, instance->id));
+    return service && service->checks.passing && is_ours(comparison, instance) &&
+           world_pod_of(&comparison->agent, instance);
+}
+
 struct difference
 difference_of(const struct comparison *comparison, const char *id)
 {

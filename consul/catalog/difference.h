@@ -29,5 +29,9 @@ struct difference difference_of(const struct comparison *, const char *id);
 size_t difference_visit(const struct comparison *, void (*visit)(void *aux, struct difference),
                         void *aux);
 
+/* True if the instance is ours, and by our own check on it, or on a proxy's service, is to get
+ * traffic. */
+bool difference_should_be_found(const struct comparison *, const struct instance *);
+
 /* "the catalog lacks web-0-web", which the caller frees. */
 char *difference_describe(struct difference);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "k8s/json/js.h"
+#include "k8s/objects/endpoints.h"
 #include "k8s/util/scalar.h"
 #include "k8s/util/text.h"
 
@@ -34,6 +35,16 @@ failing_check(const char *name, const char *subject)
         xasprintf("Consul's check %s on %s is not passing", quoted, subject)};
 }
 
+/* Whoever writes a slice may well follow the pod's Ready, and so wait for us. */
+static bool
+waits_for_slice(const struct sync_world *world, const struct instance *instance)
+{
+    AUTO_ENDPOINTS struct endpoints endpoints =
+        endpoints_of(world->cache, world_pod_of(world, instance));
+    const struct endpoint *endpoint = endpoints_find(&endpoints, instance->service);
+    return endpoint && !endpoint->service->selector.count && !endpoint->ready;
+}
+
 /* Its reason is REASON_NONE if clients find the instance. */
 static struct gate_decision
 judge_instance(const struct comparison *comparison, const struct instance *instance)
@@ -51,8 +62,13 @@ judge_instance(const struct comparison *comparison, const struct instance *insta
                                       difference_describe(difference)};
     }
 
-    /* An alias repeats the maintenance of its service, and of the node. */
-    bool excused = node_copy_checks(catalog, "").maintenance ||
+    bool sliced = waits_for_slice(&comparison->agent, instance);
+    if (sliced && !instance->destination) {
+        return (struct gate_decision){0};
+    }
+
+    /* An alias repeats the checks of its service, and of the node. */
+    bool excused = sliced || node_copy_checks(catalog, "").maintenance ||
                    node_copy_checks(catalog, instance->destination).maintenance;
     const char *failing = str_or(checks.failing, excused ? NULL : checks.failing_alias);
     return failing ? failing_check(failing, instance->id) : (struct gate_decision){0};

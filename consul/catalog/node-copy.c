@@ -11,7 +11,7 @@
 
 struct catalog_check {
     char *name, *service_id;
-    bool passing;
+    bool passing, critical;
     enum {
         CATALOG_CHECK_OTHER,
         CATALOG_CHECK_OWN,
@@ -51,6 +51,7 @@ parse_check(const struct node_copy *copy UNUSED, json_object *item)
     check->name = xstrdup(str_or(js_string(item, "Name"), id));
     check->service_id = xstrdup(str_or(js_string(item, "ServiceID"), ""));
     check->passing = js_is(item, "Status", "passing");
+    check->critical = js_is(item, "Status", "critical");
     if (*check->service_id ? str_eq(check->name, CHECK_NAME) : str_eq(id, "serfHealth")) {
         check->kind = CATALOG_CHECK_OWN;
     } else if (str_eq(id, "_node_maintenance") || str_starts(id, "_service_maintenance:")) {
@@ -132,6 +133,8 @@ summarize(struct node_copy *copy, const struct catalog_check *check)
     if (check->kind == CATALOG_CHECK_OWN) {
         summary->has_own = true;
         summary->own_passing = check->passing;
+    } else if (check->kind == CATALOG_CHECK_OTHER && check->critical) {
+        summary->critical = str_or(summary->critical, check->name);
     }
     if (check->kind == CATALOG_CHECK_MAINTENANCE) {
         summary->maintenance = true;

@@ -35,8 +35,11 @@ struct check_summary {
     size_t count;
     bool has_own, own_passing; /* Our TTL check; for the node, serfHealth. */
     bool maintenance;
-    const char *failing; /* The name of a check that is not passing, of none of these kinds: */
-    const char *failing_alias; /* maintenance, or an alias. */
+
+    /* Each is the name of such a check, or NULL.  Maintenance counts for none. */
+    const char *failing; /* Not passing, and no alias. */
+    const char *failing_alias;
+    const char *critical; /* Neither an alias nor our own: it keeps clients away by itself. */
 };
 
 /* 'id' is "" for the node.  All zeroes if there are none.  Valid until checks are taken again. */

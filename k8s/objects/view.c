@@ -385,8 +385,10 @@ parse_readiness(struct pod *pod, json_object *gates, json_object *conditions)
     }
 
     /* When a kubelet is lost, the node controller takes back Ready and nothing else. */
-    bool taken_back = pod->gate.open && pod->gate.since &&
-                      transition_time(js_find(conditions, "type", "Ready")) > pod->gate.since;
+    int64_t since =
+        MAX(pod->gate.since, transition_time(js_find(conditions, "type", "ContainersReady")));
+    bool taken_back =
+        pod->gate.open && since && transition_time(js_find(conditions, "type", "Ready")) > since;
     pod->ready_but_for_gate |= rest && !taken_back;
 }
 

@@ -130,7 +130,8 @@ class PodLog:
         self.nodes: dict[str, str] = {}
         self.turned_unready: set[str] = set()
         self._ready: set[str] = set()
-        self._watch = Watch(lab.kube, "Pod", self._see_all, lambda event: self._see(event["object"]))
+        self._watch = Watch(lab.kube, "Pod", self._see_all,
+                            lambda event: self._see(event["object"]))
 
     def close(self) -> None:
         self._watch.close()

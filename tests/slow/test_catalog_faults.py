@@ -32,14 +32,14 @@ def site(lab, ns, node):
 
 
 def expect_the_truth(ns, agent, words):
-    """It fails within 30 s, says why, and leaves the running pod and the DaemonSet alone."""
+    """It fails within 30 s, says why, and leaves the running pod alone."""
     wait_equal(lambda: agent.component("catalog")["state"], "failing", timeout=30)
     assert words in agent.component("catalog")["detail"]
     assert words in agent.cli("wait", "--timeout", "100ms", expect=1).stderr
     assert 'state{component="catalog",state="failing"} 1' in agent.get("/metrics")
     explanation = agent.get(f"/v1/explain/pod/{ns}/web-0")
     assert not explanation["synced"] and words in explanation["summary"]
-    assert agent.get("/readyz") and condition(ns, "web-0", "Ready")["status"] == "True"
+    assert condition(ns, "web-0", "Ready")["status"] == "True"
 
 
 def expect_one_recovery(ns, agent):
@@ -96,3 +96,20 @@ def test_a_catalog_that_long_differs(ns, node, site):
     wait_equal(lambda: agent.component("catalog")["state"], "failing")
     assert time.monotonic() - started > 15
     assert f"still has {ns}_web-0_web" in agent.component("catalog")["detail"]
+
+
+def test_checks_that_keep_ready_pods_from_clients(lab, ns, node, consul, agent):
+    """Nothing listens on the pod's port, which to Consul is as if a NetworkPolicy kept it out."""
+    agent.allow("CheckNotPassing", "catalog is failing")
+    ns.service("web", sync=True, annotations={"meshlet.io/check": "tcp"})
+    ns.pod("web-0", node)
+    consul.put("/v1/agent/check/register", {"Name": "disk", "TTL": "1h"})
+    wait_equal(lambda: [each["reason"] for each in agent.problems()], ["CheckNotPassing"], 60)
+    assert '"Pod TCP Check"' in agent.problems()[0]["message"]
+    assert "meshlet_instances_unfound 1" in agent.get("/metrics")
+    assert '"disk" on this node is critical' in agent.cli("status", expect=1).stdout
+
+    consul.put("/v1/agent/check/pass/disk")
+    ns.set_ready("web-0", False)
+    wait_equal(agent.problems, [])
+    agent.wait_synced()

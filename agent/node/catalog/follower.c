@@ -6,6 +6,7 @@
 #include "agent/node/catalog/gates.h"
 #include "agent/node/catalog/leftovers.h"
 #include "agent/node/catalog/node-watch.h"
+#include "agent/node/catalog/unfound.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/health.h"
 #include "agent/runtime/timer.h"
@@ -29,6 +30,7 @@ struct catalog_follower {
     struct catalog_sides sides;
     struct gates *gates;
     struct leftovers *leftovers;
+    struct unfound *unfound;
     struct component *component;
     struct timer review;
 
@@ -116,6 +118,11 @@ update_alarm(struct catalog_follower *follower, const struct lag_survey *survey)
         trouble = xasprintf("Consul's servers have long differed from this node over %zu "
                             "instance%s: %s",
                             count, count > 1 ? "s" : "", example);
+    } else if (unfound_node_check(follower->unfound)) {
+        AUTO_FREE char *name = str_quote(unfound_node_check(follower->unfound));
+        trouble = xasprintf(
+            "Consul's check %s on this node is critical, so clients find none of its pods", name);
+        overdue = true;
     }
     return catalog_alarm_update(&follower->alarm, trouble, overdue, survey->now);
 }
@@ -154,7 +161,9 @@ review(void *aux)
     bool compared = catalog_sides_compare(&follower->sides, &comparison);
     struct lag_survey survey = survey_lags(follower, compared ? &comparison : NULL, now);
 
-    int64_t wake = update_alarm(follower, &survey);
+    int64_t wake = compared ? unfound_review(follower->unfound, &comparison, now) : NEVER;
+    int64_t alarm_wake = update_alarm(follower, &survey);
+    wake = MIN(wake, alarm_wake);
     int64_t since = MIN(survey.since, gates_waiting_since(follower->gates));
     if (since != NEVER) {
         doubt(follower, since, now);
@@ -197,6 +206,7 @@ catalog_follower_create(const struct job_context *context, const struct catalog_
     };
     follower->gates = gates_create(&follower->sides, review_soon, follower);
     follower->leftovers = leftovers_create(&follower->sides);
+    follower->unfound = unfound_create(context);
     follower->component = health_add(context->health, NAME);
     timer_init(&follower->review, context->loop, review, follower);
     review_soon(follower);
@@ -207,6 +217,7 @@ void
 catalog_follower_destroy(struct catalog_follower *follower)
 {
     timer_stop(&follower->review);
+    unfound_destroy(follower->unfound);
     leftovers_destroy(follower->leftovers);
     gates_destroy(follower->gates);
     node_watch_destroy(follower->sides.watch);
@@ -242,6 +253,7 @@ catalog_follower_count(const struct catalog_follower *follower, json_object *cou
                              ? difference_visit(&comparison, NULL, NULL)
                              : dict_count(&follower->lags);
     js_set_int(counts, "catalog_differences", (int64_t) differences);
+    js_set_int(counts, "instances_unfound", (int64_t) unfound_count(follower->unfound));
     js_set_int(counts, "gates_closed", (int64_t) gates_holding(follower->gates));
 }
 

@@ -63,6 +63,33 @@ TEST(a_proxy_counts_and_maintenance_does_not)
     EXPECT(registered(rig), GATE_OPEN, "Registered");
 }
 
+static void
+load(struct catalog_rig *rig, const char *text)
+{
+    AUTO_JSON json_object *object = test_json(text);
+    CHECK(node_cache_load(rig->cache, object));
+}
+
+TEST(it_does_not_wait_for_a_slice_that_may_be_waiting_for_it)
+{
+#define SLICED "{'ID': 'shop_p_web', 'Service': 'web', " META_OF("u1") "}"
+#define CRITICAL                                                                                   \
+    CHECK_ON("shop_p_web", "shop/shop_p_web/kubernetes-health-check", "Kubernetes Health Check",   \
+             "critical")
+    CATALOG_RIG;
+    rig_agent_has(rig, SLICED, CRITICAL);
+    rig_catalog_has(rig, SLICED, SERF "," CRITICAL);
+    EXPECT(registered(rig), GATE_WAITING, "CheckNotPassing");
+
+    load(rig, "{'kind': 'Service', 'metadata': {'namespace': 'shop', 'name': 'web'}}");
+    load(rig, "{'kind': 'EndpointSlice', 'metadata': {'namespace': 'shop', 'name': 's',"
+              " 'labels': {'kubernetes.io/service-name': 'web'}}, 'endpoints': [{"
+              " 'targetRef': {'kind': 'Pod', 'name': 'p'}, 'conditions': {'ready': false}}]}");
+    EXPECT(registered(rig), GATE_OPEN, "Registered");
+    rig_catalog_has(rig, "", SERF);
+    EXPECT(registered(rig), GATE_WAITING, "NotInCatalog");
+}
+
 TEST(what_holds_it_comes_in_order)
 {
     CATALOG_RIG;

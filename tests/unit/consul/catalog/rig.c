@@ -51,7 +51,7 @@ rig_pod_is(struct catalog_rig *rig, const char *uid, const char *conditions)
 {
     AUTO_FREE char *text =
         xasprintf("{'kind': 'Pod', 'metadata': {'namespace': 'shop', 'name': 'p', 'uid': '%s',"
-                  " 'resourceVersion': '7'}, 'status': {'conditions': [%s]},"
+                  " 'resourceVersion': '7'}, 'status': {'podIP': '10.0.0.1', 'conditions': [%s]},"
                   " 'spec': {'readinessGates': [{'conditionType': 'meshlet.io/registered'}]}}",
                   uid, conditions);
     AUTO_JSON json_object *pod = test_json(text);

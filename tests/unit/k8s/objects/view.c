@@ -44,4 +44,8 @@ TEST(ready_may_lag_behind_the_gate_but_counts_once_it_is_taken_back)
     CHECK(ready_but_for_gate(OURS, STARTED OPENED IS("Ready", "False", 2)));
     CHECK(ready_but_for_gate(OURS, STARTED OPENED IS("Ready", "True", 3)));
     CHECK(!ready_but_for_gate(OURS, STARTED OPENED IS("Ready", "False", 3)));
+
+#define BY_HAND "{'type': 'meshlet.io/registered', 'status': 'True'},"
+    CHECK(ready_but_for_gate(OURS, STARTED BY_HAND IS("Ready", "False", 1)));
+    CHECK(!ready_but_for_gate(OURS, STARTED BY_HAND IS("Ready", "False", 3)));
 }
