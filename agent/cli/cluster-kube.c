@@ -1,6 +1,7 @@
 #include "agent/cli/cluster-kube.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "agent/cli/terminal.h"
 #include "agent/kube/credentials.h"
@@ -10,6 +11,7 @@
 #include "k8s/json/js.h"
 
 #define PROGRESS_STEP 250
+#define BUSY_RETRIES 4
 
 static const struct cluster_source {
     struct kube_kind kind;
@@ -187,6 +189,31 @@ start(struct cluster_listing *listing)
     }
 }
 
+/* A server says 429 when it is busy, and while it fills its cache of a kind. */
+static void
+finish(struct cluster_kube *reader, struct cluster_listing *listings)
+{
+    for (int retries = 0;; retries++) {
+        while (calls_busy(&reader->calls)) {
+            ev_run(reader->loop, EVRUN_ONCE);
+        }
+        bool waited = false;
+        for (size_t i = 0; i < ARRAY_SIZE(sources) && retries < BUSY_RETRIES; i++) {
+            if (listings[i].status == 429) {
+                sleep(waited ? 0 : 1);
+                waited = true;
+                ev_now_update(reader->loop);
+                listings[i].status = 0;
+                xreplace(&listings[i].error, NULL);
+                start(&listings[i]);
+            }
+        }
+        if (!waited) {
+            return;
+        }
+    }
+}
+
 static const char *
 cause_of(const struct cluster_listing *listing)
 {
@@ -247,9 +274,7 @@ cluster_kube_read(struct cluster_kube *reader, struct snapshot *snapshot, bool a
             start(&listings[i]);
         }
     }
-    while (calls_busy(&reader->calls)) {
-        ev_run(reader->loop, EVRUN_ONCE);
-    }
+    finish(reader, listings);
 
     tell_failures(snapshot, listings);
     bool refused = false;

@@ -86,7 +86,9 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
         while pods < size:
             _add_node(lab, consul)
             pods += PODS_PER_NODE
+        _run(lab, consul, 0)  # The API server makes its cache of a kind when first asked.
         runs = [_run(lab, consul, 0) for _ in range(1 if quick else 3)]
+        progress(f"{size:,} pods: {runs[0][0]:.2f} s, {mib(runs[0][1])}")
         times[size] = [seconds for seconds, _ in runs]
     yield within(f"doctor on {large:,} mesh pods", times[large], 10)
 

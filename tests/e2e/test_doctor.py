@@ -94,6 +94,11 @@ def test_what_cannot_be_read_is_skipped_and_never_taken_for_absent(lab, cluster,
     findings, skipped = outcome(tenant, "-n", ns)
     assert findings == problem and "nodereports" in skipped and "services" not in skipped
 
+    api = lab.http_proxy(cluster)
+    api.fault("/services", status=429, times=1)
+    cluster.kubeconfig(laptop.kubeconfig, laptop.account.token, {"server": api.url})
+    assert outcome(laptop) == (problem, "")
+
     cluster.kubeconfig(laptop.kubeconfig, "t", {"server": f"https://127.0.0.1:{free_port()}"})
     findings, skipped = outcome(laptop)
     assert findings == [] and skipped.startswith("Kubernetes: API server") and "connect" in skipped
