@@ -20,7 +20,8 @@
 struct doctor_look {
     struct symptoms symptoms;
     struct strlist skipped;
-    bool planned, compared;
+    bool planned;
+    unsigned known; /* A bit for each snapshot_kind that was read whole, and one for the catalog. */
 };
 
 static struct doctor_look
@@ -28,7 +29,10 @@ look(struct cluster_reader *reader, const struct strlist *namespaces)
 {
     struct snapshot *snapshot = cluster_look(reader, namespaces, NULL);
     struct doctor_look result = {.planned = snapshot_can_plan(snapshot),
-                                 .compared = snapshot->catalog != NULL};
+                                 .known = snapshot->catalog ? 1u << N_SNAPSHOT_KINDS : 0};
+    for (unsigned kind = 0; kind < N_SNAPSHOT_KINDS; kind++) {
+        result.known |= snapshot->complete[kind] ? 1u << kind : 0;
+    }
     strlist_extend(&result.skipped, &snapshot->skipped);
     examine_snapshot(snapshot, &result.symptoms, &result.skipped);
     snapshot_destroy(snapshot);
@@ -58,7 +62,7 @@ look_again(struct cluster_reader *reader, struct doctor_look *first, int64_t sta
     usleep((useconds_t) MAX(started + SECOND_LOOK_AFTER - clock_now(), LEAST_PAUSE) * 1000);
 
     struct doctor_look second = look(reader, &suspects);
-    if (second.planned >= first->planned && second.compared >= first->compared) {
+    if (!(first->known & ~second.known)) {
         symptoms_confirm(&first->symptoms, &second.symptoms);
     } else {
         strlist_take(&first->skipped,

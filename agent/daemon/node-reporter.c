@@ -31,7 +31,7 @@ struct node_reporter {
 
     char *name;
     bool is_cluster;
-    char *pod; /* NAMESPACE/NAME, for the role cluster in a pod. */
+    char *pod_ns; /* NULL outside a pod. */
 
     /* Of the Consul token that has this hash. */
     char *token_hash, *token_expires;
@@ -92,7 +92,10 @@ compose(const struct node_reporter *reporter)
     AUTO_JSON json_object *agent_status = report_status(reporter->agent);
     AUTO_JSON json_object *leases = leases_to_json(context->leases);
     json_object *status = node_report_compose(agent_status, leases);
-    js_set_nonempty(status, "pod", reporter->pod);
+    js_set_bool(status, "inPod", reporter->pod_ns != NULL);
+    if (reporter->pod_ns && reporter->is_cluster) {
+        js_set_format(status, "pod", "%s/%s", reporter->pod_ns, reporter->name);
+    }
 
     json_object *consul = js_ensure_object(status, "consul");
     struct consul_version version = consul_client_version(context->consul);
@@ -374,12 +377,12 @@ on_report(void *aux, const char *key UNUSED, const void *old UNUSED, const void 
 }
 
 static char *
-find_pod(const struct settings *settings)
+find_namespace(const struct settings *settings)
 {
     AUTO_FREE char *path = xasprintf("%s/namespace", settings->kubernetes.service_account_dir);
-    AUTO_FREE char *ns = NULL;
-    AUTO_FREE char *error = file_read_secret(path, &ns);
-    return error ? NULL : xasprintf("%s/%s", ns, settings->node_name);
+    char *ns = NULL;
+    free(file_read_secret(path, &ns));
+    return ns;
 }
 
 struct node_reporter *
@@ -391,7 +394,7 @@ node_reporter_create(struct agent *agent)
     reporter->component = health_add(context->health, "report");
     reporter->name = xstrdup(context->settings->node_name);
     reporter->is_cluster = context->settings->role == AGENT_ROLE_CLUSTER;
-    reporter->pod = reporter->is_cluster ? find_pod(context->settings) : NULL;
+    reporter->pod_ns = find_namespace(context->settings);
     timer_init(&reporter->look, context->loop, look, reporter);
     timer_init(&reporter->sweep, context->loop, sweep, reporter);
 
@@ -432,7 +435,7 @@ node_reporter_destroy(struct node_reporter *reporter)
         free(reporter->token_expires);
         free(reporter->sent_version);
         free(reporter->name);
-        free(reporter->pod);
+        free(reporter->pod_ns);
         free(reporter);
     }
 }

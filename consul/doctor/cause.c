@@ -23,7 +23,7 @@ cause_of_state(const struct fleet *fleet, const struct fleet_member *member)
         return REASON_NODE_NOT_READY;
     case AGENT_MISSING:
     case AGENT_NOT_WANTED:
-        return REASON_AGENT_MISSING;
+        return member->is_cluster ? REASON_NO_CLUSTER_AGENT : REASON_AGENT_MISSING;
     case AGENT_FAILING:
         return cause_of_failure(js_at(js_array(member->report, "failing"), 0));
     case AGENT_UNREADY:

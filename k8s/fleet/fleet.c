@@ -136,6 +136,8 @@ fleet_add(struct fleet *fleet, enum fleet_source source, json_object *object)
     } else if (source == FLEET_PODS) {
         add_pod(fleet, object, name);
     } else if (source == FLEET_REPORTS) {
+        fleet->has_node_pods |=
+            js_bool(object, "status.inPod", false) && !js_is(object, "status.role", "cluster");
         keep(&open_member(fleet, name, js_is(object, "status.role", "cluster"))->report,
              js_object(object, "status"));
     } else {
@@ -163,6 +165,21 @@ is_gone(const struct fleet *fleet, const struct fleet_member *member)
                : fleet->complete[FLEET_NODES] && !member->has_node;
 }
 
+/* Only where agents are pods: elsewhere a dead one's report stays, and none says nothing. */
+static bool
+lacks_cluster_agent(const struct fleet *fleet)
+{
+    bool needed = false;
+    DICT_FOR_EACH (entry, &fleet->members) {
+        const struct fleet_member *member = entry->value;
+        if (member->is_cluster || (member->pod && js_is(member->report, "role", "all"))) {
+            return false;
+        }
+        needed |= js_is(member->report, "role", "node");
+    }
+    return needed && fleet->has_node_pods && fleet->complete[FLEET_PODS];
+}
+
 void
 fleet_settle(struct fleet *fleet)
 {
@@ -187,6 +204,9 @@ fleet_settle(struct fleet *fleet)
         }
     }
     dict_clear(&versions, NULL);
+    if (lacks_cluster_agent(fleet)) {
+        open_member(fleet, "cluster", true);
+    }
 }
 
 /* Judging. */
@@ -213,7 +233,7 @@ static bool
 lacks_agent(const struct fleet *fleet, const struct fleet_member *member)
 {
     if (member->is_cluster || member->pod) {
-        return false;
+        return !member->pod && !member->report;
     }
     return fleet->has_node_pods ? fleet->complete[FLEET_PODS]
                                 : !member->report && fleet->complete[FLEET_REPORTS];
@@ -268,8 +288,9 @@ fleet_detail(const struct fleet *fleet, const struct fleet_member *member)
     case AGENT_NODE_DOWN:
         return xstrdup("the Node is not ready");
     case AGENT_MISSING:
-        return xstrdup(fleet->has_node_pods ? "no meshlet pod runs here"
-                                            : "no agent has reported from here");
+        return xstrdup(member->is_cluster     ? "no agent runs the cluster-wide jobs"
+                       : fleet->has_node_pods ? "no meshlet pod runs here"
+                                              : "no agent has reported from here");
     case AGENT_FAILING:
         return describe_components(js_array(member->report, "failing"), "failing");
     case AGENT_UNREADY:

@@ -56,7 +56,8 @@ void fleet_add(struct fleet *, enum fleet_source, json_object *);
 void fleet_set_complete(struct fleet *, enum fleet_source);
 bool fleet_is_complete(const struct fleet *, enum fleet_source);
 
-/* Call after the last of the above.  It drops the reports that have outlived their agents. */
+/* Call after the last of the above.  It drops the reports that have outlived their agents, and
+ * adds a member called "cluster" if no agent has that role and one should. */
 void fleet_settle(struct fleet *);
 
 /* Every struct fleet_member. */

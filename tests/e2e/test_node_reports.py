@@ -93,4 +93,5 @@ def test_a_cluster_agent_reports_and_removes_the_reports_of_pods_that_are_gone(l
     wait_equal(lambda: {each["metadata"]["name"] for each in kube.list("NodeReport")},
                {"alive", "central"})
     assert reported(kube, "central")["pod"] == f"{ns}/central"
+    assert reported(kube, "central")["inPod"]
     assert "ownerReferences" not in kube.get("NodeReport", "central")["metadata"]

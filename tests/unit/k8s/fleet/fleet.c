@@ -113,3 +113,17 @@ TEST(the_dead_hold_no_lease_and_a_problem_counts_once)
                                            "'Service/a/s', 'message': null, 'node': 'early'}]}]");
     CHECK_INT(js_int(status, "problems_unlisted", 0), 2);
 }
+
+TEST(agents_that_were_pods_are_missed_when_all_have_gone)
+{
+    struct fleet *fleet = fleet_create();
+    add_node(fleet, "x", "", NULL, WELL ", 'role': 'node', 'inPod': true, 'leases': ['a']");
+    add_node(fleet, "gone", NULL, NULL, WELL ", 'role': 'cluster', 'pod': 'm/gone'");
+    AUTO_JSON json_object *status = finish(fleet, NULL);
+    CHECK(!js_bool(status, "healthy", true));
+    CHECK_JSON(js_get(status, "leases"), "[]");
+    json_object *nodes = js_array(status, "nodes");
+    CHECK_STR(js_string(js_find(nodes, "name", "x"), "state"), "missing");
+    CHECK_STR(js_string(js_find(nodes, "role", "cluster"), "detail"),
+              "no agent runs the cluster-wide jobs");
+}
