@@ -17,6 +17,7 @@ tests:
             exp_annotations:
               summary: meshlet at a is not answering.
               description: If it is a node's agent, Consul no longer follows that node's pods, and may send traffic to dead ones.
+              runbook_url: docs/runbook.md#meshletdown
 
   - name: Consul failing is critical, Redis failing is not, and a short outage is neither
     interval: 1m

@@ -212,6 +212,8 @@ def test_metrics(lab, ns, node, consul, redis):
     assert [name for name in families if f"`{name}`" not in manual] == []
     for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]:
         assert f"`{rule['alert']}`" in manual
+        assert f"\n### {rule['alert']}\n" in (SOURCE / "docs/runbook.md").read_text()
+        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{rule['alert'].lower()}"
         assert set(re.findall(r"meshlet_\w+", rule["expr"].replace("_bucket", ""))) <= families
 
 

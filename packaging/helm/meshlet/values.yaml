@@ -161,6 +161,8 @@ serviceMonitor:
   metricRelabelings: []
 prometheusRule:
   enabled: false
+  # Where your people can read docs/runbook.md. Each alert links to its section there.
+  runbookUrl: ""
   labels: {}
 # A ConfigMap with files/dashboard.json, for Grafana's sidecar.
 dashboard:

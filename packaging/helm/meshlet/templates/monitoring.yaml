@@ -78,7 +78,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "meshlet.monitoringMetadata" (list . .Values.prometheusRule.labels) }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+  {{- .Files.Get "files/alerts.yaml" | replace "docs/runbook.md#" (printf "%s#" (.Values.prometheusRule.runbookUrl | default "docs/runbook.md")) | trim | nindent 2 }}
 {{- end }}
 {{- if $dashboard.enabled }}
 ---
