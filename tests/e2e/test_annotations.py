@@ -177,3 +177,28 @@ def test_what_this_consul_cannot_do_is_a_problem_and_is_not_sent(lab, ns, node, 
     wait_equal(lambda: len(agent.problems()), 4)
     ns.set_ready("far", False)
     wait_equal(consul.health, {"far-web": "critical"})
+
+
+def test_a_proxy_too_large_to_read_back_is_held_and_goes_with_its_pod(lab, ns, node):
+    """An earlier release had no limit on upstreams."""
+    consul = lab.consul(config={"log_level": "warn"})
+    ns.service("web")
+    ns.pod("web-0", node, mesh=True)
+    agent = lab.agent(node=node, consul=consul, allow=["OverBudget"])
+    agent.stop()
+    ports = range(1024, 17_024)
+    ns.annotate("Pod", "web-0", {
+        "~/connect-service-upstreams": ",".join(f"u{port}:{port}" for port in ports)})
+    proxy = consul.services()["web-0-web-sidecar-proxy"]
+    consul.register({
+        **{key: proxy[key] for key in ("ID", "Kind", "Address", "Port", "Meta")},
+        "Name": proxy["Service"], "Proxy": {**proxy["Proxy"], "Upstreams": [
+            {"DestinationName": f"u{port}", "LocalBindPort": port} for port in ports]}})
+
+    agent.start()
+    ns.set_ready("web-0", False)
+    wait_equal(consul.health, {"web-0-web": "critical"})
+    assert [each["reason"] for each in agent.problems()] == ["OverBudget"]
+    assert len(consul.services()[proxy["ID"]]["Proxy"]["Upstreams"]) == len(ports)
+    ns.delete("Pod", "web-0")
+    wait_equal(consul.services, {})
