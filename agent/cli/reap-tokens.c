@@ -49,7 +49,7 @@ reap_token(struct oneshot *oneshot, json_object *token, const char *pod)
     AUTO_FREE char *ns = xmemdup0(pod, strcspn(pod, "/"));
     AUTO_ONESHOT_REPLY struct oneshot_reply found =
         oneshot_kube_get(oneshot, &kube_pods, ns, pod + strlen(ns) + 1);
-    if (!found.absent) {
+    if (!found.absent && !reap_is_of_former_pod(token, found.object)) {
         if (found.error) {
             AUTO_FREE char *detail = xasprintf("cannot look for pod %s: %s", pod, found.error);
             oneshot_record(oneshot, "token", accessor, ONESHOT_FAILED, detail);
@@ -60,7 +60,8 @@ reap_token(struct oneshot *oneshot, json_object *token, const char *pod)
     AUTO_ONESHOT_REPLY struct oneshot_reply deleted = oneshot_call(
         oneshot, "DELETE", "/v1/acl/token/", accessor, oneshot_namespace_of(oneshot, token), NULL);
     bool failed = deleted.error && consul_outcome(deleted.status, deleted.error) != OUTCOME_ABSENT;
-    AUTO_FREE char *detail = xasprintf("pod %s is gone", pod);
+    AUTO_FREE char *detail =
+        xasprintf("pod %s %s", pod, found.absent ? "is gone" : "has been replaced");
     oneshot_record(oneshot, "token", accessor, failed ? ONESHOT_FAILED : ONESHOT_REMOVED,
                    failed ? deleted.error : detail);
     return deleted.status != 0;
@@ -127,7 +128,8 @@ const struct command reap_tokens_command = {
     .name = "reap-tokens",
     .summary = "Delete the ACL tokens of mesh pods that are gone",
     .description = "Deletes each token of the auth method that is over 10 minutes old and whose "
-                   "pod the API server says does not exist. The method must serve this cluster "
+                   "pod the API server says does not exist, or has been replaced. The method must "
+                   "serve this cluster "
                    "alone. Needs acl:write in Consul, and the right to get pods.",
     .options = OPTIONS_SETTINGS | OPTION_OUTPUT | OPTION_AUTH_METHOD | OPTION_DRY_RUN,
     .run = run,

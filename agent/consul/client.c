@@ -489,6 +489,12 @@ consul_client_node_name(const struct consul_client *client)
     return consul_conn_node_name(client->conn);
 }
 
+int64_t
+consul_client_token_expiry(const struct consul_client *client)
+{
+    return consul_conn_token_expiry(client->conn);
+}
+
 struct hooks *
 consul_client_hooks(struct consul_client *client)
 {

@@ -40,6 +40,9 @@ const char *consul_client_token_hash(const struct consul_client *);
 /* Consul's name for this node; NULL if it has not told, as to a token without agent:read. */
 const char *consul_client_node_name(const struct consul_client *);
 
+/* When our token expires, in ms since 1970; 0 for never. */
+int64_t consul_client_token_expiry(const struct consul_client *);
+
 /* Run, with a NULL event, when readiness, the version or the token changes, and when Consul may
  * have restarted: time to list again.  Also run when the first try has failed. */
 struct hooks *consul_client_hooks(struct consul_client *);

@@ -13,6 +13,8 @@
 #define RETRY_REFUSED SECONDS(5)
 #define RETRY_LOGIN SECONDS(30) /* Each login leaves a token behind. */
 #define CHECK_GAP SECONDS(1)    /* Between the checks that failing calls bring about. */
+#define LONGEST_IDLE                                                                               \
+    SECONDS(100) /* From 1.22, Consul closes a connection that is idle for 120 s. */
 #define FILE_INTERVAL SECONDS(2)
 #define STEADY SECONDS(10) /* A token or connection that lasted this long is not flapping. */
 
@@ -36,6 +38,7 @@ struct consul_conn {
     char *candidate;       /* To be identified: a new token, or the one in use if it is in doubt. */
     struct conn_task auth; /* Identifies 'candidate' if there is one, else logs in. */
     int64_t logged_in, renew_at;
+    int64_t expires; /* In ms since 1970, or 0. */
     struct backoff relogin;
 
     int64_t file_due;
@@ -180,8 +183,11 @@ doubt_token(struct consul_conn *s, int64_t now)
 }
 
 static void
-use_token(struct consul_conn *s, const char *token, const char *accessor, int64_t now)
+use_token(struct consul_conn *s, const char *token, json_object *about, int64_t now)
 {
+    const char *accessor = js_string(about, "AccessorID");
+    s->expires = 0;
+    scalar_time(js_string(about, "ExpirationTime"), &s->expires);
     char *token_hash = str_empty(accessor)
                            ? NULL
                            : xasprintf("%012" PRIx64, hash_string(HASH_BASIS, accessor) >> 16);
@@ -209,7 +215,7 @@ logged_in(struct consul_conn *s, json_object *token, int64_t now)
         s->renew_at = now + MAX(delay, CHECK_GAP);
     }
     s->logged_in = now;
-    use_token(s, js_string(token, "SecretID"), js_string(token, "AccessorID"), now);
+    use_token(s, js_string(token, "SecretID"), token, now);
 }
 
 static void
@@ -247,12 +253,12 @@ static void
 auth_replied(struct consul_conn *s, bool login, const struct consul_conn_reply *reply, int64_t now)
 {
     AUTO_JSON json_object *token = reply->error ? NULL : js_parse(reply->body, reply->length, NULL);
-    bool acls_off = reply->status == 401 || reply->status == 404;
+    bool acls_off = reply->status == 401;
     if (login && is_token(js_string(token, "SecretID")) && js_string(token, "AccessorID")) {
         logged_in(s, token, now);
     } else if (!login && (acls_off || js_object(token, ""))) {
-        use_token(s, s->candidate, js_string(token, "AccessorID"), now);
-    } else if (!login && token_is_unknown(reply)) {
+        use_token(s, s->candidate, token, now);
+    } else if (!login && (token_is_unknown(reply) || reply->status == 404)) {
         candidate_is_unknown(s, reply->error, now);
     } else if (!reply->status) {
         task_fail(s, &s->auth, reply->error, RETRY_UNREACHABLE, now);
@@ -328,7 +334,7 @@ probe_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int6
     xreplace(&s->node_name, xstrdup_or_null(node_name));
     read_primary(s, self);
     s->hung_up = false;
-    task_succeed(&s->probe, NEVER);
+    task_succeed(&s->probe, now + LONGEST_IDLE);
     set_reachable(s, true);
 }
 
@@ -420,6 +426,12 @@ const char *
 consul_conn_candidate(const struct consul_conn *s)
 {
     return s->candidate;
+}
+
+int64_t
+consul_conn_token_expiry(const struct consul_conn *s)
+{
+    return s->expires;
 }
 
 const char *

@@ -70,6 +70,9 @@ const char *consul_conn_fault(const struct consul_conn *);
 /* True, once, when it is time for the jobs to look again. */
 bool consul_conn_take_news(struct consul_conn *);
 
+/* When the token in use expires, in ms since 1970; 0 for never. */
+int64_t consul_conn_token_expiry(const struct consul_conn *);
+
 /* Each may be NULL. */
 const char *consul_conn_token(const struct consul_conn *);
 const char *consul_conn_candidate(const struct consul_conn *);

@@ -23,6 +23,13 @@ is_pod_key(const char *key)
     return end && !*end;
 }
 
+static json_object *
+login_meta(json_object *token)
+{
+    const char *json = strchr(str_or(js_string(token, "Description"), ""), '{');
+    return json ? js_parse(json, strlen(json), NULL) : NULL;
+}
+
 char *
 reap_pod_of(json_object *token, const char *auth_method, int64_t wall)
 {
@@ -33,8 +40,22 @@ reap_pod_of(json_object *token, const char *auth_method, int64_t wall)
         return NULL;
     }
 
-    const char *json = strchr(str_or(js_string(token, "Description"), ""), '{');
-    AUTO_JSON json_object *meta = json ? js_parse(json, strlen(json), NULL) : NULL;
+    AUTO_JSON json_object *meta = login_meta(token);
     const char *pod = js_string(meta, "pod");
     return is_pod_key(pod) ? xstrdup(pod) : NULL;
+}
+
+/* Older injectors note no UID.  The two times are from different clocks, hence the margin. */
+bool
+reap_is_of_former_pod(json_object *token, json_object *pod)
+{
+    AUTO_JSON json_object *meta = login_meta(token);
+    const char *uid = js_string(meta, "pod-uid"), *own = js_string(pod, "metadata.uid");
+    if (!str_empty(uid) && !str_empty(own)) {
+        return !str_eq(uid, own);
+    }
+    int64_t created, born;
+    return scalar_time(js_string(token, "CreateTime"), &created) &&
+           scalar_time(js_string(pod, "metadata.creationTimestamp"), &born) &&
+           born - created > REAP_MIN_AGE;
 }

@@ -12,3 +12,6 @@
 /* Takes an item of /v1/acl/tokens.  If the token may go once its pod has, returns "namespace/name",
  * which the caller frees; else NULL. */
 char *reap_pod_of(json_object *token, const char *auth_method, int64_t wall);
+
+/* True if the token, which reap_pod_of() has accepted, was an earlier pod's of the same name. */
+bool reap_is_of_former_pod(json_object *token, json_object *pod);

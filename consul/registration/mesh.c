@@ -209,6 +209,22 @@ report_several(struct reader *reader, const struct strlist *services)
                 list);
 }
 
+/* From 1.0 the injector gives pods a dataplane that talks to the servers, not to a client agent. */
+static void
+check_injector(struct reader *reader)
+{
+    static const char *const keys[] = {CONSUL_KEY("connect-k8s-version"),
+                                       CONSUL_KEY("consul-k8s-version")};
+    for (size_t i = 0; i < ARRAY_SIZE(keys) && !reader_faults(reader); i++) {
+        const char *value = reader_get(reader, keys[i]);
+        const char *major = str_or(str_after(value, "v"), value);
+        if (major && *major >= '1' && *major <= '9') {
+            reader_reject(reader, REASON_UNSUPPORTED_INJECTOR, keys[i], value,
+                          "is consul-k8s 1.0 or later, whose pods meshlet cannot register");
+        }
+    }
+}
+
 static void
 build_all(const struct mesh_pod *mesh, struct reader *reader, struct registrations *results)
 {
@@ -221,6 +237,9 @@ build_all(const struct mesh_pod *mesh, struct reader *reader, struct registratio
     }
 
     bool ours = registration_role(mesh->input->pod) == ROLE_MESH;
+    if (ours && endpoints->count) {
+        check_injector(reader);
+    }
     if (ours && (wanted.count || (endpoints->count && mesh->names.count > 1))) {
         check_lists(reader, mesh);
     }

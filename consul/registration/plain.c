@@ -209,10 +209,14 @@ plain_build(const struct registration_input *input, const struct endpoint *endpo
     add_tags(registration.service, input, reader, of_pod);
     add_origin(registration.service, pod, endpoint);
     tags_complete_meta(registration.service, input, reader, of_pod);
-    char protocol = 0;
-    int port = registration.service->port = read_port(endpoint, reader, of_pod, &protocol);
     read_weight(registration.service, reader);
     read_weight(registration.service, of_pod);
+
+    /* Earlier releases did not read these on a pod, so a bad one is left out and stops nothing. */
+    reader_forgive(of_pod, 0);
+
+    char protocol = 0;
+    int port = registration.service->port = read_port(endpoint, reader, of_pod, &protocol);
     if (wants_tcp_check(input->options, reader) && speaks_tcp(pod, port, protocol)) {
         registration.tcp_check_interval = input->options->plain_check_interval;
     }

@@ -145,6 +145,7 @@ note_registered(const struct agent_call *call, struct instance_table *table, int
     instance->state = old && instance_is_present(old) ? old->state : INSTANCE_LIVE;
     instance_table_put(table, instance);
     instance->history.sent = instance->whole;
+    instance->history.output_sent = 0;
     instance->history.refreshed_at = now;
     if (!had_tcp) {
         instance->history.tcp_started_passing = call->instance->checks.passing;
@@ -163,6 +164,8 @@ note_accepted(const struct agent_call *call, struct instance_table *table, int64
     } else if (instance && call->type == CALL_REMOVE_TCP_CHECK) {
         instance->checks.tcp_interval = 0;
     } else if (instance) {
+        instance->history.probing = false;
+        instance->history.output_sent = hash_string(HASH_BASIS, call->text);
         instance->history.tcp_started_passing &= call->passing;
         instance->checks.passing = call->passing;
         instance->checks.output = hash_string(HASH_BASIS, call->text);

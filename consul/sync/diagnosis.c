@@ -50,6 +50,8 @@ static const struct wording {
     WORDS(MESH, "kind", "It is a mesh pod: it has an injected sidecar."),
     WORDS(LEGACY, "kind",
           "It is a legacy mesh pod: it registers itself, and meshlet keeps its check."),
+    WORDS(NOT_INJECTED, "kind", "It asks for injection, but the injector has given it no sidecar.",
+          "See that consul-k8s's injector is running and selects {ns}, then recreate the pod."),
     WORDS(PLAIN_OFF, "kind", "It has no injected sidecar, and sync.plain is off.",
           "Have it injected, or set sync.plain to annotated and restart meshlet.",
           "it is not injected, and sync.plain is off"),
@@ -270,6 +272,12 @@ tell_findings(struct diagnosis *d, const struct sync_plan *plan)
     size_t passed_over = 0;
     for (size_t i = 0; i < plan->n_findings; i++) {
         const struct pod_finding *finding = &plan->findings[i];
+
+        /* It could still be registered as a plain pod, but that is not what it has asked for. */
+        if (finding->code == FOUND_NOT_INJECTED) {
+            tell(d, (struct pod_finding){finding->code, true, NULL});
+            return;
+        }
         if (!finding->service || finding->code == FOUND_SERVICE ||
             passed_over++ < MOST_PASSED_OVER) {
             tell(d, *finding);

@@ -151,24 +151,35 @@ instance_table_retry_refused(struct instance_table *table)
     }
 }
 
-/* Consul lists only what the token may read, and each instance says which token wrote it. */
-const char *
-instance_table_lockout(const struct instance_table *table, const char *token_hash)
+/* Rights go by the service's name, so one instance of each is tried, and one at a time. */
+struct token_access
+instance_table_test_access(struct instance_table *table)
 {
-    const char *first = NULL;
+    const char *denial = NULL;
+    int64_t denied_at = 0, accepted_at = 0;
+    struct dict denied_names = {0};
     DICT_FOR_EACH (entry, &table->instances) {
         const struct instance *instance = entry->value;
-        const char *denial = refusals_denial(instance->history.refusals);
-        bool ours = instance->owner == OWNER_OTHER
-                        ? instance->checks.ttl && str_ends(instance->checks.notes, token_hash)
-                        : instance->owner == OWNER_MESHLET && !instance->destination &&
-                              str_eq(instance->token_hash, token_hash);
-        if (ours && !denial && instance_is_present(instance)) {
-            return NULL;
+        const char *words = refusals_denial(instance->history.refusals, &denied_at);
+        accepted_at = MAX(accepted_at, instance->history.refreshed_at);
+        if (words) {
+            denial = words;
+            dict_put(&denied_names, str_or(instance->definition->name, ""), NULL);
         }
-        first = first ? first : denial;
     }
-    return first;
+
+    struct token_access access = {.lockout = accepted_at > denied_at ? NULL : denial};
+    DICT_FOR_EACH (entry, &table->instances) {
+        struct instance *instance = entry->value;
+        if (access.lockout && instance_is_present(instance) && instance->checks.ttl &&
+            instance->owner != OWNER_CONSUL_K8S && !instance->history.probing &&
+            !dict_has(&denied_names, instance->definition->name)) {
+            instance->history.probing = true;
+            access = (struct token_access){.probe_pod = instance->pod_key};
+        }
+    }
+    dict_clear(&denied_names, NULL);
+    return access;
 }
 
 /* Parsing a full node's list takes long enough to delay a health change, and it mostly repeats the

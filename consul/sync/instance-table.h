@@ -40,9 +40,14 @@ void instance_table_note_write(struct instance_table *, const char *id);
 /* What was refused may pass with a new token, or a new Consul. */
 void instance_table_retry_refused(struct instance_table *);
 
-/* If Consul denies our token some write, and nothing shows that it may make any, Consul's words;
- * else NULL. */
-const char *instance_table_lockout(const struct instance_table *, const char *token_hash);
+/* Whether our token can write anything.  Once a write is denied, only a later one that is accepted
+ * shows that. */
+struct token_access {
+    const char *lockout;   /* If it cannot, Consul's words. */
+    const char *probe_pod; /* If that is still open, the pod whose next plan will try. */
+};
+
+struct token_access instance_table_test_access(struct instance_table *);
 
 enum instance_table_change {
     INSTANCE_TABLE_SAME,

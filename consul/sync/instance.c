@@ -179,6 +179,8 @@ instance_add_check(struct instance *instance, json_object *check)
         instance_set_ttl_check(instance, ns, ttl, js_string(check, "Notes"),
                                js_is(check, "Status", "passing"));
         checks->output = hash_string(HASH_BASIS, js_string(check, "Output"));
+        const char *output = str_or(js_string(check, "Output"), "");
+        checks->output_cut = !*output || strstr(output, " ... (captured ");
     } else if (instance->plain && instance->pod_key && js_is(check, "Name", TCP_CHECK_NAME)) {
         AUTO_FREE char *tcp = check_tcp_id(instance->pod_ns, instance->id);
         if (str_eq(id, tcp)) {

@@ -49,6 +49,7 @@ struct instance_checks {
     char *notes; /* That check's, or NULL. */
     bool passing;
     uint64_t output; /* A hash. */
+    bool output_cut; /* Consul shows none, or says that it has cut it. */
 
     int64_t tcp_interval; /* Of our TCP check; 0 if it has none, and -1 if it does not say. */
     enum listener_check listener;
@@ -64,10 +65,13 @@ enum readiness_seen {
 
 /* What this process knows about an ID beyond what Consul shows. */
 struct instance_history {
-    uint64_t sent;            /* The hash of the definition that we last registered. */
+    uint64_t sent; /* The hash of the definition that we last registered. */
+    uint64_t
+        output_sent; /* That of the output that we last gave its check, which Consul may cut. */
     int64_t refreshed_at;     /* When we last wrote the TTL check, or 0. */
     enum readiness_seen seen; /* Of the pod, while its Service was unknown. */
     bool tcp_started_passing; /* The TCP check was added so, and the pod has been ready since. */
+    bool probing; /* Its check is to be written as it is, to see whether our token still may. */
     struct refusals *refusals;
 };
 

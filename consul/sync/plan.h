@@ -30,6 +30,7 @@ enum finding_code {
     FOUND_PLAIN,
     FOUND_MESH,
     FOUND_LEGACY,
+    FOUND_NOT_INJECTED,
     FOUND_PLAIN_OFF,
     FOUND_MESH_OFF,
     FOUND_YIELDING,

@@ -335,6 +335,10 @@ find_scope(struct pod_planner *planner, bool known)
                    scope == SCOPE_SYSTEM || (scope != SCOPE_IN && !known), NULL);
 
     enum pod_role role = registration_role(planner->pod);
+    if (role == ROLE_PLAIN && !known &&
+        scalar_is_true(strmap_get(&planner->pod->meta.annotations, CONSUL_KEY("connect-inject")))) {
+        sync_plan_find(planner->plan, FOUND_NOT_INJECTED, false, NULL);
+    }
     enum finding_code kind = role == ROLE_PLAIN
                                  ? (options->plain == PLAIN_OFF ? FOUND_PLAIN_OFF : FOUND_PLAIN)
                              : !options->mesh && !known ? FOUND_MESH_OFF

@@ -61,7 +61,7 @@ refresh_is_due(const struct health_pass *pass, const struct instance *instance)
     if (due > pass->world->now) {
         sync_plan_wake(pass->plan, due);
     }
-    return due <= pass->world->now;
+    return due <= pass->world->now || instance->history.probing;
 }
 
 /* Takes 'output' over. */
@@ -89,6 +89,17 @@ finding_of(const struct pod *pod, bool should_pass, bool passes)
                                     : FOUND_UNREADY;
 }
 
+/* With discard_check_output or a small check_output_max_size, Consul keeps less than it is given.
+ */
+static bool
+output_is_wrong(const struct instance *instance, const char *output)
+{
+    uint64_t hash = hash_string(HASH_BASIS, output);
+    bool listed = instance->digest != 0;
+    return instance->checks.output != hash && instance->history.output_sent != hash &&
+           !(listed && instance->checks.output_cut);
+}
+
 static void
 follow(const struct health_pass *pass, const struct instance *instance, const struct pod *pod,
        bool paused)
@@ -107,9 +118,8 @@ follow(const struct health_pass *pass, const struct instance *instance, const st
     }
 
     AUTO_FREE char *output = check_output(pod->meta.key, pod->meta.deleting, should_pass);
-    bool differs =
-        passes != should_pass || (fate->state != INSTANCE_LEAVING &&
-                                  instance->checks.output != hash_string(HASH_BASIS, output));
+    bool differs = passes != should_pass ||
+                   (fate->state != INSTANCE_LEAVING && output_is_wrong(instance, output));
     bool due = refresh_is_due(pass, instance);
     if (due || (differs && !paused)) {
         enum call_rank rank = passes && !should_pass ? RANK_CRITICAL

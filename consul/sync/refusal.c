@@ -16,7 +16,7 @@ struct refusals {
     enum write_kind kind;
     unsigned count;
     uint64_t what;
-    int64_t retry_at;
+    int64_t since, retry_at;
     enum outcome outcome;
     char *message;     /* NULL while it may be a passing fault. */
     const char *error; /* Consul's words, at its end. */
@@ -47,6 +47,7 @@ refusals_note(struct refusals **list, enum write_kind kind, uint64_t what, enum 
     xreplace(&refusal->message, xasprintf("%s: %s", description, error));
     refusal->error = refusal->message + strlen(refusal->message) - strlen(error);
     refusal->what = what;
+    refusal->since = refusal->outcome == outcome ? refusal->since : now;
     refusal->outcome = outcome;
     refusal->retry_at = now + MIN(SECONDS(refusal->count), RETRY_MOST);
     return true;
@@ -91,12 +92,16 @@ refusals_message(const struct refusals *list, unsigned kinds)
 }
 
 const char *
-refusals_denial(const struct refusals *list)
+refusals_denial(const struct refusals *list, int64_t *since)
 {
-    while (list && list->outcome != OUTCOME_FORBIDDEN) {
-        list = list->next;
+    const char *error = NULL;
+    for (; list; list = list->next) {
+        if (list->outcome == OUTCOME_FORBIDDEN) {
+            error = list->error;
+            *since = MAX(*since, list->since);
+        }
     }
-    return list ? list->error : NULL;
+    return error;
 }
 
 bool

@@ -32,8 +32,9 @@ int64_t refusals_retry_at(const struct refusals *, enum write_kind, uint64_t wha
 /* Why one of these kinds was refused, or NULL. */
 const char *refusals_message(const struct refusals *, unsigned kinds);
 
-/* Consul's words for one that our token has no right to, or NULL. */
-const char *refusals_denial(const struct refusals *);
+/* Consul's words for one that our token has no right to, or NULL.  It raises '*since' to when
+ * that was first denied. */
+const char *refusals_denial(const struct refusals *, int64_t *since);
 
 /* True if Consul has refused it time and again, and not for lack of a right. */
 bool refusals_are_hopeless(const struct refusals *, enum write_kind);

@@ -113,3 +113,17 @@ def test_the_tcp_check_takes_a_dead_pod_out_while_meshlet_cannot_see(lab, ns, no
     api.restore()
     ns.annotate("Service", "web", {"meshlet.io/check": "off"})
     wait_equal(lambda: len(consul.checks()), 1)
+
+
+def test_a_consul_that_discards_outputs(lab, ns, node):
+    consul = lab.consul(config={"discard_check_output": True})
+    ns.service("web", sync=True)
+    ns.pod("web-0", node)
+    agent = lab.agent(node=node, consul=consul)
+    (instance,) = consul.services().values()
+    writes = consul.writes()
+    agent.restart()
+    agent.wait_synced()
+    assert consul.writes() == writes
+    ns.set_ready("web-0", False)
+    wait_equal(consul.health, {instance["ID"]: "critical"})

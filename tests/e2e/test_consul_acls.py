@@ -173,6 +173,16 @@ def test_a_narrow_token_hurts_only_the_pods_that_it_does_not_cover(lab, ns, node
         assert agent.status()["healthy"]
         agent.restart()
 
+    # With the right to read only, its instances still show, but it can do nothing.
+    agent.allow(FAILING)
+    agent.wait_synced()
+    (policy,) = (each["ID"] for each in consul.get("/v1/acl/policies") if each["Name"] == "narrow")
+    consul.put(f"/v1/acl/policy/{policy}", {
+        "Name": "narrow", "Rules": 'service_prefix "" { policy = "read" }\n'
+                                   'node_prefix "" { policy = "read" }'})
+    ns.pod("other-1", node, app="other")
+    wait_failing(agent, "consul", "may not write")
+
 
 def test_a_refused_hand_over_to_a_new_token_is_tried_again(lab, ns, node):
     consul = acl_consul(lab)

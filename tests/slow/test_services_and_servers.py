@@ -34,3 +34,24 @@ def test_dns_names_and_a_proxy_that_must_wait_for_the_servers(lab, ns, node):
     datacenter.server.start()
     wait_for(lambda: "api-0-api-sidecar-proxy" in client.services(), timeout=90)
     assert "ConsulRefused" not in agent.log()
+
+
+def test_an_agent_that_starts_without_the_servers_turns_ready(lab, ns, node):
+    server = lab.consul(persistent=True)
+    client = lab.consul(join=server, config={"enable_central_service_config": True})
+    server.kill()
+    ns.service("web")
+    ns.pod("web-0", node, mesh=True)
+    agent = lab.agent({"sync.name_guard": False, "consul.resync": "1s"}, node=node, consul=client,
+                      synced=False, allow=["is failing"])
+    wait_equal(lambda: agent.client.request("GET", "/readyz").status, 200, timeout=60)
+    assert list(client.services()) == ["web-0-web"]
+
+
+def test_a_mesh_pod_without_a_service_gets_an_event(ns, node, agent):
+    agent.allow("NoService")
+    ns.pod("web-0", node, mesh=True)
+    (event,) = wait_for(lambda: ns.events("web-0"), timeout=60)
+    assert event["reason"] == "NoService"
+    ns.service("web")
+    wait_equal(agent.problems, [])

@@ -9,6 +9,7 @@
 #include "agent/node/services/listing.h"
 #include "agent/node/services/reconcile.h"
 #include "agent/node/services/yield.h"
+#include "k8s/json/js.h"
 
 struct services {
     const struct job_context *context;
@@ -110,10 +111,17 @@ review(void *job)
     services->swept = idle || (active && services->swept);
 
     if (idle) {
-        const char *lockout =
-            instance_table_lockout(services->table, consul_client_token_hash(context->consul));
-        consul_client_set_lockout(context->consul, lockout);
-        services->ready |= local_synced(context->local) && !lockout;
+        struct token_access access = instance_table_test_access(services->table);
+        if (access.probe_pod) {
+            reconciler_submit(services->reconciler, access.probe_pod);
+        } else {
+            consul_client_set_lockout(context->consul, access.lockout);
+            services->ready |= local_synced(context->local) && !access.lockout;
+        }
+    } else if (active && !services->ready && catalog_follower_outage(services->catalog)) {
+        /* What waits for Consul's servers must not stall the DaemonSet. */
+        services->ready =
+            local_synced(context->local) && reconciler_has_tried_all(services->reconciler);
     }
     if (idle && local_synced(context->local) && !kube_outage(context->kube)) {
         metrics_mark_synced(context->metrics, SERVICES_JOB);
@@ -203,6 +211,8 @@ count(const void *job, json_object *counts)
     struct sync_world world = reconciler_world(services->reconciler, NULL);
     listing_count(&world, counts);
     catalog_follower_count(services->catalog, counts);
+    js_set_int(counts, "consul_token_expiry_seconds",
+               consul_client_token_expiry(services->context->consul) / 1000);
 }
 
 static json_object *

@@ -23,6 +23,9 @@
 /* A legacy pod registers itself, which only a list shows; until then it has no check. */
 #define LEGACY_LIST_DELAY 200
 
+/* A Service is often applied a little after its pods, or deleted a little before them. */
+#define SERVICE_GRACE SECONDS(20)
+
 struct reconciler {
     const struct job_context *context;
     struct instance_table *table;
@@ -48,13 +51,20 @@ struct pod_state {
     char *key;
     struct timer wake;
     struct confirmer *confirmer;
+    bool confirming;
+    int64_t unselected_since; /* When it was first found injected and without a Service; or 0. */
 };
 
 static void
 on_wake(void *aux)
 {
     struct pod_state *state = aux;
-    worker_submit_urgent(state->reconciler->worker, state->key); /* A TTL may be running out. */
+
+    /* A TTL may be running out, which must not wait for an API server that hangs. */
+    if (state->confirming) {
+        worker_cancel(state->reconciler->worker, state->key);
+    }
+    worker_submit_urgent(state->reconciler->worker, state->key);
 }
 
 static struct pod_state *
@@ -210,6 +220,24 @@ refresh(struct work_item *item, struct pod_state *state, const struct sync_world
     }
 }
 
+/* A mesh pod without a Service hangs in its init container. */
+static void
+note_unselected(struct pod_state *state, const struct pod *pod, struct sync_plan *plan)
+{
+    if (plan->reason != FOUND_NO_SERVICE || registration_role(pod) != ROLE_MESH ||
+        pod->meta.deleting) {
+        state->unselected_since = 0;
+        return;
+    }
+    state->unselected_since = state->unselected_since ? state->unselected_since : clock_now();
+    if (clock_now() < state->unselected_since + SERVICE_GRACE) {
+        sync_plan_wake(plan, state->unselected_since + SERVICE_GRACE);
+    } else {
+        problems_file(&plan->problems, pod_ref(pod), REASON_NO_SERVICE,
+                      "it is injected, but no Service selects it, so it cannot be registered");
+    }
+}
+
 /* Starts any read that the plan asks for, and files its problems with what it is stuck on. */
 static void
 note_waits(struct pod_state *state, struct sync_plan *plan)
@@ -255,6 +283,7 @@ run(struct work_item *item)
     AUTO_FREE char *ns = xmemdup0(item->key, strcspn(item->key, "/"));
     struct sync_world world = reconciler_world(reconciler, ns);
     struct pod_state *state = pod_state_get(reconciler, item->key);
+    state->confirming = false;
     if (reconciler->mode == RECONCILE_REFRESH) {
         refresh(item, state, &world, NEVER);
         return;
@@ -265,6 +294,7 @@ run(struct work_item *item)
     AUTO_PLAN struct sync_plan plan = planner_run(&world, item->key);
     name_client_end(reconciler->names);
     sync_plan_apply(&plan, reconciler->table);
+    note_unselected(state, pod, &plan);
     note_waits(state, &plan);
     set_wake(state, plan.wake_at);
     reconciler->planned(reconciler->aux, item->key);
@@ -280,6 +310,7 @@ run(struct work_item *item)
         come_to_rest(state, &plan);
         refresh(item, state, &world, plan.wake_at);
     } else if (plan.call.needs_confirmation && !confirmer_allows(state->confirmer, instance)) {
+        state->confirming = true;
         confirmer_start(state->confirmer, item, instance);
     } else {
         send_call(item, &plan);
@@ -303,6 +334,12 @@ ask_for_all(struct reconciler *reconciler, void (*ask)(struct worker *, const ch
     DICT_FOR_EACH (entry, &reconciler->pods) {
         ask(reconciler->worker, entry->key);
     }
+}
+
+void
+reconciler_submit(struct reconciler *reconciler, const char *key)
+{
+    worker_submit(reconciler->worker, key);
 }
 
 void
@@ -360,7 +397,7 @@ reconciler_take_event(struct reconciler *reconciler, const struct local_event *e
             resync_within(reconciler->resync, LEGACY_LIST_DELAY);
         }
     } else if (event->type == LOCAL_STATE && !event->ns) {
-        reconciler_submit_all(reconciler);
+        ask_for_all(reconciler, worker_revisit); /* What a list has changed comes as events. */
     }
     changes_find(reconciler->context->local, event, touch, reconciler);
 }
@@ -370,6 +407,16 @@ reconciler_is_idle(const struct reconciler *reconciler)
 {
     return !worker_pending(reconciler->worker) && !lookups_busy(reconciler->lookups) &&
            !name_client_busy(reconciler->names);
+}
+
+bool
+reconciler_has_tried_all(const struct reconciler *reconciler)
+{
+    size_t retried = 0;
+    DICT_FOR_EACH (entry, &reconciler->pods) {
+        retried += worker_key_error(reconciler->worker, entry->key).outcome == OUTCOME_RETRY;
+    }
+    return worker_pending(reconciler->worker) <= retried;
 }
 
 const char *

@@ -22,6 +22,8 @@ void reconciler_destroy(struct reconciler *);
 /* A change has every pod planned again. */
 void reconciler_set_mode(struct reconciler *, enum reconcile_mode, bool yielding);
 
+void reconciler_submit(struct reconciler *, const char *key);
+
 /* Each has every pod planned again.  After a list, one whose call has failed keeps its backoff. */
 void reconciler_submit_all(struct reconciler *);
 void reconciler_take_list(struct reconciler *, bool differs);
@@ -30,6 +32,9 @@ struct local_event;
 void reconciler_take_event(struct reconciler *, const struct local_event *);
 
 bool reconciler_is_idle(const struct reconciler *);
+
+/* True if every pod has been tried, although some are being tried again or wait for a read. */
+bool reconciler_has_tried_all(const struct reconciler *);
 
 /* Why the oldest of the pods that are being retried is, or NULL. */
 const char *reconciler_error(const struct reconciler *);

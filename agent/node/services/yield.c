@@ -14,6 +14,10 @@
 /* The wall clock may be stepped while a timer runs. */
 #define LONGEST_WAIT SECONDS(60)
 
+/* A Lease can be made too large for the live read.  After so many, a watch that works is believed.
+ */
+#define MOST_FAILED_READS 3
+
 static const struct kube_kind kube_leases = {"coordination.k8s.io/v1", "Lease", "leases"};
 
 struct yield {
@@ -30,6 +34,7 @@ struct yield {
     char *lease_ns; /* Of the Lease that we yield to, until it is seen to have lapsed. */
     struct dict sightings;
     bool interrupted;
+    unsigned failed_reads;
     int64_t not_before;
     struct calls confirmation;
 };
@@ -56,9 +61,11 @@ on_confirmation(void *aux, const struct kube_reply *reply)
         left = consul_k8s_lease_lapses(lease, &yield->sightings, wall) - wall;
         consul_k8s_lease_view.destroy(lease);
     }
-    if (reply->error && !reply->absent && reply->outcome != OUTCOME_FORBIDDEN) {
+    if (reply->error && !reply->absent && reply->outcome != OUTCOME_FORBIDDEN &&
+        ++yield->failed_reads < MOST_FAILED_READS) {
         yield->not_before = clock_now() + CONSUL_K8S_LEASE_GRACE;
     } else if (left > 0) {
+        yield->failed_reads = 0;
         yield->not_before = clock_now() + MIN(left, CONSUL_K8S_LEASE_GRACE);
     } else {
         xreplace(&yield->lease_ns, NULL);
@@ -72,6 +79,7 @@ confirm_lapse(struct yield *yield)
     int64_t now = clock_now();
     if (yield->interrupted) {
         yield->interrupted = false;
+        yield->failed_reads = 0;
         yield->not_before = now + CONSUL_K8S_LEASE_GRACE;
     }
     if (now < yield->not_before) {
@@ -109,6 +117,7 @@ evaluate(void *aux)
         calls_cancel(&yield->confirmation);
         xreplace(&yield->lease_ns, xstrdup(lease->meta.ns));
         yield->interrupted = error != NULL;
+        yield->failed_reads = 0;
         timer_set(&yield->timer, MIN(consul_k8s_lease_lapses(lease, &yield->sightings, wall) - wall,
                                      LONGEST_WAIT));
     } else if (!yield->lease_ns) {

@@ -31,7 +31,7 @@ run_end(struct run *run)
         SECONDS(1000), NULL};                                                                      \
     struct consul_conn *s = run.conn
 
-/* Lets up to 'most' ms pass, until the session wants a request sent. */
+/* Lets up to 'most' ms pass, until it wants a request sent. */
 static enum consul_conn_step
 pass_time(struct run *run, int64_t most)
 {
@@ -79,7 +79,7 @@ TEST(without_a_token_one_probe_is_all)
     CHECK(consul_conn_ready(s) && consul_conn_take_news(s) && !consul_conn_take_news(s));
     CHECK_INT(consul_conn_version(s).minor, 8);
     CHECK(!consul_conn_token(s) && !consul_conn_token_hash(s));
-    CHECK_INT(consul_conn_deadline(s), NEVER);
+    CHECK_INT(consul_conn_deadline(s), run.now + SECONDS(100));
 }
 
 TEST(an_agent_that_waits_for_its_servers_is_not_blamed)
@@ -234,7 +234,7 @@ TEST(a_login_is_renewed_before_it_expires)
     EXPECT(0, CONN_PROBE, 200, SELF);
     CHECK_STR(consul_conn_token(s), "secret2");
     CHECK(!consul_conn_fault(s));
-    CHECK_INT(consul_conn_deadline(s), NEVER);
+    CHECK_INT(consul_conn_deadline(s), run.now + SECONDS(100));
 }
 
 TEST(only_the_leader_s_word_causes_a_new_login)
@@ -285,4 +285,23 @@ TEST(a_malformed_login_gives_no_token)
         CHECK_HAS(consul_conn_fault(s), "malformed");
         CHECK(!consul_conn_token(s));
     }
+}
+
+TEST(a_404_for_our_token_does_not_mean_that_acls_are_off)
+{
+    RUN(TOKEN_FIXED, "secret");
+    EXPECT(0, CONN_IDENTIFY, 404, "token does not exist");
+    CHECK(!consul_conn_ready(s) && !consul_conn_token(s));
+    EXPECT(SECONDS(5), CONN_IDENTIFY, 200,
+           "{\"AccessorID\": \"a\", \"ExpirationTime\": \"1970-01-01T00:01:40Z\"}");
+    CHECK_INT(consul_conn_token_expiry(s), SECONDS(100));
+}
+
+TEST(the_idle_connection_is_used_before_consul_would_close_it)
+{
+    RUN(TOKEN_FIXED, NULL);
+    EXPECT(0, CONN_PROBE, 200, SELF);
+    consul_conn_take_news(s);
+    EXPECT(SECONDS(110), CONN_PROBE, 200, SELF);
+    CHECK(!consul_conn_take_news(s));
 }

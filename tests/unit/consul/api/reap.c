@@ -53,3 +53,22 @@ TEST(what_names_no_pod_is_spared)
         CHECK(!pod);
     }
 }
+
+static bool
+is_former(const char *description, const char *born)
+{
+    AUTO_JSON json_object *token = test_json("{'CreateTime': '1970-01-01T00:00:00Z'}");
+    js_set_string(token, "Description", description);
+    AUTO_JSON json_object *pod = test_json("{'metadata': {'uid': 'u2'}}");
+    js_set_string(js_object(pod, "metadata"), "creationTimestamp", born);
+    return reap_is_of_former_pod(token, born ? pod : NULL);
+}
+
+TEST(a_token_is_a_former_pods_by_its_uid_or_else_by_its_age)
+{
+    CHECK(is_former(LOGIN "{\"pod-uid\":\"u1\"}", "1970-01-01T00:00:00Z"));
+    CHECK(!is_former(LOGIN "{\"pod-uid\":\"u2\"}", "1971-01-01T00:00:00Z"));
+    CHECK(!is_former(LOGIN "{\"pod-uid\":\"u1\"}", NULL));
+    CHECK(!is_former(CART, "1970-01-01T00:10:00Z"));
+    CHECK(is_former(CART, "1970-01-01T00:10:01Z"));
+}

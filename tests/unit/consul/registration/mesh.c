@@ -192,3 +192,12 @@ TEST(health_follows_readiness_until_the_pod_terminates)
     rig_set(rig.pod, "metadata.deletionTimestamp", "'2026-01-01T00:00:00Z'");
     check_health(&rig, "critical", "Pod \"shop/cart-0\" is terminating");
 }
+
+TEST(a_pod_of_consul_k8s_1_is_not_registered)
+{
+    RIG(rig, ROLE_MESH);
+    CHECK_REFUSED(&rig, rig.pod, "connect-k8s-version", "v1.0.0-beta1", "UnsupportedInjector");
+    CHECK_REFUSED(&rig, rig.pod, "consul-k8s-version", "v1.4.0 (2e3c4f1)", "UnsupportedInjector");
+    rig_annotate(rig.pod, "connect-k8s-version", "v0.49.8");
+    CHECK_STR(rig_build(&rig), "cart-0-cart");
+}

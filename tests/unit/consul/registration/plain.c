@@ -108,8 +108,14 @@ TEST(a_pods_own_tags_are_added_and_its_meta_and_weight_win)
     CHECK_STR(js_string(rig.body, "Meta.version"), "2");
     CHECK_STR(js_string(rig.body, "Meta.external-k8s-ns"), "shop");
     CHECK_INT(js_int(rig.body, "Weights.Passing", 0), 3);
-    CHECK_REFUSED(&rig, rig.pod, "service-weight", "0", "Pod/shop/cart-0 InvalidWeight");
-    CHECK_REFUSED(&rig, rig.pod, "service-meta-a.b", "x", "Pod/shop/cart-0 InvalidMeta");
+
+    rig_annotate(rig.pod, "service-weight", "0");
+    rig_annotate(rig.pod, "service-meta-a.b", "x");
+    CHECK_STR(rig_build(&rig), "shop_cart-0_cart");
+    CHECK_HAS(rig.said, "Pod/shop/cart-0 InvalidWeight");
+    CHECK_HAS(rig.said, "Pod/shop/cart-0 InvalidMeta");
+    CHECK_INT(js_int(rig.body, "Weights.Passing", 0), 10);
+    CHECK(!js_field(js_get(rig.body, "Meta"), "a.b"));
 }
 
 TEST(a_name_that_dns_cannot_serve_is_registered_and_a_problem)

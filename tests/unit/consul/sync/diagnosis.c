@@ -295,3 +295,13 @@ TEST(a_registered_pod_may_still_get_no_traffic)
     put_instance(&s, INSTANCE_LIVE, "critical");
     CHECK_HAS(summary(&s, true), "not healthy. It is not ready");
 }
+
+TEST(a_pod_that_the_injector_missed_is_not_told_to_leave_the_mesh)
+{
+    SCENE(s);
+    put_pod(&s, "", "'consul.hashicorp.com/connect-inject': 'true'", RUNNING);
+    put_service(&s, "web", "'app': 'web'", "");
+    CHECK_HAS(summary(&s, false), "the injector has given it no sidecar");
+    CHECK_STR(s.advice,
+              "See that consul-k8s's injector is running and selects shop, then recreate the pod.");
+}

@@ -409,21 +409,41 @@ TEST(what_consul_will_never_take_again_is_removed_all_the_same)
     CHECK_INT(json_object_object_length(node->services), 0);
 }
 
-TEST(a_token_is_locked_out_only_if_it_has_written_nothing_that_stands)
+TEST(a_token_is_locked_out_only_if_no_later_write_is_accepted)
 {
-    AUTO_NODE struct node *node = node_create();
-    node_put_service(node, "shop", "web", true);
-    node_put_pod(node, (struct test_pod){0});
-    node->refuse = "register web-0";
-    node->refuse_status = 403;
-    CHECK_SYNC(node, "register web-0-web (refused)");
-    CHECK_STR(instance_table_lockout(node->table, NULL), "no");
+    for (int read_only = 0; read_only < 2; read_only++) {
+        AUTO_NODE struct node *node = node_with_web();
+        node_put_service(node, "b", "db", true);
+        node_put_pod(node, (struct test_pod){.ns = "b", .plain = true});
+        CHECK_SYNC(node, "register b_web-0_db; mark b_web-0_db passing");
+        CHECK(!instance_table_test_access(node->table).probe_pod);
 
-    node_put_pod(node, (struct test_pod){.name = "job", .plain = true});
-    CHECK_SYNC(node, "register shop_job_web; mark shop_job_web passing");
-    node_restart(node);
-    CHECK_SYNC(node, "register web-0-web (refused)");
-    CHECK(!instance_table_lockout(node->table, NULL));
+        node->refuse = read_only ? "mark" : "mark web-0";
+        node->refuse_status = 403;
+        node_put_pod(node, (struct test_pod){.unready = true});
+        CHECK_SYNC(node, "mark web-0-web critical (refused)");
+        CHECK_STR(instance_table_test_access(node->table).probe_pod, "b/web-0");
+        node->world.now++;
+        CHECK_SYNC(node,
+                   read_only ? "mark b_web-0_db passing (refused)" : "mark b_web-0_db passing");
+        struct token_access access = instance_table_test_access(node->table);
+        CHECK(!access.probe_pod);
+        CHECK_INT(access.lockout != NULL, read_only);
+    }
+}
+
+TEST(an_output_that_consul_cuts_or_discards_is_not_written_again)
+{
+    const char *outputs[] = {"", "Kube ... (captured 4 of 32 bytes)"};
+    for (size_t i = 0; i < ARRAY_SIZE(outputs); i++) {
+        AUTO_NODE struct node *node = node_with_web();
+        js_set_string(js_field(node->checks, "shop/web-0-web/kubernetes-health-check"), "Output",
+                      outputs[i]);
+        node_list(node);
+        CHECK_SYNC(node, "");
+        node_restart(node);
+        CHECK_SYNC(node, "");
+    }
 }
 
 TEST(planning_changes_nothing_until_the_plan_is_applied)
