@@ -18,7 +18,7 @@ from .figures import Figure
 
 PARTS = ("readiness", "gate", "full_node", "tenfold", "elsewhere", "rollouts", "fleet", "routes",
          "gateway", "backends", "imports", "profiles", "largest", "consul_k8s",
-         "tenants", "doctor")
+         "tenants", "doctor", "canary")
 
 # Each part's latest figures, so that the manual can be rewritten after running only some.
 RESULTS = SOURCE / "build-bench"

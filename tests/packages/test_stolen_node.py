@@ -49,6 +49,7 @@ def test_the_service_account(lab, release):
 def test_the_consul_token(lab):
     consul = acl_consul(lab)
     consul.put("/v1/kv/secret", "x")
+    wait_for(lambda: consul.get("/v1/connect/ca/roots")["Roots"], "the mesh's CA")
     token = new_token(consul, "meshlet")["SecretID"]
     client = Client(consul.url, headers={"X-Consul-Token": token})
     for method, path, body, status in CONSUL:

@@ -89,7 +89,7 @@ what only the user can give it: its existence, its RBAC, or a binding rule in Co
 {{- $value := last . -}}
 {{- if kindIs "slice" $value -}}
 {{- join "," $value -}}
-{{- else if and (has (first .) (list "rollouts.mode" "sync.plain")) (eq (toString $value) "false") -}}
+{{- else if and (has (first .) (list "rollouts.mode" "sync.plain" "sync.plain_check")) (eq (toString $value) "false") -}}
 off
 {{- else if kindIs "float64" $value -}}
 {{- int64 $value -}}
