@@ -58,7 +58,8 @@ budget_allows_endpoints(const struct node_cache *cache, const struct pod *pod,
     DICT_FOR_EACH (entry, &services) {
         const struct service *service = entry->value;
         for (size_t i = 0; i < service->n_ports; i++) {
-            comparisons += service->ports[i].target.name ? own_ports : 1;
+            comparisons +=
+                service->ports[i].target.name || service->ports[i].port.name[0] ? own_ports : 1;
         }
     }
     struct slice_list slices = node_cache_slices_naming(cache, pod);

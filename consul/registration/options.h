@@ -14,6 +14,11 @@ enum plain_mode {
     PLAIN_OFF
 };
 
+enum plain_address {
+    PLAIN_ADDRESS_POD,
+    PLAIN_ADDRESS_HOST
+};
+
 enum plain_check {
     PLAIN_CHECK_OFF,
     PLAIN_CHECK_TCP
@@ -45,6 +50,7 @@ struct sync_options {
     bool name_guard;
     enum plain_mode plain;
     const char *plain_tag;
+    enum plain_address plain_address;
     enum plain_check plain_check;
     int64_t plain_check_interval;
     bool namespace_suffix;

@@ -7,6 +7,7 @@
 #define NAME_KEY CONSUL_KEY("service-name")
 #define PORT_KEY CONSUL_KEY("service-port")
 #define TAGS_KEY CONSUL_KEY("service-tags")
+#define ADDRESS_KEY "meshlet.io/address"
 #define CHECK_KEY "meshlet.io/check"
 #define WEIGHT_KEY CONSUL_KEY("service-weight")
 
@@ -32,11 +33,12 @@ read_name(const struct registration_input *input, const struct meta *service, st
 
 /* The pod's port behind the Service's port number 'index'. */
 static int
-target_port(const struct endpoint *endpoint, size_t index, struct reader *of_pod, char *protocol)
+target_port(const struct endpoint *endpoint, size_t index, struct reader *of_pod,
+            const struct named_port **chosen)
 {
     const struct service *service = endpoint->service;
     const struct service_port *port = &service->ports[index];
-    *protocol = port->port.protocol;
+    *chosen = &port->port;
     if (!endpoint->ports[index]) {
         bool listed = !service->selector.count;
         AUTO_FREE char *name = str_quote(listed ? port->port.name : port->target.name);
@@ -51,16 +53,16 @@ target_port(const struct endpoint *endpoint, size_t index, struct reader *of_pod
 
 static int
 read_port(const struct endpoint *endpoint, struct reader *reader, struct reader *of_pod,
-          char *protocol)
+          const struct named_port **chosen)
 {
     const struct service *service = endpoint->service;
     AUTO_FREE char *wanted = get_trimmed(reader, PORT_KEY);
     if (!*wanted) {
-        return service->n_ports ? target_port(endpoint, 0, of_pod, protocol) : 0;
+        return service->n_ports ? target_port(endpoint, 0, of_pod, chosen) : 0;
     }
     for (size_t i = 0; i < service->n_ports; i++) {
         if (str_eq(service->ports[i].port.name, wanted)) {
-            return target_port(endpoint, i, of_pod, protocol);
+            return target_port(endpoint, i, of_pod, chosen);
         }
     }
 
@@ -72,7 +74,7 @@ read_port(const struct endpoint *endpoint, struct reader *reader, struct reader 
     }
     for (size_t i = 0; i < service->n_ports; i++) {
         if (service->ports[i].port.number == number) {
-            return target_port(endpoint, i, of_pod, protocol);
+            return target_port(endpoint, i, of_pod, chosen);
         }
     }
     return number;
@@ -116,12 +118,12 @@ add_tags(struct definition *definition, const struct registration_input *input,
     tags_add_extra(definition, input);
 }
 
-/* 'protocol' is 0 if the Service does not know the port, and then the pod's word counts. */
+/* 'chosen' is NULL if the Service does not know the port, and then the pod's word counts. */
 static bool
-speaks_tcp(const struct pod *pod, int port, char protocol)
+speaks_tcp(const struct pod *pod, int port, const struct named_port *chosen)
 {
     bool declared = false;
-    for (size_t i = 0; !protocol && i < pod->containers.count; i++) {
+    for (size_t i = 0; !chosen && i < pod->containers.count; i++) {
         const struct container *container = &pod->containers.items[i];
         for (size_t j = 0; j < container->n_ports; j++) {
             if (container->ports[j].number == port && container->ports[j].protocol == 'T') {
@@ -130,7 +132,7 @@ speaks_tcp(const struct pod *pod, int port, char protocol)
             declared |= container->ports[j].number == port;
         }
     }
-    return port && (protocol ? protocol == 'T' : !declared);
+    return port && (chosen ? chosen->protocol == 'T' : !declared);
 }
 
 static bool
@@ -143,9 +145,57 @@ wants_tcp_check(const struct sync_options *options, struct reader *reader)
     return *value ? str_eq(value, "tcp") : options->plain_check == PLAIN_CHECK_TCP;
 }
 
+static bool
+wants_host_address(const struct sync_options *options, struct reader *reader)
+{
+    AUTO_FREE char *value = get_trimmed(reader, ADDRESS_KEY);
+    if (*value && !str_eq(value, "pod") && !str_eq(value, "host")) {
+        reader_reject(reader, REASON_INVALID_ADDRESS, ADDRESS_KEY, value,
+                      "is neither pod nor host");
+    }
+    return *value ? str_eq(value, "host") : options->plain_address == PLAIN_ADDRESS_HOST;
+}
+
+/* The node's port that leads to the pod's 'port', or 0.  'chosen' is the Service's, or NULL. */
+static int
+port_on_host(const struct pod *pod, int port, const struct named_port *chosen)
+{
+    for (size_t i = 0; i < pod->containers.count; i++) {
+        const struct container *container = &pod->containers.items[i];
+        for (size_t j = 0; j < container->n_ports; j++) {
+            const struct named_port *own = &container->ports[j];
+            if (own->number == port && own->on_node &&
+                (!chosen || own->protocol == chosen->protocol)) {
+                return own->on_node;
+            }
+        }
+    }
+    bool host_network = str_eq(pod->ip, pod->host_ip);
+    return host_network ? port : chosen ? chosen->on_node : 0;
+}
+
+static void
+move_to_host(struct definition *definition, const struct pod *pod, const struct named_port *chosen,
+             struct reader *of_pod)
+{
+    int port = port_on_host(pod, definition->port, chosen);
+    if (!pod->host_ip) {
+        reader_fail(of_pod, REASON_INVALID_ADDRESS,
+                    "it is to have its node's address, but has no status.hostIP");
+    } else if (!port) {
+        reader_fail(of_pod, REASON_INVALID_ADDRESS,
+                    "it is to have its node's address, but its port %d has neither a hostPort nor "
+                    "a nodePort",
+                    definition->port);
+    }
+    xreplace(&definition->address, xstrdup_or_null(pod->host_ip));
+    definition->port = port;
+}
+
 /* There is no pod-name: a mesh pod's init container counts the instances that have it. */
 static void
-add_origin(struct definition *definition, const struct pod *pod, const struct endpoint *endpoint)
+add_origin(struct definition *definition, const struct pod *pod, const struct endpoint *endpoint,
+           bool on_host)
 {
     definition_set_meta(definition, "managed-by", MESHLET_OWNER);
     definition_set_meta(definition, "external-source", "kubernetes");
@@ -158,9 +208,13 @@ add_origin(struct definition *definition, const struct pod *pod, const struct en
 
     const struct service *service = endpoint->service;
     for (size_t i = 0; i < service->n_ports && definition->n_meta <= 2 * TAGS_MOST_PAIRS; i++) {
-        if (*service->ports[i].port.name && endpoint->ports[i]) {
+        int number = endpoint->ports[i];
+        if (on_host && number) {
+            number = port_on_host(pod, number, &service->ports[i].port);
+        }
+        if (*service->ports[i].port.name && number) {
             AUTO_FREE char *key = xasprintf("port-%s", service->ports[i].port.name);
-            AUTO_FREE char *port = xasprintf("%d", endpoint->ports[i]);
+            AUTO_FREE char *port = xasprintf("%d", number);
             definition_set_meta(definition, key, port);
         }
     }
@@ -207,7 +261,8 @@ plain_build(const struct registration_input *input, const struct endpoint *endpo
     struct registration registration = registration_start(
         input, endpoint, xasprintf("%s_%s_%s", pod->meta.ns, pod->meta.name, service->name), name);
     add_tags(registration.service, input, reader, of_pod);
-    add_origin(registration.service, pod, endpoint);
+    bool on_host = wants_host_address(input->options, reader);
+    add_origin(registration.service, pod, endpoint, on_host);
     tags_complete_meta(registration.service, input, reader, of_pod);
     read_weight(registration.service, reader);
     read_weight(registration.service, of_pod);
@@ -215,10 +270,13 @@ plain_build(const struct registration_input *input, const struct endpoint *endpo
     /* Earlier releases did not read these on a pod, so a bad one is left out and stops nothing. */
     reader_forgive(of_pod, 0);
 
-    char protocol = 0;
-    int port = registration.service->port = read_port(endpoint, reader, of_pod, &protocol);
-    if (wants_tcp_check(input->options, reader) && speaks_tcp(pod, port, protocol)) {
+    const struct named_port *chosen = NULL;
+    int port = registration.service->port = read_port(endpoint, reader, of_pod, &chosen);
+    if (wants_tcp_check(input->options, reader) && speaks_tcp(pod, port, chosen)) {
         registration.tcp_check_interval = input->options->plain_check_interval;
+    }
+    if (on_host && !reader_faults(reader) && !reader_faults(of_pod)) {
+        move_to_host(registration.service, pod, chosen, of_pod);
     }
     reader_check_dns(reader, name);
     registrations_add(results, &registration, !reader_faults(reader) && !reader_faults(of_pod));

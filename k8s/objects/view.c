@@ -150,6 +150,7 @@ service_parse(json_object *object)
     for (size_t i = 0; i < service->n_ports; i++) {
         struct service_port *port = &service->ports[i];
         port->port = view_named_port(js_at(ports, i), "port");
+        port->port.on_node = view_port_ref(js_get(js_at(ports, i), "nodePort")).number;
         port->target = view_port_ref(js_get(js_at(ports, i), "targetPort"));
         port->app_protocol = xstrdup_or_null(js_string(js_at(ports, i), "appProtocol"));
         if (!port->target.name && !port->target.number) {
@@ -262,6 +263,9 @@ add_container(struct containers *containers, json_object *object)
     container->name = xstrdup(str_or(js_string(object, "name"), ""));
     container->ports =
         view_named_ports(js_array(object, "ports"), "containerPort", &container->n_ports);
+    JS_FOR_EACH (port, js_array(object, "ports")) {
+        container->ports[port_index].on_node = view_port_ref(js_get(port, "hostPort")).number;
+    }
     for (size_t i = 0; i < N_PROBES; i++) {
         json_object *get = js_object(object, probes[i]);
         if (get) {
@@ -405,6 +409,7 @@ pod_parse(json_object *object)
 
     json_object *status = js_object(object, "status");
     pod->ip = xstrdup_or_null(str_or(js_string(status, "podIP"), NULL));
+    pod->host_ip = xstrdup_or_null(str_or(js_string(status, "hostIP"), NULL));
     parse_readiness(pod, js_array(spec, "readinessGates"), js_array(status, "conditions"));
     pod->finished = js_is(status, "phase", "Succeeded") || js_is(status, "phase", "Failed");
 
@@ -430,6 +435,7 @@ pod_destroy(void *view)
         meta_clear(&pod->meta);
         free(pod->node);
         free(pod->ip);
+        free(pod->host_ip);
         free(pod->replica_set);
         free(pod->gate.reason);
         free(pod->gate.message);

@@ -63,6 +63,7 @@ struct named_port {
     char *name; /* "" if unnamed. */
     int number;
     char protocol; /* 'T'CP, 'U'DP or 'S'CTP. */
+    int on_node;   /* A container's hostPort or a Service's nodePort; or 0. */
 };
 
 enum probe_kind {
@@ -108,6 +109,7 @@ struct pod {
     struct meta meta;
     char *node;
     char *ip;                /* NULL until it has one. */
+    char *host_ip;           /* Likewise. */
     bool ready;              /* The Ready condition alone. */
     bool ready_but_for_gate; /* The same, as it would be if our gate were open. */
     bool finished;           /* Succeeded or Failed. */

@@ -115,12 +115,16 @@ def test_the_tcp_check_takes_a_dead_pod_out_while_meshlet_cannot_see(lab, ns, no
     wait_equal(lambda: len(consul.checks()), 1)
 
 
-def test_a_consul_that_discards_outputs(lab, ns, node):
+def test_a_host_address_and_a_consul_that_discards_outputs(lab, ns, node):
     consul = lab.consul(config={"discard_check_output": True})
-    ns.service("web", sync=True)
+    service = ns.service("web", sync=True, type="NodePort",
+                         annotations={"meshlet.io/address": "host"})
     ns.pod("web-0", node)
+    ns.patch_status("Pod", "web-0", {"hostIP": "192.0.2.7", "hostIPs": [{"ip": "192.0.2.7"}]})
     agent = lab.agent(node=node, consul=consul)
     (instance,) = consul.services().values()
+    assert (instance["Address"], instance["Port"]) == (
+        "192.0.2.7", service["spec"]["ports"][0]["nodePort"])
     writes = consul.writes()
     agent.restart()
     agent.wait_synced()

@@ -64,6 +64,16 @@ groups:
           description: Pods are still synced, but routes and profiles stand still. Look at the cluster Deployment.
           runbook_url: docs/runbook.md#meshletnoclusteragent
 
+      - alert: MeshletTokenExpiring
+        expr: (meshlet_consul_token_expiry_seconds > 0) - time() < 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The Consul token of {{ $labels.instance }} expires within an hour.
+          description: After that its writes fail, and the sidecars on its node get no more updates.
+          runbook_url: docs/runbook.md#meshlettokenexpiring
+
       - alert: MeshletYielding
         expr: count by (job) (meshlet_component_state{state="yielding"} == 1)
         for: 1h

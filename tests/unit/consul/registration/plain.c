@@ -156,3 +156,34 @@ TEST(the_annotation_decides_on_the_tcp_check_and_a_udp_port_gets_none)
     rig_set(rig.service, "spec.ports", "[]");
     CHECK(!tcp_check(&rig, "tcp") && rig.body);
 }
+
+TEST(the_hosts_address_comes_with_a_host_port_else_a_node_port)
+{
+    RIG(rig, ROLE_PLAIN);
+    rig.options.plain_address = PLAIN_ADDRESS_HOST;
+    CHECK_STR(rig_build(&rig), " !cart");
+    CHECK_HAS(rig.said,
+              "Pod/shop/cart-0 InvalidAddress it is to have its node's address, but has no");
+    rig_set(rig.pod, "status.hostIP", "'192.0.2.7'");
+    CHECK_STR(rig_build(&rig), " !cart");
+    CHECK_HAS(rig.said, "port 7001 has neither a hostPort nor a nodePort");
+
+    js_set_int(js_at(js_get(rig.service, "spec.ports"), 0), "nodePort", 30080);
+    rig_build(&rig);
+    CHECK_STR(js_string(rig.body, "Address"), "192.0.2.7");
+    CHECK_INT(js_int(rig.body, "Port", 0), 30080);
+    CHECK(js_is(rig.body, "Meta.port-http", "30080") && !js_get(rig.body, "Meta.port-admin"));
+    rig_set(rig.pod, "spec.containers",
+            "[{'ports': [{'containerPort': 7001, 'hostPort': 53, 'protocol': 'UDP'},"
+            " {'name': 'api', 'containerPort': 7001, 'hostPort': 8001}]}]");
+    rig_build(&rig);
+    CHECK_INT(js_int(rig.body, "Port", 0), 8001);
+
+    json_object *annotations = js_object(rig.service, "metadata.annotations");
+    js_set_string(annotations, "meshlet.io/address", "pod");
+    rig_build(&rig);
+    CHECK_STR(js_string(rig.body, "Address"), "10.0.0.1");
+    js_set_string(annotations, "meshlet.io/address", "node");
+    CHECK_STR(rig_build(&rig), " !cart");
+    CHECK_HAS(rig.said, "Service/shop/cart InvalidAddress");
+}
