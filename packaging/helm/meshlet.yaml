@@ -297,6 +297,7 @@ spec:
                 healthy: {type: boolean}
                 synced: {type: boolean}
                 dryRun: {type: boolean}
+                inPod: {type: boolean}
                 pod:
                   description: For the role cluster, its pod as NAMESPACE/NAME.
                   type: string
