@@ -127,7 +127,7 @@ may_have_instances(const struct snapshot *snapshot, const struct pod_tally *tall
                    const struct service *service)
 {
     AUTO_FREE char *key = NULL;
-    AUTO_FREE char *name = examine_usual_name(snapshot, service->meta.ns, service->meta.name, &key);
+    free(examine_usual_name(snapshot, service->meta.ns, service->meta.name, &key));
     return dict_has(&tally->registered, service->meta.key) ||
            snapshot_is_unknown(snapshot, service->meta.ns, NULL, service->meta.name) ||
            dict_has(catalog_copy_names(snapshot->catalog), key) ||

@@ -19,8 +19,8 @@ preview_pod(const struct sync_world *world, struct instance_table *table, const 
         if (plan.call.type == CALL_REGISTER) {
             js_append(services, agent_call_body(&plan.call));
         }
-        agent_call_take_reply(&plan.call, &(struct agent_call_reply){OUTCOME_OK}, table, NULL,
-                              world->now);
+        agent_call_take_reply(&plan.call, &(struct agent_call_reply){.outcome = OUTCOME_OK}, table,
+                              NULL, world->now);
     }
 }
 
