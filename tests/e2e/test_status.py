@@ -194,8 +194,10 @@ def test_metrics(lab, ns, node, consul, redis):
     wait_for(lambda: ns.events("web-1") and consul.health())
     agent.cli("wait")
 
-    text = wait_for(lambda: 'writes_total{target="kubernetes"} 1' in (got := agent.get("/metrics"))
-                    and got)
+    # One Event, and with the CRDs a ConsulName too. A NodeReport is no job's write.
+    wait_equal(lambda: [each.resource for each in agent.writes()].count("events"), 1)
+    text = wait_for(lambda: f'writes_total{{target="kubernetes"}} {len(agent.writes())}\n'
+                    in (got := agent.get("/metrics")) and got)
     promtool("check", "metrics", stdin=text)
     assert "web-0" not in text and str(ns) not in text
     samples = {name: float(value) for name, value in re.findall(r"^(\w\S+) (.*)", text, re.M)}
