@@ -1,5 +1,6 @@
 """meshlet purge and meshlet reap-tokens."""
 
+import datetime
 import json
 
 import pytest
@@ -100,11 +101,14 @@ def test_reap_tokens(lab, ns, node, oldest):
     add_auth_method(lab, consul, "mesh", pods, "meshlet")
     add_auth_method(lab, consul, "other", pods, "meshlet")
     add_auth_method(lab, consul, "reaper", reaper, "reaper")
-    ns.pod("alive", node)
+    alive = ns.pod("alive", node)["metadata"]
     made = {name: log_in(consul, method, pods, meta)["AccessorID"] for name, method, meta in [
         ("gone", "mesh", {"pod": f"{ns}/gone"}),
         ("no namespace", "mesh", {"pod": "no-such-namespace/gone"}),
         ("alive", "mesh", {"pod": f"{ns}/alive"}),
+        ("its uid", "mesh", {"pod": f"{ns}/alive", "pod-uid": alive["uid"]}),
+        ("another uid", "mesh", {"pod": f"{ns}/alive", "pod-uid": "a-former-pod"}),
+        ("long before", "mesh", {"pod": f"{ns}/alive"}),
         ("young", "mesh", {"pod": f"{ns}/gone"}),
         ("no pod", "mesh", None),
         ("other method", "other", {"pod": f"{ns}/gone"})]}
@@ -113,9 +117,12 @@ def test_reap_tokens(lab, ns, node, oldest):
         accessors = {each["AccessorID"] for each in consul.get("/v1/acl/tokens")}
         return {name for name in made if made[name] in accessors}
 
-    # Nothing can backdate a token, so a proxy does it in Consul's own list.
+    # Nothing can backdate a token, so a proxy does it in Consul's own list. The live pod's is old
+    # enough to be looked at, and as much older than its pod as clocks may differ.
+    born = datetime.datetime.fromisoformat(alive["creationTimestamp"])
+    times = {made["alive"]: (born - datetime.timedelta(minutes=10)).isoformat()}
     aged = [each if each["AccessorID"] == made["young"]
-            else {**each, "CreateTime": "2020-01-01T00:00:00Z"}
+            else {**each, "CreateTime": times.get(each["AccessorID"], "2020-01-01T00:00:00Z")}
             for each in consul.get("/v1/acl/tokens")]
     proxy, api = lab.http_proxy(consul), lab.http_proxy(lab.cluster)
     replace_file(lab.folder / "account" / "token", reaper.token)
@@ -134,7 +141,7 @@ def test_reap_tokens(lab, ns, node, oldest):
     assert "--auth-method" in run_meshlet("reap-tokens", *words, expect=2).stderr
 
     proxy.fault("GET /v1/acl/tokens", status=200, body=json.dumps(aged).encode())
-    doomed = {made["gone"], made["no namespace"]}
+    doomed = {made[name] for name in ("gone", "no namespace", "another uid", "long before")}
     assert dict(results(reap("--dry-run"))) == dict.fromkeys(doomed, "would-remove")
     for effects in ({"status": 403}, {"status": 404, "body": b"no such page"}):
         api.fault("GET /api/v1/namespaces", **effects)
@@ -143,5 +150,5 @@ def test_reap_tokens(lab, ns, node, oldest):
     assert left() == set(made)
 
     assert dict(results(reap())) == dict.fromkeys(doomed, "removed")
-    assert left() == {"alive", "young", "no pod", "other method"}
+    assert left() == {"alive", "its uid", "young", "no pod", "other method"}
     assert consul.get("/v1/acl/tokens", authmethod="reaper") == []
