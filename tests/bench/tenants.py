@@ -164,7 +164,6 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
     cluster = lab.cluster
     for make in INPUTS[:5] if quick else INPUTS:
         scope = Lab(lab.folder / make.__name__, lambda: cluster)
-        scope.folder.mkdir()
         try:
             yield from _try(scope, make)
         finally:

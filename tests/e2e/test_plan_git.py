@@ -142,9 +142,9 @@ def test_a_route_is_checked_against_the_pods_that_templates_would_make():
                          "rules": [{"backendRefs": [{"name": "web", "port": port}]}]}}
 
     assert problems(space, service, deployment, routed(9090))[0][0] == "HTTPRoute/default/web"
-    entries = json.loads(run_meshlet("plan", "-o", "json", "-f", "-", expect=None, stdin=json.dumps(
-        [space, service, deployment, routed(8080)])).stdout)["config_entries"]
-    assert "index" in [each["Name"] for each in entries if each["Kind"] == "service-router"]
+    entries = plan(space, service, deployment, routed(8080), expect=0)["config_entries"]
+    (router,) = [each for each in entries if each["Kind"] == "service-router"]
+    assert router["Routes"][0]["Destination"]["Service"] == "index"
 
 
 def test_an_external_name_that_asks_to_be_synced_is_a_problem():
