@@ -54,8 +54,9 @@ def test_sigterm_hands_over_without_waiting_for_the_ttl(candidate, redis):
     assert redis.command("GET", KEY).startswith(first.node + "/")
     assert 3_500_000 < redis.command("PTTL", KEY) <= 3_600_000
 
-    assert [line.split() for line in second.cli("leases").stdout.splitlines()] == [
-        ["NAME", "HOLDER", "THIS-NODE"], ["profiles", first.node, "standby"]]
+    wait_equal(lambda: [line.split() for line in second.cli("leases").stdout.splitlines()], [
+        ["NAME", "HOLDER", "THIS-NODE"], ["names", first.node, "standby"],
+        ["profiles", first.node, "standby"]])
     assert first.cli("leases").stdout.split()[-1] == "holding"
     assert json.loads(first.cli("leases", "-o", "json").stdout) == first.get("/v1/leases")
 
@@ -157,7 +158,8 @@ def test_acl_user_database_prefix_and_a_rotated_password_file(lab, candidate):
     wait_failing(agent, "redis", "WRONGPASS")
     secret.write_text(PASSWORD + "\n")
     wait_holder(agent)
-    assert "db3:keys=1,expires=1" in redis.command("INFO", "keyspace")
+    wait_for(lambda: "db3:keys=2,expires=2" in redis.command("INFO", "keyspace"),
+             "the leases names and profiles")
     assert redis.command("PUBSUB", "CHANNELS") == ["east:released"]
 
     # Without the channel, leases still work and are still released.

@@ -46,7 +46,7 @@ def await_resync(consul):
     wait_for(lambda: lists() >= before + 2, "two more lists of Consul's services")
 
 
-def test_a_restart_writes_nothing(ns, node, consul, agent):
+def test_a_restart_writes_nothing(cluster, ns, node, consul, agent):
     ns.service("api", sync=True, annotations={"~/service-weight": "3", "~/service-tags": "a,b"})
     ns.pod("api-0", node, app="api", ready=False)
     ns.pod("rich", node, mesh=True, annotations={
@@ -58,6 +58,11 @@ def test_a_restart_writes_nothing(ns, node, consul, agent):
     agent.cli("wait")
     services, writes = consul.services(), consul.writes()
 
+    # Where the CRD is there, the first sync has recorded each name once.
+    recorded = agent.writes()
+    assert sorted((each.resource, each.name) for each in recorded) == (
+        [("consulnames", "api"), ("consulnames", "web")] if cluster.has_crds("meshlet") else [])
+
     for end in (agent.stop, agent.kill):
         end()
         assert consul.services() == services
@@ -65,7 +70,7 @@ def test_a_restart_writes_nothing(ns, node, consul, agent):
         agent.cli("wait")
         await_resync(consul)
         assert consul.writes() == writes
-    assert agent.writes() == []
+    assert agent.writes() == recorded
 
 
 def test_changes_during_downtime_are_caught_up(ns, node, consul, agent):

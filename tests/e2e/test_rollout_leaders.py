@@ -59,7 +59,8 @@ def test_only_nodes_with_a_pod_take_part(lab, redis, canary):
     wait_equal(lambda: second.get("/v1/rollouts"), [])
 
     assert asked_about(bystander, "rollouts", "replicasets", *ISTIO) == []
-    assert bystander.get("/v1/leases") == []
+    assert [each["name"] for each in bystander.get("/v1/leases")] == (
+        ["names"] if lab.cluster.has_crds("meshlet") else [])
 
 
 def test_killed_and_frozen_leaders(lab, redis, canary):
