@@ -4,10 +4,12 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from lab import SOURCE, wait_for
+from lab import SOURCE, ControlPlane, wait_for
 
 sys.path.append(str(SOURCE / "packaging"))
 from scenes.shell import prepare_shell  # noqa: E402
@@ -17,6 +19,13 @@ from scenes.stage import NODES, Stage  # noqa: E402
 STEP = re.compile(
     r"^\$ ((?:[^\n]*\\\n)*(?:[^\n]*<<'?EOF'?[^\n]*\n.*?^EOF|[^\n]*))\n(.*?)(?=^\$ |\Z)",
     re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def get_cluster(lab_folder):
+    """One for each tutorial, since the lab cannot tidy up what kubectl has made."""
+    with ControlPlane(Path(tempfile.mkdtemp(dir=lab_folder)) / "cluster") as cluster:
+        yield lambda: cluster
 
 
 def steps(text):
