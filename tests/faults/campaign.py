@@ -205,4 +205,6 @@ def _unrest(node: Node) -> Iterator[str]:
         yield str([each for each in status["components"] if each["state"] != "ok"])
     if status["pending_writes"]:
         yield f"{status['pending_writes']} writes are pending"
-    yield from (f"{each['object']}: {each['message']}" for each in status["problems"])
+    # The churn takes pods out of their Service on purpose.
+    yield from (f"{each['object']}: {each['message']}" for each in status["problems"]
+                if each["reason"] != "NoService")

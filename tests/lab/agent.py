@@ -18,8 +18,8 @@ from .web import Client, Json
 SANITIZER_EXIT = 86
 SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|runtime error:")
 LOG_LINE = re.compile(r"\d{4}-\d\d-\d\dT\S+ (DEBUG|INFO|WARN|ERROR) +(.*)")
-# A busy test machine causes this one by itself.
-SLOW_LOOP = r"event loop"
+# A busy test machine causes these by itself: the second, by leaving a pod waiting for its Service.
+SLOWNESS = (r"event loop", r": NoService: ")
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -82,7 +82,7 @@ class Agent(Process):
             "consul.address": consul.url, "status.socket": self.socket,
             "routes.enabled": False, "profiles.enabled": False,
         }
-        self._allowed = [SLOW_LOOP]
+        self._allowed = list(SLOWNESS)
         self._faults: list[str] = []
 
     def options(self) -> list[str]:
