@@ -171,7 +171,7 @@ def check(events: Iterable[Event], mode: str, sole_writer: bool) -> Verdict:
                 argos = not sole_writer and (mode == "observe" or traffic.has_hostless_arm(world))
                 ours = sole_writer or (MESHLET in last_writer.values() and not argos)
                 for rule, name in faults(world):
-                    if rule != event.item.get("despite"):
+                    if rule not in event.item.get("despite", "").split():
                         report(rule, MESHLET if ours else ARGO, f"at rest, route {name} is "
                                f"[{_describe(traffic.routes(world)[name])}]")
                 if missed := event.item.get("missed"):

@@ -54,6 +54,8 @@ class Run(Subject):
     def install(self, wait: bool = True, **options: Any) -> None:
         """Deploys v1; see forms.rollout() for the options."""
         mesh = forms.mesh(self.case.split, options.get("ping_pong", False))
+        if self.consul_name and self.case.split == "service":
+            mesh.append(forms.service(NAME))  # A pod stays in Consul only while a Service has it.
         self.create(*(each for each in mesh
                       if each["kind"] == "Service" or ISTIO in self.form.meshes))
         self.create(forms.rollout(self.form, self.case.split, consul_name=self.consul_name,

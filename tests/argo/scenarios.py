@@ -176,7 +176,10 @@ def stable_fails(run: Run) -> None:
         run.ready(v1=0)
         run.update("v2")
         run.ready(v2=1)
-        run.rest(ANY if run.form.has_router else 25, despite=NO_PODS)
+        if run.form.uses_plugin:  # Argo does not call it, so an unpinned route leads to the fix.
+            run.rest(ANY, despite=f"{NO_PODS} {WRONG_REVISION}")
+        else:
+            run.rest(25, beside_argo=ANY, despite=NO_PODS)
         run.promote_fully()
         run.promoted("v2")
 
@@ -242,7 +245,7 @@ def from_deployment(run: Run) -> None:
     run.paused("v2", 1, 25)
 
 
-@scenario(_istio_alone)
+@scenario(lambda form: not form.uses_plugin)  # Argo refuses a mirror step with a plugin.
 def managed_routes(run: Run) -> None:
     def present(world: World) -> bool:
         """the managed routes are there"""
@@ -312,7 +315,7 @@ def dynamic_full_promotion(run: Run) -> None:
     run.promoted("v2")
 
 
-@scenario(lambda form: form.has_router and _istio_alone(form), splits=["service"])
+@scenario(lambda form: form.has_router and not form.uses_plugin, splits=["service"])
 def ping_pong(run: Run) -> None:
     _to_first_pause(run, ping_pong=True)
     run.promote_fully()
@@ -345,7 +348,7 @@ def experiment(run: Run) -> None:
     run.paused("v2", 4, 75, also=arms_have(0))
 
 
-@scenario(lambda form: not _istio_alone(form))
+@scenario(_uses_plugin)
 def header_route(run: Run) -> None:
     def headers_reach(*subsets: str) -> Callable[[World], bool]:
         def probe(world: World) -> bool:

@@ -60,7 +60,7 @@ class Subject:
              despite: str = "", also: Probe | None = None) -> None:
         """Waits until nothing moves, and the canary has this weight.
 
-        `beside_argo` replaces the weight where Argo's router writes too. `despite` names a rule
+        `beside_argo` replaces the weight where Argo's router writes too. `despite` names the rules
         that no routing can keep now. A miss is noted for the checker, and the scenario goes on.
         """
         wanted = range(weight, weight + 1) if isinstance(weight, int) else weight
@@ -79,7 +79,7 @@ class Subject:
                 f"the canary has {weights}, not {wanted[0]} to {wanted[-1]}; {said}"
             assert not also or also(world), f"not so: {also.__doc__}; {said}"
             if self.form.sole_writer:
-                assert {rule for rule, _ in invariant.faults(world)} <= {despite}, said
+                assert {rule for rule, _ in invariant.faults(world)} <= set(despite.split()), said
             assert row["reason"] not in ("Loading", "GuardDelay", "WriteFailed"), said
             return asked_at > changed_at + QUIET and world is self.history.world
 
