@@ -37,11 +37,11 @@ void name_client_destroy(struct name_client *); /* Takes NULL. */
  * "meshlet explain", it answers from memory and starts nothing. */
 struct name_guard name_client_guard(struct name_client *);
 
-void name_client_begin(struct name_client *, const char *unit);
+void name_client_begin(struct name_client *, const char *key);
 void name_client_end(struct name_client *);
 
 /* Drops the claims of a unit that is gone, or with NULL of all.  The records stay. */
-void name_client_forget(struct name_client *, const char *unit);
+void name_client_forget(struct name_client *, const char *key);
 
 /* True while a unit waits for a verdict that should come soon: the job is not synced yet.  Each
  * such wait ends in a call of 'changed'. */

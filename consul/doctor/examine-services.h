@@ -9,4 +9,4 @@ void examine_services(const struct snapshot *, struct symptoms *, const struct p
 
 /* The Consul name that a Service stands for while it has no pods to say otherwise.  The caller
  * frees both it and its catalog_copy_key(). */
-char *examine_usual_name(const struct snapshot *, const char *ns, const char *service, char **key);
+char *examine_usual_name(const struct snapshot *, const char *ns, const char *name, char **key);

@@ -4,6 +4,5 @@
 
 #include "consul/doctor/snapshot.h"
 
-/* 'key' is the name's catalog_copy_key(). */
-void trace_name(const struct snapshot *, const char *key, const char *name,
-                json_object *explanation);
+/* 'key' is the name's catalog_copy_key(), and 'out' an explanation. */
+void trace_name(const struct snapshot *, const char *key, const char *name, json_object *out);

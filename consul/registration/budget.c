@@ -88,7 +88,7 @@ size_t
 budget_count(const char *list, size_t most)
 {
     size_t count = 0;
-    for (const char *p = list; !str_empty(p) && count <= most; p = p ? p + 1 : NULL) {
+    for (const char *p = list; p && *p && count <= most; p = p ? p + 1 : NULL) {
         p = strchr(p, ',');
         count++;
     }

@@ -183,7 +183,7 @@ static void
 try_edit(struct binder *binder, struct applicant *applicant)
 {
     struct trial *earlier = &applicant->earlier;
-    if (!earlier->is_charged) {
+    if (!earlier->route || !earlier->is_charged) {
         try(binder, applicant, &applicant->present, false);
         return;
     }

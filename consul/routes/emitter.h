@@ -32,7 +32,7 @@ const char *emitter_protocol(const struct emitter *);
 const char *emitter_sink(const struct emitter *);
 
 /* Gives the service the parent's protocol.  Returns Consul's refusal of that, if it has refused. */
-const char *emitter_add_defaults(struct emitter *, const char *service);
+const char *emitter_add_defaults(struct emitter *, const char *name);
 
 /* Has the service's resolver hold a subset of pods in 'ns'.  Returns false if that is someone
  * else's, and the parent is a Gateway: its other routes must not wait for it, as a Service's do. */

@@ -339,7 +339,7 @@ judge_member(struct compiler *c, struct member *member)
         finding_copy(&attachment->accepted, &gateway->accepted);
         attachment->waiting = gateway->accepted.reason && gateway->batch.waiting;
     }
-    if (!attachment->accepted.reason && binding->keep == KEEP_PARENT) {
+    if (member->parent && !attachment->accepted.reason && binding->keep == KEEP_PARENT) {
         member->parent->excess = str_or(member->parent->excess, binding->excess);
     }
 }

@@ -34,7 +34,10 @@ take_pod(const struct change *change, const struct pod *old, const struct pod *n
                            old->meta.deleting != now->meta.deleting);
     bool died_serving =
         changes_pod_ended(old, now) && old->ready_but_for_gate && !old->meta.deleting;
-    change->touch(change->aux, now ? now->meta.key : old->meta.key, health_changed || died_serving);
+    const struct pod *pod = now ? now : old;
+    if (pod) {
+        change->touch(change->aux, pod->meta.key, health_changed || died_serving);
+    }
 }
 
 static bool
