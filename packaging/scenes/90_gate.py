@@ -10,7 +10,7 @@ from .stage import NODES, Stage
 TITLE = "A rolling update cannot outrun Consul"
 GATE = "meshlet.io/registered"
 REPLICAS = 4
-DESCRIBE = "kubectl -n store describe pod {} | sed -n '/^Readiness Gates/,+2p;/^Events/,$p'"
+DESCRIBE = "kubectl -n depot describe pod {} | sed -n '/^Readiness Gates/,+2p;/^Events/,$p'"
 
 
 def condition(pod: Json, kind: str) -> Json:
@@ -23,23 +23,23 @@ def play(stage: Stage) -> None:
                 for row in stage.consul.get("/v1/health/service/till", passing=1)}
 
     def rolled_out(version: str) -> bool:
-        pods = store.list("Pod")
+        pods = depot.list("Pod")
         addresses = {pod["status"]["podIP"] for pod in pods}
         return len(pods) == REPLICAS and found() == addresses and all(
             pod["spec"]["containers"][0]["image"] == version and
             condition(pod, "Ready").get("status") == "True" for pod in pods)
 
     def held() -> list[Json]:
-        return [pod for pod in store.list("Pod", fieldSelector="spec.nodeName=node-b")
+        return [pod for pod in depot.list("Pod", fieldSelector="spec.nodeName=node-b")
                 if condition(pod, "ContainersReady").get("status") == "True" and
                 condition(pod, GATE).get("status") != "True"]
 
-    store = stage.lab.namespace("store")
+    depot = stage.lab.namespace("depot")
     stage.lab.kubelet(NODES)
     stage.lab.cluster.start_controllers("deployment", "replicaset")
-    store.service("till", sync=True)
+    depot.service("till", sync=True)
     template = manifests.pod("", "", app="till", spec={"readinessGates": [{"conditionType": GATE}]})
-    store.create({"kind": "Deployment", "metadata": {"name": "till"}, "spec": {
+    depot.create({"kind": "Deployment", "metadata": {"name": "till"}, "spec": {
         "replicas": REPLICAS, "selector": {"matchLabels": {"app": "till"}},
         "strategy": {"rollingUpdate": {"maxUnavailable": 0}},
         "template": {key: template[key] for key in ("metadata", "spec")}}})
@@ -50,19 +50,19 @@ def play(stage: Stage) -> None:
     agent = stage.agents["node-b"]
     stage.say("The Consul agent on node-b stops, and a rolling update begins.")
     agent.consul.kill()
-    stage.show("kubectl -n store set image deployment/till app=app:2")
-    stage.until(lambda: store.events(held()[0]["metadata"]["name"]), "a new pod on node-b is held")
+    stage.show("kubectl -n depot set image deployment/till app=app:2")
+    stage.until(lambda: depot.events(held()[0]["metadata"]["name"]), "a new pod on node-b is held")
     name = held()[0]["metadata"]["name"]
-    stage.show("kubectl -n store get pods")
+    stage.show("kubectl -n depot get pods")
     stage.show(DESCRIBE.format(name))
 
     stage.say("The old pods stay. They would also stay if meshlet itself were away, since then "
               "nobody opens the gate.")
     agent.stop()
     agent.consul.start()
-    stage.show("kubectl -n store rollout status deployment/till --timeout=2s", expect=1)
+    stage.show("kubectl -n depot rollout status deployment/till --timeout=2s", expect=1)
 
     stage.say("meshlet starts again.")
     agent.start()
     stage.until(lambda: rolled_out("app:2"), "the update has finished")
-    stage.show("kubectl -n store get pods")
+    stage.show("kubectl -n depot get pods")
