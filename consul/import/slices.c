@@ -111,7 +111,8 @@ struct slice_draft {
 
 struct slice_layout {
     const struct import_request *request;
-    struct dict wanted; /* struct wanted_endpoint, by endpoint_key(). */
+    struct dict wanted;   /* struct wanted_endpoint, by endpoint_key(). */
+    struct dict untagged; /* The keys of instances that are seen to lack the tag. */
     struct slice_draft *drafts;
     size_t n_drafts;
 };
@@ -122,11 +123,17 @@ endpoint_key(const char *address, int port)
     return xasprintf("%d %s", port, address);
 }
 
+static int
+port_of(const struct slice_layout *layout, const struct roster_entry *entry)
+{
+    return entry->port ? entry->port : layout->request->target_port;
+}
+
 /* Two instances at one address and port are one endpoint, which serves if either does. */
 static void
 want(struct slice_layout *layout, const struct roster_entry *entry)
 {
-    int port = entry->port ? entry->port : layout->request->target_port;
+    int port = port_of(layout, entry);
     AUTO_FREE char *key = endpoint_key(entry->address, port);
     struct wanted_endpoint *wanted = dict_get(&layout->wanted, key);
     if (!wanted) {
@@ -147,7 +154,8 @@ gather(struct slice_layout *layout, const struct roster *roster, struct problems
     for (size_t i = 0; i < roster->count; i++) {
         const struct roster_entry *entry = &roster->entries[i];
         if (!roster_entry_has_tag(entry, layout->request->tag)) {
-            continue;
+            AUTO_FREE char *key = endpoint_key(entry->address, port_of(layout, entry));
+            dict_put(&layout->untagged, key, NULL);
         } else if (entry->family != IP_UNUSABLE) {
             want(layout, entry);
         } else if (n_refused++ < MOST_NAMED) {
@@ -188,7 +196,7 @@ keep_slice(struct slice_layout *layout, const struct import_slice *old, bool kee
         const struct import_endpoint *had = &old->endpoints[i];
         AUTO_FREE char *key = endpoint_key(had->address, old->port);
         struct wanted_endpoint *wanted = dict_get(&layout->wanted, key);
-        if (!wanted && keep_unseen) {
+        if (!wanted && keep_unseen && !dict_has(&layout->untagged, key)) {
             add_endpoint(draft, *had);
         } else if (wanted && !wanted->placed && wanted->family == old->family &&
                    draft->count < IMPORT_SLICE_ENDPOINTS) {
@@ -399,6 +407,7 @@ slice_plan_create(const struct import_request *request, const struct roster *ros
     }
     free(layout.drafts);
     dict_clear(&layout.wanted, free);
+    dict_clear(&layout.untagged, NULL);
     return plan;
 }
 

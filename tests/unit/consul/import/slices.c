@@ -181,6 +181,20 @@ TEST(a_filtered_reply_removes_nothing)
     CHECK_STR(settle(&depot), "=0 -1");
 }
 
+TEST(a_filtered_reply_still_shows_who_lacks_the_tag)
+{
+    AUTO_DEPOT struct depot depot = depot_create();
+    for (int i = 0; i < 3; i++) {
+        put(&depot, i, NULL, 80, true);
+    }
+    settle(&depot);
+    depot.filtered = true;
+    js_unset(depot.instances, "2");
+    js_set_string(js_object(depot.service, "metadata.annotations"), IMPORT_TAG_ANNOTATION, "t1");
+    CHECK_STR(settle(&depot), "=0");
+    CHECK_INT(count_endpoints(&depot, false), 2);
+}
+
 TEST(after_any_changes_the_slices_have_each_instance_once)
 {
     AUTO_DEPOT struct depot depot = depot_create();
