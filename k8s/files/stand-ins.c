@@ -9,6 +9,7 @@
 
 /* From the ranges that are kept for documentation. */
 #define POD_IP "192.0.2.1"
+#define HOST_IP "192.0.2.3"
 #define CLUSTER_IP "198.51.100.1"
 
 #define ANY_PORT 8080
@@ -39,6 +40,7 @@ run(json_object *pod)
     json_object *status = js_ensure_object(pod, "status");
     js_set_string(status, "phase", "Running");
     js_set_string(status, "podIP", POD_IP);
+    js_set_string(status, "hostIP", js_bool(pod, "spec.hostNetwork", false) ? POD_IP : HOST_IP);
     static const char *const conditions[] = {"ContainersReady", "Ready"};
     for (size_t i = 0; i < ARRAY_SIZE(conditions); i++) {
         json_object *condition = js_append_object(js_ensure_array(status, "conditions"));
@@ -104,7 +106,6 @@ stand_in_pod_of_workload(json_object *workload)
         inject(pod);
     }
     run(pod);
-    js_set_string(js_object(pod, "status"), "hostIP", POD_IP);
     return pod;
 }
 
@@ -125,7 +126,6 @@ stand_in_pod_of_service(json_object *service)
         js_set_int(port, "hostPort", ANY_PORT);
     }
     run(pod);
-    js_set_string(js_object(pod, "status"), "hostIP", POD_IP);
     return pod;
 }
 

@@ -154,6 +154,14 @@ def test_an_external_name_that_asks_to_be_synced_is_a_problem():
     plan(manifests.merge(manifests.service("db"), {"spec": external}), expect=0)
 
 
+def test_a_template_needs_a_port_on_its_node_for_a_host_address():
+    service = manifests.service("web", sync=True, annotations={"meshlet.io/address": "host"})
+    assert problems(service, workload("Deployment")) == [
+        ("Deployment/default/web", "InvalidAddress")]
+    plan(service, workload("Deployment", spec={"hostNetwork": True}), expect=0)
+    plan(manifests.merge(service, {"spec": {"type": "NodePort"}}), workload("Deployment"), expect=0)
+
+
 def test_folders(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub" / "loop").symlink_to(tmp_path)
