@@ -47,9 +47,10 @@ void kube_access_clear(struct kube_access *);
  * define a name wins, and paths in a file are relative to 'folder', its own. */
 char *kubeconfig_merge(json_object *merged, const char *text, size_t length, const char *folder);
 
-/* Follows this context, or with NULL the current one.  Clear 'access' afterwards, even on failure.
+/* Follows the 'wanted' context, or with NULL the current one.  Clear 'access' afterwards, even on
+ * failure.
  */
-char *kubeconfig_resolve(json_object *merged, const char *context, struct kube_access *access);
+char *kubeconfig_resolve(json_object *merged, const char *wanted, struct kube_access *access);
 
 /* True if a bearer token, which may be NULL, says that it is a service account's. */
 bool kubeconfig_is_account_token(const char *token);

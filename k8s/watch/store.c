@@ -146,7 +146,8 @@ mark_unreadable(struct store *store, const char *key, const char *why, bool stag
         if (*count < MOST_NAMED || dict_has(&store->objects, key)) {
             ++*count;
         } else {
-            key = rest = key_of_rest(key);
+            rest = key_of_rest(key);
+            key = rest;
         }
     }
     AUTO_FREE char *old = dict_put(marks, key, xstrdup(why));

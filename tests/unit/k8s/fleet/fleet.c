@@ -5,6 +5,7 @@
 #include "tests/unit/harness.h"
 
 #define WELL "'healthy': true, 'synced': true, 'version': '1'"
+#define DRY "'healthy': true, 'synced': true, 'version': '1', 'dryRun': true"
 #define READY "'status': {'phase': 'Running', 'conditions': [{'type': 'Ready', 'status': 'True'}]}"
 #define UNREADY "'status': {'phase': 'Running'}"
 #define CRASHING "'status': {'containerStatuses': [{'state': {'waiting': {'reason': 'Crash'}}}]}"
@@ -67,7 +68,7 @@ TEST(a_report_is_believed_only_while_its_node_and_pod_agree)
         {"", UNREADY, WELL, "unready", ""},
         {"", READY, NULL, "unreported", ""},
         {"", READY, "'healthy': true, 'version': '1'", "unsynced", ""},
-        {"", READY, WELL ", 'dryRun': true", "dry-run", ""},
+        {"", READY, DRY, "dry-run", ""},
         {"", READY, "'healthy': true, 'synced': true, 'version': '2'", "skewed", "most run 1"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
