@@ -406,8 +406,7 @@ rescue_canary_share(const struct decision_inputs *facts, struct decision *decisi
         str_eq(decision->canary_pin, decision->canary_hash) &&
         !str_eq(decision->canary_hash, decision->stable_hash) &&
         lasting_pods(facts, decision->canary_hash)) {
-        decision->weight = MIN(split->most, MAX(decision->weight, decision->spare));
-        decision->managed = MANAGED_REMOVED;
+        decision->weight = MAX(decision->weight, MIN(split->most, decision->spare));
         decision->left = STEAL(decision->hold);
     }
 }
@@ -516,7 +515,8 @@ decision_make(const struct rollout *rollout, const struct dict *sets, const stru
     }
     decision.stable_available = facts.stable_available;
     decision.canary_available = available(replica_set_find(sets, rollout, decision.canary_hash));
-    decision.spare = (int) spare_weight(&facts);
+    decision.spare =
+        (int) percent(100 - share_of(&facts, lasting_pods(&facts, decision.stable_hash)));
     decision.in_transit = !sets || replica_set_others_run(sets, rollout, decision.stable_hash) ||
                           (decision.rule != RULE_ABORTED &&
                            (decision.rule != RULE_PROMOTED ||

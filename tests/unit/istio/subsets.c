@@ -138,6 +138,17 @@ TEST(a_fix_gets_the_share_of_a_canary_that_is_gone_while_stable_is_down)
     }
 }
 
+TEST(stable_pods_that_are_being_removed_take_over_no_traffic)
+{
+    AUTO_RIG struct rig rig = rig_create();
+    rig_use_subsets(&rig, "old", "gone", 70);
+    rig_scale(&rig, "old", 1, 10);
+    rig_plan(&rig);
+    rig_write(&rig);
+    CHECK_INT(weight_at(rig_get(&rig, VS), 1), 70);
+    CHECK_STR(rig_problem(&rig), "");
+}
+
 TEST(a_promotion_does_not_wait_for_pods_that_have_the_traffic_already)
 {
     AUTO_RIG struct rig rig = rig_create();
