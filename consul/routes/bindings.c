@@ -212,6 +212,9 @@ is_guest(const struct applicant *applicant)
 static void
 try_all(struct binder *binder)
 {
+    if (!binder->count) {
+        return;
+    }
     struct applicant *first = binder->applicants, *end = first + binder->count;
 
     /* Guests go first, so that a namespace cannot block another's Gateway by growing its own. */
@@ -304,8 +307,8 @@ gather(struct binder *binder, const struct dict *previous)
         const struct httproute *route = routes[rank];
         const struct route_verdict *before =
             previous ? dict_get(previous, route->object.meta.key) : NULL;
-        for (const struct parent_ref *ref = route->parents; ref < route->parents + route->n_parents;
-             ref++) {
+        for (size_t n = 0; n < route->n_parents; n++) {
+            const struct parent_ref *ref = &route->parents[n];
             if (bindings_parent_is_ours(binder->in, ref)) {
                 binder->applicants =
                     xgrow(binder->applicants, binder->count, sizeof *binder->applicants);
