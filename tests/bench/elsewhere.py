@@ -36,6 +36,7 @@ def _churn(pod: Pod, times: int) -> None:
 
 
 def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
+    lab.crds("meshlet")
     pods = add_pods(lab.node(), add_services(lab, 1, 20), 100)
     space, node = pods[0].namespace, lab.node()
     space.pod("here", node, app=pods[0].service, mesh=True)  # It shares their Service.
@@ -47,6 +48,7 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
         agent = lab.agent(node=node, api=tap)
         wait_for(lambda: sum("watch=true" in each for each, _ in tap.requests) >= 5, "its watches")
         agent.cli("wait")
+        wait_for(agent.report_writes, "its NodeReport")
         slices, slice_bytes = Watch(lab.kube, "EndpointSlice"), [0]
 
         def read_slices() -> None:

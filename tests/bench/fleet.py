@@ -37,7 +37,9 @@ def _range(counts: Sequence[float]) -> str:
 def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
     count, seconds = (10, 30) if quick else (50, 75)
     lab.crds("argo", "istio", "gateway", "meshlet")
-    redis, consul, space = lab.redis(), lab.consul(config=QUIET), lab.namespace()
+    # They share one Consul agent, which by default takes 200 connections from one address.
+    consul = lab.consul(config={**QUIET, "limits": {"http_max_conns_per_client": 2000}})
+    redis, space = lab.redis(), lab.namespace()
     progress(f"starting {count} agents, each with a pod that no Service selects")
     settings = {"redis.url": redis.url, "routes.enabled": True, "profiles.enabled": True,
                 "agent.role": "node"}
@@ -47,13 +49,14 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
         space.pod(f"pod-{i}", node)
         agents.append(lab.agent(settings, node=node, consul=consul))
     lab.kube.client.close()
-    at_start = [agent.requests() for agent in agents]
+    at_start = [lab.cluster.requests(agent.account.user) for agent in agents]
 
     progress(f"watching them for {seconds} s")
     calls_before, began = _redis_calls(redis), time.monotonic()
     time.sleep(seconds)
     calls, elapsed = _redis_calls(redis) - calls_before, time.monotonic() - began
-    later = [len(agent.requests()) - len(first) for agent, first in zip(agents, at_start)]
+    later = [len(lab.cluster.requests(agent.account.user)) - len(first)
+             for agent, first in zip(agents, at_start)]
     rates = [each / (time.monotonic() - began) for each in later]
 
     watches = [sum(each.verb == "watch" for each in requests) for requests in at_start]
