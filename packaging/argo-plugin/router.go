@@ -32,6 +32,8 @@ type notes struct {
 	removeRoutes bool
 	routes       []managedRoute
 	failingSince time.Time
+
+	canaryReplaced bool // Since the intent was last in force.
 }
 
 func (r *router) start() (err error) {
@@ -87,8 +89,10 @@ func withRoute(routes []managedRoute, route managedRoute) []managedRoute {
 
 func (n *notes) applyTo(spec *intentSpec) {
 	if n.hashes != nil {
-		// Argo skips its removal if a new canary has pods before it looks.
-		n.removeRoutes = n.removeRoutes || spec.CanaryHash != n.hashes[1]
+		if spec.CanaryHash != n.hashes[1] {
+			// Argo skips the routes' removal if a new canary has pods before it looks.
+			n.removeRoutes, n.canaryReplaced = true, true
+		}
 		spec.StableHash, spec.CanaryHash = n.hashes[0], n.hashes[1]
 	}
 	if n.removeRoutes {
@@ -131,7 +135,7 @@ func (r *router) setWeight(rollout *Rollout, weight int32, arms []Arm) error {
 	if err != nil {
 		return fmt.Errorf("cannot write the TrafficIntent (is its CRD installed?): %w", err)
 	}
-	*n = notes{failingSince: n.failingSince}
+	*n = notes{failingSince: n.failingSince, canaryReplaced: n.canaryReplaced}
 
 	mayGoOn := func(i *intent) bool {
 		return i.isApplied() || i.awaitsPods() || hasNothingToRoute(rollout, i)
@@ -146,7 +150,8 @@ func (r *router) setWeight(rollout *Rollout, weight int32, arms []Arm) error {
 	if n.failingSince.IsZero() {
 		n.failingSince = time.Now()
 	}
-	if time.Since(n.failingSince) >= r.patience && !endangersStable(rollout, current) {
+	endangersCanary := n.canaryReplaced && current.Status.Weight > 0
+	if time.Since(n.failingSince) >= r.patience && !endangersStable(rollout, current) && !endangersCanary {
 		return nil
 	} else if answer := current.answer(); answer != nil {
 		return fmt.Errorf("%s: %s", answer.Reason, answer.Message)

@@ -157,6 +157,18 @@ func TestPatienceEndsButNeverAtStablesCost(t *testing.T) {
 	r.expect(r.pass("aaa", "bbb", 0), "")
 }
 
+func TestPatienceNeverRemovesACanaryThatHasTraffic(t *testing.T) {
+	r := newRig(t, 0)
+	r.expect(r.pass("aaa", "bbb", 50), "")
+	r.api.answer("cart", "True", "InForce")
+	r.expect(r.pass("aaa", "bbb", 50), "")
+
+	r.expect(r.pass("aaa", "ccc", 0), unanswered)
+	r.expect(r.pass("aaa", "ccc", 0), unanswered)
+	r.api.answer("cart", "True", "InForce")
+	r.expect(r.pass("aaa", "ccc", 0), "")
+}
+
 func TestManagedRoutesAndArms(t *testing.T) {
 	r := newRig(t, 0)
 	header, mirror := headerCall{Rollout: r.rollout}, mirrorCall{Rollout: r.rollout}
