@@ -26,7 +26,8 @@ def _replay(agent: Agent, calls: list[Call]) -> float:
     started = time.perf_counter()
     for request, body in calls:
         method, path = request.split()
-        assert agent.consul.client.request(method, path, body or None).status == 200
+        if "index=" not in path:  # A query that follows the catalog would be held.
+            assert agent.consul.client.request(method, path, body or None).status == 200
     return time.perf_counter() - started
 
 
