@@ -221,8 +221,16 @@ def test_every_job_works_under_the_charts_rights(lab, packages, release, node, s
     reporters = {node, leader.pod["metadata"]["name"] if split else "gone"}
     wait_equal(lambda: {each["metadata"]["name"] for each in lab.kube.list("NodeReport")},
                reporters)
-    wait_for(lambda: all(lab.kube.get("NodeReport", each)["metadata"]["generation"] > 1
-                         for each in reporters), "the reports to follow")
+
+    def reported():
+        return {problem["reason"] for each in lab.kube.list("NodeReport")
+                for problem in each["status"].get("problems", [])}
+
+    wait_for(lambda: reported() >= {"InvalidUpstream", "BackendNotFound"}, "both problems")
+    ns.delete("Pod", "web-1")
+    ns.delete("HTTPRoute", "lost")
+    wait_for(lambda: not reported() & {"InvalidUpstream", "BackendNotFound"},
+             "each report to be written again")
     assert all(each.ask("wait")["healthy"] for each in roles.values())
     assert all(each.terminate() == 0 for each in agents)
 
