@@ -25,10 +25,11 @@ class Side:
         self.server = lab.consul(config=QUIET)
         self.nodes = add_nodes(lab, self.server, agents, QUIET)
         self.syncers: list[Process] = []
+        app = lab.unique("app")  # One namespace holds a name, whichever Consul has it.
         for i in range(SERVICES):
-            self.space.service(f"app-{i}", clusterIP="None")
+            self.space.service(f"{app}-{i}", clusterIP="None")
         # One Service after another: Kubernetes holds back a Service that has just changed.
-        self.pods = [Pod(self.space, f"app-{i}-{replica}", f"app-{i}", True)
+        self.pods = [Pod(self.space, f"{app}-{i}-{replica}", f"{app}-{i}", True)
                      for replica in range(REPLICAS) for i in range(SERVICES)]
         self.homes = {pod.name: self.nodes[(i // SERVICES + i % SERVICES) % agents]
                       for i, pod in enumerate(self.pods)}
