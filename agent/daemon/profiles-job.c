@@ -113,7 +113,6 @@ static void
 report_state(const struct profiles *job)
 {
     struct component *component = job->component;
-    AUTO_FREE char *detail = NULL;
     if (report_trouble(job)) {
         return;
     } else if (!job->plans && job->context->settings->role != AGENT_ROLE_NODE) {
@@ -128,8 +127,7 @@ report_state(const struct profiles *job)
     } else if (job->leader || !job->candidate) {
         component_set(component, COMPONENT_STARTING, "listing");
     } else {
-        enum component_state state = candidate_describe(job->candidate, &detail);
-        component_set(component, state, "%s", detail);
+        candidate_show_standing_by(job->candidate, component);
     }
 }
 
@@ -198,8 +196,7 @@ synced(const void *state)
     if (job->leader) {
         return profiles_leader_synced(job->leader);
     }
-    enum candidacy candidacy = candidate_state(job->candidate);
-    return job->candidate && candidacy != CANDIDATE_WAITING && candidacy != CANDIDATE_LEADING;
+    return job->candidate && candidate_rests(job->candidate);
 }
 
 static json_object *

@@ -20,7 +20,8 @@ struct candidate {
     struct lease *lease;
 
     struct fitness fitness;
-    char *unfit; /* Why, or NULL. */
+    char *unfit;    /* Why, or NULL. */
+    bool rejudging; /* Something has changed since that was judged. */
 
     struct timer timer;
     struct hook on_config, on_kube, on_consul, on_leases;
@@ -58,14 +59,25 @@ candidate_state(const struct candidate *candidate)
 {
     if (!candidate) {
         return CANDIDATE_UNFIT;
-    } else if (candidate->unfit || settings_forbid(candidate)) {
+    } else if (settings_forbid(candidate)) {
         return is_starting(candidate) ? CANDIDATE_WAITING : CANDIDATE_UNFIT;
+    } else if (candidate->unfit) {
+        return is_starting(candidate) || candidate->rejudging ? CANDIDATE_WAITING : CANDIDATE_UNFIT;
     } else if (lease_held(candidate->lease)) {
         return CANDIDATE_LEADING;
     } else if (is_leaderless(candidate)) {
         return CANDIDATE_LEADERLESS;
     }
-    return lease_decided(candidate->lease) ? CANDIDATE_STANDBY : CANDIDATE_WAITING;
+    /* A lease that was seen to be free is about to be ours, or another's. */
+    return lease_decided(candidate->lease) && lease_holder(candidate->lease) ? CANDIDATE_STANDBY
+                                                                             : CANDIDATE_WAITING;
+}
+
+bool
+candidate_rests(const struct candidate *candidate)
+{
+    enum candidacy state = candidate_state(candidate);
+    return state != CANDIDATE_WAITING && state != CANDIDATE_LEADING;
 }
 
 bool
@@ -92,6 +104,7 @@ judge(struct candidate *candidate)
         .taken = holder && !str_eq(holder, settings->node_name),
     };
     xreplace(&candidate->unfit, xstrdup_or_null(fitness_judge(&candidate->fitness, &input)));
+    candidate->rejudging = false;
     lease_set_able(candidate->lease, !candidate->unfit);
 
     /* Quiet watches cannot show that the API server has gone, or is back. */
@@ -124,7 +137,9 @@ update(void *aux)
 static void
 update_soon(void *aux, const void *event UNUSED)
 {
-    timer_within(&((struct candidate *) aux)->timer, 0);
+    struct candidate *candidate = aux;
+    candidate->rejudging = true;
+    timer_within(&candidate->timer, 0);
 }
 
 struct candidate *
@@ -203,4 +218,31 @@ candidate_describe(const struct candidate *candidate, char **detail)
             holder ? xasprintf("%s holds the lease", holder) : xstrdup("asking for the lease");
     }
     return state == CANDIDATE_WAITING ? COMPONENT_STARTING : COMPONENT_STANDBY;
+}
+
+void
+candidate_show_standing_by(const struct candidate *candidate, struct component *component)
+{
+    AUTO_FREE char *detail = NULL;
+    enum component_state state = candidate_describe(candidate, &detail);
+    component_set(component, state, "%s", detail);
+}
+
+void
+candidate_show_leading(const struct candidate *candidate, struct component *component,
+                       struct cache_state caches, const char *error, const char *doing)
+{
+    error = str_or(str_or(caches.error, error), candidate_failure(candidate));
+    if (caches.unreachable) {
+        component_set(component, COMPONENT_STARTING, "waiting for Kubernetes");
+    } else if (candidate && candidate->spec.needs_consul &&
+               !consul_client_ready(candidate->context->consul)) {
+        component_set(component, COMPONENT_STARTING, "waiting for Consul");
+    } else if (error) {
+        component_set(component, COMPONENT_FAILING, "%s", error);
+    } else if (caches.freshness == FRESHNESS_UNKNOWN) {
+        component_set(component, COMPONENT_STARTING, "listing");
+    } else {
+        component_set(component, COMPONENT_OK, "%s", doing);
+    }
 }

@@ -3,10 +3,11 @@
 #pragma once
 
 #include "agent/job/job.h"
+#include "agent/kube/informer.h"
 #include "agent/runtime/health.h"
 
 enum candidacy {
-    CANDIDATE_WAITING,    /* For the first word from Redis or Consul, or for the node's profiles. */
+    CANDIDATE_WAITING,    /* To learn whether it is fit, or who gets the lease. */
     CANDIDATE_UNFIT,      /* This node does not stand for now. */
     CANDIDATE_STANDBY,    /* Another node holds the lease. */
     CANDIDATE_LEADERLESS, /* Redis is away or the key is stuck, and this node is fit to help out. */
@@ -39,6 +40,10 @@ enum candidacy candidate_state(const struct candidate *);
 /* The same, in a word.  Takes NULL. */
 bool candidate_leads(const struct candidate *);
 
+/* It neither leads nor may be about to, so a job that has not begun to lead is synced.  Takes NULL.
+ */
+bool candidate_rests(const struct candidate *);
+
 /* A leader calls this when it may have begun or ceased to be unable to work: with why a cache of
  * its own is not current or why it may write nothing, and otherwise with NULL. */
 void candidate_report(struct candidate *, const char *trouble);
@@ -52,3 +57,11 @@ const char *candidate_holder(const struct candidate *);
 
 /* How a job's component should read while the node does not lead.  The caller frees '*detail'. */
 enum component_state candidate_describe(const struct candidate *, char **detail);
+
+/* Sets a job's component to that. */
+void candidate_show_standing_by(const struct candidate *, struct component *);
+
+/* Sets the component of a job that is at work, from its caches and its 'error', which may be NULL.
+ * 'doing' is the detail if all is well.  The candidate is NULL if the job does without a lease. */
+void candidate_show_leading(const struct candidate *, struct component *, struct cache_state caches,
+                            const char *error, const char *doing);

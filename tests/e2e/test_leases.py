@@ -296,3 +296,18 @@ def test_tls_works_or_is_refused(lab, candidate):
     wait_holder(first, second)
     first.stop()
     wait_holder(second)
+
+
+def test_an_agent_that_has_only_seen_a_free_lease_is_not_synced(lab, redis, consul):
+    consul.kill()
+    agent = lab.agent({"agent.role": "cluster", "import.enabled": True, "redis.url": redis.url,
+                       "redis.lease_ttl": "60s"}, consul=consul, synced=False,
+                      allow=["(?i)redis", "is failing"])
+    wait_for(lambda: "Consul is not answering" in agent.component("imports")["detail"]
+             and agent.component("redis")["state"] == "ok")
+    redis.freeze()
+    consul.start()
+    wait_for(lambda: agent.component("imports")["detail"] == "asking for the lease")
+    assert agent.component("imports")["state"] == "waiting" and not agent.status()["synced"]
+    redis.thaw()
+    wait_equal(lambda: agent.component("imports")["detail"], "holds the lease")

@@ -4,7 +4,6 @@
 
 #include "agent/cluster/import/feeds.h"
 #include "agent/cluster/import/importer.h"
-#include "agent/consul/client.h"
 #include "agent/lease/leases.h"
 #include "agent/runtime/timer.h"
 #include "k8s/json/js.h"
@@ -33,19 +32,8 @@ report_importer(const struct import_job *job)
     struct cache_state caches = importer_caches(job->importer);
     const char *trouble = str_or(caches.error, importer_lockout(job->importer));
     candidate_report(job->candidate, trouble);
-
-    const char *error = str_or(trouble, importer_error(job->importer));
-    error = str_or(error, candidate_failure(job->candidate));
-    if (caches.unreachable || !consul_client_ready(job->context->consul)) {
-        component_set(job->component, COMPONENT_STARTING, "waiting for %s",
-                      caches.unreachable ? "Kubernetes" : "Consul");
-    } else if (error) {
-        component_set(job->component, COMPONENT_FAILING, "%s", error);
-    } else if (caches.freshness == FRESHNESS_UNKNOWN) {
-        component_set(job->component, COMPONENT_STARTING, "listing");
-    } else {
-        component_set(job->component, COMPONENT_OK, "holds the lease");
-    }
+    candidate_show_leading(job->candidate, job->component, caches,
+                           str_or(trouble, importer_error(job->importer)), "holds the lease");
 }
 
 static void
@@ -54,9 +42,7 @@ update(void *aux)
     struct import_job *job = aux;
     if (!candidate_leads(job->candidate)) {
         importer_destroy(STEAL(job->importer));
-        AUTO_FREE char *detail = NULL;
-        enum component_state state = candidate_describe(job->candidate, &detail);
-        component_set(job->component, state, "%s", detail);
+        candidate_show_standing_by(job->candidate, job->component);
         return;
     } else if (!job->importer) {
         job->importer =
@@ -98,9 +84,7 @@ static bool
 synced(const void *state)
 {
     const struct import_job *job = state;
-    enum candidacy candidacy = candidate_state(job->candidate);
-    return job->importer ? importer_synced(job->importer)
-                         : candidacy != CANDIDATE_WAITING && candidacy != CANDIDATE_LEADING;
+    return job->importer ? importer_synced(job->importer) : candidate_rests(job->candidate);
 }
 
 static json_object *

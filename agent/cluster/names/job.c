@@ -73,19 +73,10 @@ update_auditor(struct audit_job *job)
 static void
 report_auditor(const struct audit_job *job)
 {
-    struct cache_state caches = auditor_caches(job->auditor);
-    const char *error = str_or(caches.error, auditor_write_error(job->auditor, OUTCOME_OK));
-    error = str_or(str_or(error, auditor_catalog_error(job->auditor)),
-                   candidate_failure(job->candidate));
-    if (caches.unreachable) {
-        component_set(job->component, COMPONENT_STARTING, "waiting for Kubernetes");
-    } else if (error) {
-        component_set(job->component, COMPONENT_FAILING, "%s", error);
-    } else if (caches.freshness == FRESHNESS_UNKNOWN) {
-        component_set(job->component, COMPONENT_STARTING, "listing");
-    } else {
-        component_set(job->component, COMPONENT_OK, "looking for outsiders, and sweeping");
-    }
+    const char *error =
+        str_or(auditor_write_error(job->auditor, OUTCOME_OK), auditor_catalog_error(job->auditor));
+    candidate_show_leading(job->candidate, job->component, auditor_caches(job->auditor), error,
+                           "looking for outsiders, and sweeping");
 }
 
 static void
@@ -94,7 +85,6 @@ update(void *aux)
     struct audit_job *job = aux;
     update_auditor(job);
 
-    AUTO_FREE char *detail = NULL;
     if (is_off(job)) {
         component_set(job->component, COMPONENT_OFF, "redis.url is not set");
     } else if (name_records_lack(job->records)) {
@@ -102,8 +92,7 @@ update(void *aux)
     } else if (job->auditor) {
         report_auditor(job);
     } else if (job->candidate) {
-        enum component_state state = candidate_describe(job->candidate, &detail);
-        component_set(job->component, state, "%s", detail);
+        candidate_show_standing_by(job->candidate, job->component);
     }
 }
 
@@ -140,8 +129,7 @@ synced(const void *state)
     } else if (job->auditor) {
         return auditor_synced(job->auditor);
     }
-    enum candidacy candidacy = candidate_state(job->candidate);
-    return job->candidate && candidacy != CANDIDATE_WAITING && candidacy != CANDIDATE_LEADING;
+    return job->candidate && candidate_rests(job->candidate);
 }
 
 static void

@@ -146,7 +146,7 @@ synced(const void *job)
         return routes_leader_is_synced(routes->leader);
     }
     return routes->state != COMPONENT_STARTING && routes->state != COMPONENT_FAILING &&
-           !candidate_leads(routes->candidate);
+           candidate_rests(routes->candidate);
 }
 
 static json_object *
