@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "agent/consul/blocking-pace.h"
+#include "agent/consul/blocking-wait.h"
 #include "agent/runtime/clock.h"
 #include "agent/runtime/timer.h"
 #include "consul/api/outcome.h"
 #include "k8s/util/text.h"
 
-#define WAIT_SECONDS 120
-#define WAIT_TIMEOUT SECONDS(WAIT_SECONDS + WAIT_SECONDS / 16 + 10) /* Consul adds up to 1/16. */
+#define WAIT_GRACE SECONDS(10)
 #define READ_TIMEOUT SECONDS(30)
 #define RETRY_FIRST 200
 #define RETRY_MOST SECONDS(5)
@@ -25,6 +25,8 @@ struct blocking_query {
     struct calls calls;
     struct timer timer;
     struct blocking_pace pace;
+    struct blocking_wait wait;
+    int64_t held_since; /* NEVER if the request is a plain read. */
     struct backoff backoff;
     struct rng rng;
 
@@ -75,10 +77,19 @@ static void
 on_reply(void *aux, const struct http_reply *reply, const char *error)
 {
     struct blocking_query *query = aux;
-    if (error) {
-        fail(query, consul_outcome(reply->status, error), error, reply->retry_after);
-    } else {
+    int64_t now = clock_now();
+    if (!error) {
+        blocking_wait_answered(&query->wait, now);
         take(query, reply);
+    } else if (blocking_wait_failed(&query->wait, reply->status,
+                                    now - MIN(query->held_since, now)) &&
+               !reply->timed_out) {
+        /* It is no failure unless a plain read fails too. */
+        query->index = 0;
+        timer_set(&query->timer, 0);
+        return;
+    } else {
+        fail(query, consul_outcome(reply->status, error), error, reply->retry_after);
     }
     if (query->spec.state_changed) {
         query->spec.state_changed(query->spec.aux);
@@ -104,14 +115,17 @@ ask(void *aux)
     if (query->spec.stale) {
         text_format(&path, "%cstale", separator(&path));
     }
+    int64_t wait = blocking_wait_next(&query->wait, clock_now());
+    query->held_since = query->index ? clock_now() : NEVER;
     if (query->index) {
-        text_format(&path, "%cindex=%" PRIu64 "&wait=%ds", separator(&path), query->index,
-                    WAIT_SECONDS);
+        text_format(&path, "%cindex=%" PRIu64 "&wait=%" PRId64 "s", separator(&path), query->index,
+                    wait / 1000);
     }
     struct consul_request request = {
         .path = path.data,
         .ns = query->ns,
-        .timeout = query->index ? WAIT_TIMEOUT : READ_TIMEOUT,
+        .timeout = query->index ? wait + wait / 16 + WAIT_GRACE
+                                : READ_TIMEOUT, /* Consul adds up to 1/16. */
         .max_body = query->spec.max_body,
         .blocking = true,
     };

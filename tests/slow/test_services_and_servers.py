@@ -55,3 +55,14 @@ def test_a_mesh_pod_without_a_service_gets_an_event(ns, node, agent):
     assert event["reason"] == "NoService"
     ns.service("web")
     wait_equal(agent.problems, [])
+
+
+def test_held_queries_grow_shorter_where_long_ones_are_cut(lab, ns, node, consul):
+    proxy = lab.http_proxy(consul)
+    proxy.fault("wait=120s", delay=9, status=504)
+    ns.service("web", sync=True)
+    ns.pod("web-0", node)
+    agent = lab.agent({"consul.address": proxy.url}, node=node, consul=consul, synced=False)
+    wait_for(lambda: any("wait=25s" in request for request, _ in proxy.requests))
+    agent.wait_synced()
+    assert not [each for each in agent.messages() if "504" in each]
