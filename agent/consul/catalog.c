@@ -32,6 +32,7 @@ on_instances(void *aux, const struct http_reply *http, const char *error)
         .error = error,
         .unreachable = !http->status && !http->timed_out,
         .retry_after = http->retry_after,
+        .use.partial = http->filtered,
     };
     if (!error && !name_use_read(&reply.use, http->body, http->length)) {
         reply.outcome = OUTCOME_RETRY;

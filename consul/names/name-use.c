@@ -40,7 +40,7 @@ name_use_read(struct name_use *use, const char *reply, size_t length)
 bool
 name_use_equal(const struct name_use *a, const struct name_use *b)
 {
-    return strlist_equal(&a->namespaces, &b->namespaces) &&
+    return a->partial == b->partial && strlist_equal(&a->namespaces, &b->namespaces) &&
            strlist_equal(&a->except_gateways, &b->except_gateways);
 }
 
@@ -49,4 +49,5 @@ name_use_clear(struct name_use *use)
 {
     strlist_clear(&use->namespaces);
     strlist_clear(&use->except_gateways);
+    use->partial = false;
 }

@@ -8,6 +8,7 @@
 struct name_use {
     struct strlist namespaces;
     struct strlist except_gateways; /* Those with an instance that is no ingress gateway. */
+    bool partial;                   /* Consul says that ACLs hide further instances. */
 };
 
 /* Adds the instances in a reply of /v1/catalog/service/<name>.  Returns false unless it is one. */

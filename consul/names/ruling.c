@@ -133,6 +133,19 @@ taken_by(const struct name_claim *claim, const struct name_holder *holder, const
     };
 }
 
+static struct name_ruling
+hidden(const struct name_claim *claim)
+{
+    AUTO_FREE char *quoted = str_quote(claim->name);
+    return (struct name_ruling){
+        .finding = NAME_IS_TAKEN,
+        .refusal =
+            xasprintf("the Consul name %s has instances that ACLs hide from meshlet's token, "
+                      "which needs node:read and service:read to tell whose they are",
+                      quoted),
+    };
+}
+
 char *
 name_users_format(const struct strlist *namespaces)
 {
@@ -180,12 +193,15 @@ rule_by_catalog(struct hearing *hearing)
     }
 
     const struct name_holder *rival = find(hearing, is_rival);
-    if (!rival && users.count == strlist_has(&users, claim->owner.ns)) {
+    bool others = users.count > strlist_has(&users, claim->owner.ns);
+    if (!rival && !others && !hearing->evidence->use->partial) {
         return lawful(NAME_BASIS_FREE);
     } else if (is_user) {
         return finding(NAME_IS_TOLERATED);
     } else if (rival) {
         return taken_by(claim, rival, "");
+    } else if (!others) {
+        return hidden(claim);
     }
     AUTO_FREE char *quoted = str_quote(claim->name);
     AUTO_FREE char *who = name_users_format(&users);

@@ -162,7 +162,10 @@ on_catalog(void *aux, struct catalog_reply *reply)
     /* A name that Consul will not even look up must not make the whole job look broken. */
     bool jobs_fault = reply->outcome == OUTCOME_FORBIDDEN ||
                       (reply->outcome == OUTCOME_RETRY && !reply->unreachable);
-    set_catalog_error(auditor, item->key, jobs_fault ? reply->error : NULL);
+    set_catalog_error(auditor, item->key,
+                      jobs_fault           ? reply->error
+                      : reply->use.partial ? "ACLs hide some of its instances"
+                                           : NULL);
     if (!reply->error && !(name->use_known && name_use_equal(&name->use, &reply->use))) {
         name_use_clear(&name->use);
         name->use = reply->use;

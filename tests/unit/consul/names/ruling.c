@@ -60,6 +60,21 @@ TEST(with_no_record_the_catalog_decides)
     CHECK_HAS(hear(&court, "b", "pay", ROUTE, false), "outside Kubernetes");
 }
 
+TEST(instances_that_acls_hide_keep_a_newcomer_out)
+{
+    AUTO_COURT struct court court = court_create(NULL, NULL);
+    court_catalog(&court, "");
+    court.use.partial = true;
+    CHECK_HAS(hear(&court, "a", "pay", INSTANCES, false), "instances that ACLs hide");
+    CHECK_STR(hear(&court, "a", "pay", INSTANCES, true), "adopted");
+
+    court_catalog(&court, "a");
+    court.use.partial = true;
+    CHECK_STR(hear(&court, "a", "pay", INSTANCES, false), "adopted");
+    court_grant(&court, "b", "pay");
+    CHECK_STR(hear(&court, "b", "pay", INSTANCES, false), "grant");
+}
+
 TEST(a_holder_needs_no_catalog_whoever_has_joined)
 {
     AUTO_COURT struct court court = court_create("a/pay:Instances:Free", "b/pay:Instances:Adopted");
