@@ -166,7 +166,9 @@ static void
 on_consul_reply(void *aux, const struct http_reply *reply, const char *error)
 {
     *(struct oneshot_reply *) aux =
-        (struct oneshot_reply){.status = reply->status, .error = xstrdup_or_null(error)};
+        (struct oneshot_reply){.status = reply->status,
+                               .error = xstrdup_or_null(error),
+                               .lost = !error && str_starts(reply->body, "false")};
 }
 
 struct oneshot_reply

@@ -42,6 +42,7 @@ void oneshot_record(struct oneshot *, const char *kind, const char *name, enum o
 struct oneshot_reply {
     int status;  /* 0 if the server did not answer. */
     char *error; /* NULL on success. */
+    bool lost;   /* From Consul: the "cas" did not match. */
     bool absent; /* From Kubernetes. */
     json_object *object;
 };

@@ -1,6 +1,9 @@
 /* meshlet purge: since a clean exit leaves everything in place, uninstalling needs this. */
+#include <unistd.h>
+
 #include "agent/cli/oneshot.h"
 #include "agent/net/listener.h"
+#include "agent/runtime/clock.h"
 #include "consul/api/outcome.h"
 #include "consul/canary/canary.h"
 #include "consul/entries/entry.h"
@@ -8,6 +11,9 @@
 #include "k8s/json/js.h"
 #include "k8s/util/dict.h"
 #include "k8s/util/text.h"
+
+#define COPY_TIMEOUT SECONDS(60)
+#define COPY_POLL_INTERVAL 100
 
 static bool
 agent_is_running(struct oneshot *oneshot)
@@ -135,12 +141,15 @@ purge_entry(struct oneshot *oneshot, const struct config_entry *entry, const cha
             bool *removed)
 {
     const char *kind = entry_kind_name(entry->kind);
-    AUTO_FREE char *prefix = xasprintf("/v1/config/%s/", kind);
+    AUTO_FREE char *path = entry_delete_path(entry);
     AUTO_ONESHOT_REPLY struct oneshot_reply reply =
-        oneshot_call(oneshot, "DELETE", prefix, entry->name, ns, NULL);
+        oneshot_call(oneshot, "DELETE", path, NULL, ns, NULL);
+    if (reply.lost) {
+        reply.error = xstrdup("it has changed since it was listed; purge again");
+    }
 
     /* Someone else's entry has come to rely on the protocol that we set. */
-    bool needed = entry->kind == ENTRY_DEFAULTS &&
+    bool needed = entry->kind == ENTRY_DEFAULTS && !reply.lost &&
                   consul_outcome(reply.status, reply.error) == OUTCOME_REFUSED;
     enum oneshot_result result = needed        ? ONESHOT_KEPT
                                  : reply.error ? ONESHOT_FAILED
@@ -150,14 +159,41 @@ purge_entry(struct oneshot *oneshot, const struct config_entry *entry, const cha
     return reply.status != 0;
 }
 
+/* Older versions of Consul stop copying entries to a secondary datacenter, for good, if the removal
+ * of one arrives together with that of another which needs it.  Returns false if it never arrives.
+ */
+static bool
+await_local_removal(struct oneshot *oneshot, const struct config_entry *entry, const char *ns)
+{
+    AUTO_FREE char *path = entry_path(entry);
+    for (int64_t deadline = clock_now() + COPY_TIMEOUT; clock_now() < deadline;) {
+        AUTO_ONESHOT_REPLY struct oneshot_reply reply =
+            oneshot_call(oneshot, "GET", path, NULL, ns, NULL);
+        if (reply.status == 404) {
+            return true;
+        }
+        usleep(COPY_POLL_INTERVAL * 1000);
+    }
+    oneshot_fail(oneshot,
+                 "the primary datacenter has removed %s, but this one has not followed; "
+                 "purge again once it has",
+                 entry->key);
+    return false;
+}
+
 /* Returns false if there is no point in going on. */
 static bool
 purge_entries(struct oneshot *oneshot, struct sweep *sweep)
 {
     const char *kind = entry_kind_name(sweep->kind);
-    AUTO_FREE char *path = xasprintf("/v1/config/%s", kind);
+    AUTO_FREE char *list = xasprintf("/v1/config/%s", kind);
+
+    /* A secondary datacenter's copies have indexes of their own, which no "cas" would match. */
+    AUTO_FREE char *path = consul_client_at_primary(oneshot->consul, list);
     AUTO_JSON json_object *entries = oneshot_list(oneshot, path, matters, sweep);
     bool answering = entries != NULL;
+    struct config_entry *last_removed = NULL;
+    const char *last_ns = NULL;
     for (size_t i = 0; answering && i < js_length(entries); i++) {
         json_object *json = js_at(entries, i);
         struct config_entry *entry = entry_from_json(sweep->kind, json, &sweep->owner);
@@ -171,8 +207,18 @@ purge_entries(struct oneshot *oneshot, struct sweep *sweep)
         for (size_t j = 0; !removed && j < entry->needs.count; j++) {
             dict_put(&sweep->needed, entry->needs.items[j], NULL);
         }
+        if (removed) {
+            entry_unref(last_removed);
+            last_removed = entry_ref(entry);
+            last_ns = oneshot_namespace_of(oneshot, json);
+        }
         entry_unref(entry);
     }
+
+    if (answering && last_removed && !oneshot->dry_run && consul_client_primary(oneshot->consul)) {
+        answering = await_local_removal(oneshot, last_removed, last_ns);
+    }
+    entry_unref(last_removed);
     return answering;
 }
 

@@ -477,6 +477,15 @@ consul_client_primary(const struct consul_client *client)
     return consul_conn_primary(client->conn);
 }
 
+char *
+consul_client_at_primary(const struct consul_client *client, const char *path)
+{
+    struct text text = {0};
+    text_puts(&text, path);
+    add_parameter(&text, "dc", consul_client_primary(client));
+    return text_steal(&text);
+}
+
 const char *
 consul_client_token_hash(const struct consul_client *client)
 {

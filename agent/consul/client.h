@@ -34,6 +34,9 @@ struct consul_version consul_client_version(const struct consul_client *);
 /* The primary datacenter, or NULL if that is our own.  The hooks run when it changes. */
 const char *consul_client_primary(const struct consul_client *);
 
+/* 'path', aimed at the primary datacenter, which has the config entries.  The caller frees it. */
+char *consul_client_at_primary(const struct consul_client *, const char *path);
+
 /* A short hash of our token's accessor, for the Meta synced-with; NULL without a token. */
 const char *consul_client_token_hash(const struct consul_client *);
 

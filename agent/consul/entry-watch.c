@@ -45,25 +45,11 @@ namespace_of(const struct entry_watch *watch, bool is_global)
     return !sync->namespaces ? NULL : is_global ? "default" : sync->destination_namespace;
 }
 
-/* The caller frees the result. */
-static char *
-with_datacenter(const struct entry_watch *watch, const char *path)
-{
-    const char *primary = consul_client_primary(watch->spec.consul);
-    struct text text = {0};
-    text_puts(&text, path);
-    if (primary) {
-        text_puts(&text, strchr(path, '?') ? "&dc=" : "?dc=");
-        text_put_url(&text, primary);
-    }
-    return text_steal(&text);
-}
-
 void
 entry_watch_send(const struct entry_watch *watch, struct calls *calls,
                  struct consul_request request, consul_done_fn *done, void *aux)
 {
-    AUTO_FREE char *path = with_datacenter(watch, request.path);
+    AUTO_FREE char *path = consul_client_at_primary(watch->spec.consul, request.path);
     request.path = path;
     request.ns = namespace_of(watch, false);
     consul_send(watch->spec.consul, calls, &request, done, aux);
@@ -136,7 +122,7 @@ restart(struct entry_watch *watch)
         *query = (struct entry_query){
             .watch = watch, .kind = kind, .cache = is_replica ? watch->replica : watch->cache};
         AUTO_FREE char *list = xasprintf("/v1/config/%s", entry_kind_name(kind));
-        AUTO_FREE char *path = with_datacenter(watch, list);
+        AUTO_FREE char *path = consul_client_at_primary(watch->spec.consul, list);
         struct blocking_spec spec = {.path = is_replica ? list : path,
                                      .ns = namespace_of(watch, kind == ENTRY_PROXY_DEFAULTS),
                                      .max_body = MAX_LIST_BYTES,

@@ -1,6 +1,6 @@
 /* A write is conditional on the version of the entry that we last read, in a list or by itself, and
- * that showed it to be ours.  A delete cannot be, since Consul ignores "cas" there: it follows a
- * fresh read.
+ * that showed it to be ours.  So is a delete, but before 1.11 Consul ignores "cas" there, so it
+ * also follows a fresh read.
  *
  * A secondary datacenter copies what has changed in the order of kinds and names, and in older
  * versions stops for good at the first entry whose needs come later.  So there, each change waits
@@ -70,14 +70,12 @@ take_in_hand(struct work_item *item, const struct config_entry *entry)
 }
 
 static void
-send_about_entry(struct work_item *item, const char *method, consul_done_fn *done)
+read_entry(struct work_item *item, consul_done_fn *done)
 {
     const struct entry_writer *writer = item->aux;
-    AUTO_TEXT struct text path = {0};
-    text_format(&path, "/v1/config/%s/", entry_kind_name(in_hand(item)->kind));
-    text_put_url(&path, in_hand(item)->name);
-    entry_watch_send(writer->spec.watch, &item->calls,
-                     (struct consul_request){.method = method, .path = path.data}, done, item);
+    AUTO_FREE char *path = entry_path(in_hand(item));
+    entry_watch_send(writer->spec.watch, &item->calls, (struct consul_request){.path = path}, done,
+                     item);
 }
 
 /* Puts what a read has shown in the cache.  Returns NULL, or why the reply is of no use. */
@@ -207,7 +205,7 @@ on_written(void *aux, const struct http_reply *reply, const char *error)
         writer->spec.learned(writer->spec.aux);
         write_next(item);
     } else if (++work->lost < MAX_LOST) {
-        send_about_entry(item, "GET", on_read_for_write);
+        read_entry(item, on_read_for_write);
     } else {
         fail(item, "write",
              "something else keeps changing it, or this is a secondary datacenter and the token "
@@ -248,7 +246,7 @@ write_next(struct work_item *item)
         const struct config_entry *there = entry_cache_get(writer->cache, entry->key);
         take_in_hand(item, entry);
         if (there && !there->index) {
-            send_about_entry(item, "GET", on_read_for_write);
+            read_entry(item, on_read_for_write);
         } else {
             put(item, there ? there->index : 0);
         }
@@ -328,29 +326,40 @@ on_delete_error(struct work_item *item, const struct http_reply *reply, const ch
     }
 }
 
+static consul_done_fn on_read_for_delete;
+
 static void
 on_deleted(void *aux, const struct http_reply *reply, const char *error)
 {
     struct work_item *item = aux;
     struct entry_writer *writer = item->aux;
+    struct entry_work *work = item->data;
     if (error) {
         on_delete_error(item, reply, error);
-        return;
+    } else if (!str_starts(reply->body, "false")) {
+        log_info("deleted %s", item->key);
+        entry_cache_set(writer->cache, work->entry->kind, item->key, NULL);
+        end_orphan(item);
+    } else if (++work->lost < MAX_LOST) {
+        read_entry(item, on_read_for_delete);
+    } else {
+        fail(item, "delete", "something else keeps changing it", 0);
     }
-    log_info("deleted %s", item->key);
-    entry_cache_set(writer->cache, in_hand(item)->kind, item->key, NULL);
-    end_orphan(item);
 }
 
 static void
 on_read_for_delete(void *aux, const struct http_reply *reply, const char *error)
 {
     struct work_item *item = aux;
+    const struct entry_writer *writer = item->aux;
     const char *cause = take_read(item, reply, error);
     if (cause) {
         on_delete_error(item, reply, cause);
     } else if (still_orphaned(item)) {
-        send_about_entry(item, "DELETE", on_deleted);
+        AUTO_FREE char *path = entry_delete_path(entry_cache_get(writer->cache, item->key));
+        entry_watch_send(writer->spec.watch, &item->calls,
+                         (struct consul_request){.method = "DELETE", .path = path}, on_deleted,
+                         item);
     }
 }
 
@@ -361,7 +370,7 @@ run_orphan(struct work_item *item)
     entry_work_start(item);
     if (still_orphaned(item)) {
         take_in_hand(item, entry_cache_get(writer->cache, item->key));
-        send_about_entry(item, "GET", on_read_for_delete);
+        read_entry(item, on_read_for_delete);
     }
 }
 

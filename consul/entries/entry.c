@@ -1,6 +1,7 @@
 #include "consul/entries/entry.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,6 +40,22 @@ entry_subset_key(const char *service, const char *subset)
 {
     AUTO_FREE char *resolver = entry_key(ENTRY_RESOLVER, service);
     return xasprintf("%s#%s", resolver, subset);
+}
+
+char *
+entry_path(const struct config_entry *entry)
+{
+    struct text path = {0};
+    text_format(&path, "/v1/config/%s/", entry_kind_name(entry->kind));
+    text_put_url(&path, entry->name);
+    return text_steal(&path);
+}
+
+char *
+entry_delete_path(const struct config_entry *entry)
+{
+    AUTO_FREE char *path = entry_path(entry);
+    return xasprintf("%s?cas=%" PRId64, path, entry->index);
 }
 
 char *

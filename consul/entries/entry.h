@@ -54,6 +54,13 @@ char *entry_key(enum entry_kind, const char *name);
 /* "service-resolver/web#v2".  The caller frees it. */
 char *entry_subset_key(const char *service, const char *subset);
 
+/* Its path in Consul's API.  The caller frees it. */
+char *entry_path(const struct config_entry *);
+
+/* The same, for deleting it only if it is still as it was read.  From 1.11, Consul answers "false"
+ * if it is not; older versions delete it anyway. */
+char *entry_delete_path(const struct config_entry *);
+
 /* Returns NULL unless the JSON is an entry of this kind. */
 struct config_entry *entry_from_json(enum entry_kind, json_object *, const struct entry_owner *);
 

@@ -23,6 +23,7 @@ class StandIn:
         self.namespaces = {"default": {"Name": "default"}}
         self.services, self.checks, self.entries = {}, {}, {}
         self.writes, self.virtual_ips = [], {}
+        self.before_delete = lambda place: None
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.answer = self._answer
@@ -68,13 +69,20 @@ class StandIn:
 
     def _configure(self, path, ns, body, cas):
         if not body:
-            self.entries.pop((ns, path.removeprefix("/v1/config/")), None)
-            return {}
+            return self._delete((ns, path.removeprefix("/v1/config/")), cas)
         old = self.entries.get((ns, f"{body['Kind']}/{body['Name']}"), {})
         won = int(cas) == old.get("ModifyIndex", 0)
         if won:
             self.put_entry(ns, body)
         return won
+
+    def _delete(self, place, cas):
+        self.before_delete(place)
+        honours_cas = cas and int(self.version.split(".")[1]) >= 11
+        if honours_cas and int(cas) != self.entries.get(place, {}).get("ModifyIndex"):
+            return False
+        self.entries.pop(place, None)
+        return True if honours_cas else {}
 
     def _read(self, path, ns):
         def visible(table):

@@ -1,6 +1,8 @@
-"""Newer and Enterprise Consuls, against a stand-in."""
+"""Newer and Enterprise Consuls, against a stand-in or a proxy that answers as they do."""
 
+from gateway_api import Site, on_service, route, rule
 from lab import run_meshlet, wait_equal, wait_for
+from secured import wait_failing
 from stand_in import StandIn
 
 
@@ -69,3 +71,65 @@ def test_namespaces_and_a_partition(lab, ns, node, consul):
         agent.stop()
         run_meshlet("purge", *agent.options())
         assert not enterprise.services
+
+
+def test_a_delete_spares_an_entry_that_someone_has_just_taken_over(lab):
+    site = Site(lab)
+    site.services("web", "api", "a")
+    with StandIn("1.11.0") as newer:
+        def take_over(place):
+            if place[1].startswith("service-router/"):
+                newer.put_entry("default", {"Kind": "service-router", "Name": place[1][15:]})
+
+        def routers():
+            return {name: "Meta" in newer.entries["default", f"service-router/{name}"]
+                    for name in ("web", "api")}
+
+        agent = site.agent({"consul.address": newer.url})
+        for name in ("web", "api"):
+            site.add(route(name, on_service(name), rule("/", "a")))
+        wait_equal(routers, {"web": True, "api": True})
+        newer.before_delete = take_over
+        site.ns.delete("HTTPRoute", "web")
+        wait_equal(routers, {"web": False, "api": True})
+        agent.wait_synced()
+        agent.stop()
+        assert "deleted service-router/web" not in agent.log()
+
+        assert "has changed" in run_meshlet("purge", "--routes", *agent.options(), expect=1).stdout
+        assert routers() == {"web": False, "api": False}
+
+
+def test_hidden_instances_keep_a_name_from_a_newcomer(lab, ns, node, consul):
+    lab.crds("meshlet")
+    proxy = lab.http_proxy(consul)
+    hidden = proxy.fault("GET /v1/catalog/service/web", status=200, body=b"[]",
+                         headers={"X-Consul-Results-Filtered-By-ACLs": "true"})
+    agent = lab.agent({"consul.address": proxy.url, "consul.resync": "300ms"}, node=node,
+                      consul=consul, allow=["NameConflict"])
+    ns.service("web")
+    ns.pod("web-0", node, mesh=True)
+    assert "ACLs hide" in wait_for(agent.problems)[0]["message"]
+    assert not consul.services() and not lab.kube.find("ConsulName", "web")
+    hidden.clear()
+    wait_equal(consul.health, {"web-0-web": "passing"})
+
+
+def test_a_404_for_our_token_means_that_it_is_gone(lab, consul):
+    proxy = lab.http_proxy(consul)
+    gone = proxy.fault("GET /v1/acl/token/self", status=404, body=b"token does not exist")
+    agent = lab.agent({"consul.address": proxy.url, "consul.token": "deleted"}, consul=consul,
+                      allow=["is failing"], synced=False)
+    wait_failing(agent, "consul", "token does not exist")
+    gone.clear()  # This Consul has no ACLs, and answers 401.
+    agent.wait_synced()
+
+
+def test_a_pod_of_consul_k8s_1_is_left_alone(lab, ns, node, consul):
+    ns.service("web")
+    ns.service("db", sync=True)
+    ns.pod("web-0", node, mesh=True, annotations={"~/consul-k8s-version": "v1.4.0"})
+    ns.pod("db-0", node, app="db")
+    agent = lab.agent(node=node, consul=consul, allow=["UnsupportedInjector"])
+    assert [each["reason"] for each in agent.problems()] == ["UnsupportedInjector"]
+    assert consul.health() == {f"{ns}_db-0_db": "passing"}

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from gateway_api import Site, backend, on_service, our_parents, route, rule, verdict
-from lab import SOURCE, wait_equal, wait_for
+from lab import SOURCE, run_meshlet, wait_equal, wait_for
 from lab.network import free_port
 
 WEB = on_service("web")
@@ -78,3 +78,10 @@ def test_a_route_is_created_changed_and_deleted(lab, acls):
         assert agent.get("/v1/routes")[0]["state"] == "pending"
         assert our_parents(site.ns.get("HTTPRoute", "late")) == []
         assert not primary.get("/v1/config/service-router")
+    else:
+        site.add(route("web", WEB, rule("/", "a")))
+        agent.stop()
+        index = primary.get("/v1/config/service-router/web")["ModifyIndex"]
+        run_meshlet("purge", "--routes", *agent.options())
+        assert f"DELETE /v1/config/service-router/web?cas={index}" in secondary.requests()
+        wait_equal(site.entries, {})
