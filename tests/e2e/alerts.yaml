@@ -102,3 +102,15 @@ tests:
         exp_samples:
           - {labels: '{alertname="MeshletCatalogFailing", job="a"}', value: 1}
           - {labels: '{alertname="MeshletGatesClosed", job="a"}', value: 1}
+
+  - name: a token that ends within the hour, but not one that is renewed or never ends
+    interval: 1m
+    input_series:
+      - {series: 'meshlet_consul_token_expiry_seconds{job="a", instance="1"}', values: 4200x20}
+      - {series: 'meshlet_consul_token_expiry_seconds{job="b", instance="1"}', values: 4200x12 90000x8}
+      - {series: 'meshlet_consul_token_expiry_seconds{job="c", instance="1"}', values: 0x20}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="MeshletTokenExpiring", job="a"}', value: 1}

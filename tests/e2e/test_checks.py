@@ -3,6 +3,8 @@
 import socket
 import time
 
+import pytest
+
 from lab import wait_equal, wait_for
 
 
@@ -101,7 +103,7 @@ def test_the_tcp_check_takes_a_dead_pod_out_while_meshlet_cannot_see(lab, ns, no
 
         agent.settings["sync.plain_check_interval"] = "1s"
         agent.restart()
-        agent.wait_synced()
+        agent.cli("wait")
         writes = consul.writes()
         agent.restart()
         agent.wait_synced()
@@ -115,8 +117,10 @@ def test_the_tcp_check_takes_a_dead_pod_out_while_meshlet_cannot_see(lab, ns, no
     wait_equal(lambda: len(consul.checks()), 1)
 
 
-def test_a_host_address_and_a_consul_that_discards_outputs(lab, ns, node):
-    consul = lab.consul(config={"discard_check_output": True})
+@pytest.mark.parametrize("config", [{"discard_check_output": True}, {"check_output_max_size": 8}],
+                         ids=["discards", "cuts"])
+def test_a_host_address_and_a_consul_that_keeps_no_whole_output(lab, ns, node, config):
+    consul = lab.consul(config=config)
     service = ns.service("web", sync=True, type="NodePort",
                          annotations={"meshlet.io/address": "host"})
     ns.pod("web-0", node)
@@ -125,6 +129,7 @@ def test_a_host_address_and_a_consul_that_discards_outputs(lab, ns, node):
     (instance,) = consul.services().values()
     assert (instance["Address"], instance["Port"]) == (
         "192.0.2.7", service["spec"]["ports"][0]["nodePort"])
+    agent.cli("wait")
     writes = consul.writes()
     agent.restart()
     agent.wait_synced()

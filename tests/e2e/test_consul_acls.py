@@ -48,6 +48,7 @@ def test_the_life_of_a_token_file(lab, ns, node, oldest):
     ns.set_ready("web-2", False)
     wait_equal(listed, {cache: "passing", **mesh("web-1", "passing"), **mesh("web-2", "critical")})
 
+    agent.cli("wait")
     writes = consul.writes()
     agent.restart()
     agent.wait_synced()

@@ -100,7 +100,7 @@ def test_malformed_replies_lose_nothing(lab, ns, node, consul, web):
                       consul=consul, allow=[FAILING], start=False)
     agent.env.update(http_proxy=detour.url, ALL_PROXY=detour.url, no_proxy="", NO_PROXY="")
     agent.start()
-    agent.wait_synced()
+    agent.cli("wait")
     writes = consul.writes()
 
     for path, effects in [

@@ -207,6 +207,7 @@ def test_without_the_crd_or_the_rights_the_catalog_decides_and_is_then_adopted(l
     wait_for(lambda: f"from namespace {old}" in problems(agent, "NameConflict")[f"Pod/{late}/c"])
     running = {"a-web": "passing", "b-web": "passing"}
     wait_equal(consul.health, running)
+    agent.cli("wait")
     written = consul.writes()
 
     lab.grant(agent.account, OTHER_RULES)
