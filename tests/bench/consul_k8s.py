@@ -50,6 +50,7 @@ class Side:
         wait_equal(lambda: sum(len(node.consul.health()) for node in self.nodes), PODS, 300)
         self._flipper = Flipper(lab, self.server)
         self._turn = self._revision = 0
+        self.consul_cpu: list[float] = []  # for each rollout
         self.rest()
 
     def rest(self) -> None:
@@ -90,6 +91,8 @@ class Side:
             _manifest(name, names[name].name, "rolled", True)), names)
         self.rest()
 
+        consuls = [self.server, *(node.consul for node in self.nodes)]
+        cpu = sum(map(cpu_seconds, consuls))
         started = time.perf_counter()
         for i, (name, node) in enumerate(names.items()):
             self.space.patch_status("Pod", name, node.running())
@@ -101,6 +104,7 @@ class Side:
             assert time.perf_counter() - started < 600, "the rollout never showed"
             time.sleep(0.02)
         elapsed = time.perf_counter() - started
+        self.consul_cpu.append(sum(map(cpu_seconds, consuls)) - cpu)
         self.rest()
         return elapsed
 
@@ -142,8 +146,8 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
 
     progress("ten Consul agents")
     ours, theirs = Side(lab, 10, ours=True), Side(lab, 10, ours=False)
-    usual, other = _in_turn(count, Side.flip, ours, theirs)
-    yield against("Readiness change to catalog, ten Consul agents", usual, THEIRS, other, 0.25)
+    mine, other = _in_turn(count, Side.flip, ours, theirs)
+    yield against("Readiness change to catalog, ten Consul agents", mine, THEIRS, other, 0.25)
     yield _memory("Private memory, all ten nodes' together", sum(ours.private_memory()),
                   theirs.private_memory()[0], None)
 
@@ -151,8 +155,11 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
     _in_turn(1, Side.roll, ours, theirs)
     mine, other = _in_turn(1 if quick else 5, Side.roll, ours, theirs)
     yield against(f"A rollout of {ROLLED} pods over ten nodes", mine, THEIRS, other, 0.5)
+    yield against("CPU that the eleven Consul processes use in it", ours.consul_cpu[1:],
+                  f"Under {THEIRS}", theirs.consul_cpu[1:], None)
 
     progress("freezing one Consul agent")
+    usual = [ours.flip() for _ in range(count)]
     ours.freeze()
     mine = [ours.flip() for _ in range(count)]
     yield against("Readiness change on other nodes, one Consul agent frozen", mine,
