@@ -82,6 +82,10 @@ func (api *fakeAPI) answer(name string, status metav1.ConditionStatus, reason st
 		{Type: "Applied", Status: status, Reason: reason, Message: "as the agent says"}}
 	if status == metav1.ConditionTrue {
 		i.Status.StableHash, i.Status.Weight = i.Spec.StableHash, i.Spec.Weight
+		i.Status.CanaryHash = ""
+		if i.Spec.Weight > 0 {
+			i.Status.CanaryHash = i.Spec.CanaryHash
+		}
 	}
 	return api.put(i)
 }

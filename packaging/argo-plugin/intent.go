@@ -34,6 +34,12 @@ type intentSpec struct {
 	ManagedRoutes    []managedRoute `json:"managedRoutes,omitempty"`
 }
 
+// routed is where the traffic is. canaryHash is empty if no canary has any.
+type routed struct {
+	stableHash, canaryHash string
+	weight                 int32
+}
+
 type intent struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -41,9 +47,14 @@ type intent struct {
 	Status            struct {
 		ObservedGeneration int64              `json:"observedGeneration"`
 		StableHash         string             `json:"stableHash"`
+		CanaryHash         string             `json:"canaryHash"`
 		Weight             int32              `json:"weight"`
 		Conditions         []metav1.Condition `json:"conditions"`
 	} `json:"status,omitzero"`
+}
+
+func (i *intent) routed() routed {
+	return routed{i.Status.StableHash, i.Status.CanaryHash, i.Status.Weight}
 }
 
 // answer returns the agent's word on the present spec, or nil if it has given none.
@@ -71,13 +82,17 @@ func decode(object *unstructured.Unstructured, err error) (*intent, error) {
 	return &result, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &result)
 }
 
+func firstSpec(rollout *Rollout) intentSpec {
+	return intentSpec{StableHash: rollout.Status.StableRS, CanaryHash: rollout.Status.CurrentPodHash}
+}
+
 // writeIntent passes the Rollout's present spec, or a new one, to change, and stores any difference.
 func writeIntent(ctx context.Context, intents dynamic.ResourceInterface, rollout *Rollout,
 	change func(*intentSpec)) (*intent, error) {
 	name, controller := rollout.ObjectMeta.Name, true
 	owners := []metav1.OwnerReference{{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout",
 		Name: name, UID: types.UID(rollout.ObjectMeta.UID), Controller: &controller}}
-	spec := intentSpec{StableHash: rollout.Status.StableRS, CanaryHash: rollout.Status.CurrentPodHash}
+	spec := firstSpec(rollout)
 
 	old, err := decode(intents.Get(ctx, name, metav1.GetOptions{}))
 	if apierrors.IsNotFound(err) {

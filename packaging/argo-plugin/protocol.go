@@ -31,10 +31,11 @@ type Rollout struct {
 	Status struct {
 		StableRS, CurrentPodHash            string
 		CurrentStepIndex, AvailableReplicas int32
+		Canary                              struct{ Weights struct{ Stable, Canary Arm } }
 	}
 }
 
-// Arm is an experiment's share of the traffic.
+// Arm is one destination's share of the traffic.
 type Arm struct {
 	Weight          int32  `json:"weight"`
 	ServiceName     string `json:"serviceName"`

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 )
 
@@ -32,8 +31,7 @@ type notes struct {
 	removeRoutes bool
 	routes       []managedRoute
 	failingSince time.Time
-
-	canaryReplaced bool // Since the intent was last in force.
+	inForce      *int32 // The weight that this pass has found applied.
 }
 
 func (r *router) start() (err error) {
@@ -88,14 +86,12 @@ func withRoute(routes []managedRoute, route managedRoute) []managedRoute {
 }
 
 func (n *notes) applyTo(spec *intentSpec) {
+	// Argo skips the routes' removal if a new canary has pods before it looks.
+	canary := spec.CanaryHash
 	if n.hashes != nil {
-		if spec.CanaryHash != n.hashes[1] {
-			// Argo skips the routes' removal if a new canary has pods before it looks.
-			n.removeRoutes, n.canaryReplaced = true, true
-		}
 		spec.StableHash, spec.CanaryHash = n.hashes[0], n.hashes[1]
 	}
-	if n.removeRoutes {
+	if n.removeRoutes || spec.CanaryHash != canary {
 		spec.ManagedRoutes = nil
 	}
 	for _, route := range n.routes {
@@ -113,57 +109,86 @@ func hasNothingToRoute(rollout *Rollout, i *intent) bool {
 		i.Spec.Weight == 0 && (rollout.Status.AvailableReplicas == 0 || first)
 }
 
-// endangersStable is true if Argo, taking the intent for applied, would remove stable pods that
-// still have their traffic.
-func endangersStable(rollout *Rollout, i *intent) bool {
-	return i.Status.StableHash != "" && i.Status.StableHash != i.Spec.StableHash ||
-		rollout.Spec.Strategy.Canary.DynamicStableScale && i.Spec.Weight > i.Status.Weight
+// endangersPods is true if Argo, taking wanted for applied, would remove pods that still have their
+// traffic, and for another cause than that the present canary is given less.
+func endangersPods(rollout *Rollout, wanted intentSpec, now routed) bool {
+	return now.stableHash != "" && now.stableHash != wanted.StableHash ||
+		now.canaryHash != "" && now.canaryHash != wanted.CanaryHash ||
+		rollout.Spec.Strategy.Canary.DynamicStableScale && wanted.Weight > now.weight
+}
+
+// recorded is what Argo last got past setWeight, for when the intent cannot be had.
+func recorded(rollout *Rollout) routed {
+	weights := rollout.Status.Canary.Weights
+	now := routed{stableHash: weights.Stable.PodTemplateHash, weight: weights.Canary.Weight}
+	if now.weight > 0 {
+		now.canaryHash = weights.Canary.PodTemplateHash
+	}
+	return now
 }
 
 // setWeight fails while the intent is not in force, which is the only thing that also keeps Argo
-// from scaling down. But then Argo cannot abort either, so it gives way after r.patience; Argo still
-// takes no setWeight step, since isInForce goes on saying no.
+// from scaling down. But then Argo cannot abort either, so it gives way after r.patience, whatever
+// the cause; Argo still takes no setWeight step, since isInForce goes on saying no.
 func (r *router) setWeight(rollout *Rollout, weight int32, arms []Arm) error {
 	n, intents := r.notesOf(rollout), r.intentsOf(rollout)
-	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
-	defer cancel()
-	current, err := writeIntent(ctx, intents, rollout, func(spec *intentSpec) {
+	n.inForce = nil
+	if n.hashes == nil && weight == 0 {
+		// Argo drains a replaced canary before it names the new one, but the agents know by then.
+		r.setHashes(rollout, rollout.Status.StableRS, rollout.Status.CurrentPodHash)
+	}
+	change := func(spec *intentSpec) {
 		n.applyTo(spec)
 		spec.Weight, spec.Arms = weight, arms
 		spec.MaxTrafficWeight = rollout.Spec.Strategy.Canary.TrafficRouting.MaxTrafficWeight
-	})
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	current, err := writeIntent(ctx, intents, rollout, change)
 	if err != nil {
-		return fmt.Errorf("cannot write the TrafficIntent (is its CRD installed?): %w", err)
+		wanted := firstSpec(rollout)
+		change(&wanted)
+		return r.hold(n, endangersPods(rollout, wanted, recorded(rollout)), fmt.Errorf(
+			"cannot write the TrafficIntent (is its CRD installed, and has Argo its role?): %w", err))
 	}
-	*n = notes{failingSince: n.failingSince, canaryReplaced: n.canaryReplaced}
+	*n = notes{failingSince: n.failingSince}
 
-	mayGoOn := func(i *intent) bool {
-		return i.isApplied() || i.awaitsPods() || hasNothingToRoute(rollout, i)
-	}
+	inForce := func(i *intent) bool { return i.isApplied() || hasNothingToRoute(rollout, i) }
+	mayGoOn := func(i *intent) bool { return inForce(i) || i.awaitsPods() }
 	ctx, cancel = context.WithTimeout(ctx, r.wait)
 	defer cancel()
-	if current = awaitIntent(ctx, intents, current, mayGoOn); mayGoOn(current) {
+	if current = awaitIntent(ctx, intents, current, mayGoOn); inForce(current) {
+		*n = notes{inForce: &weight}
+		return nil
+	} else if mayGoOn(current) {
 		r.forget(rollout)
 		return nil
 	}
 
+	err = errors.New("no meshlet has applied the TrafficIntent; see whether the agents on the " +
+		"nodes of this Rollout's pods are running, and reach Redis")
+	if answer := current.answer(); answer != nil {
+		err = fmt.Errorf("%s: %s", answer.Reason, answer.Message)
+	}
+	return r.hold(n, endangersPods(rollout, current.Spec, current.routed()), err)
+}
+
+// hold returns cause, or nil once patience has run out and giving way is safe.
+func (r *router) hold(n *notes, dangerous bool, cause error) error {
 	if n.failingSince.IsZero() {
 		n.failingSince = time.Now()
 	}
-	endangersCanary := n.canaryReplaced && current.Status.Weight > 0
-	if time.Since(n.failingSince) >= r.patience && !endangersStable(rollout, current) && !endangersCanary {
+	if time.Since(n.failingSince) >= r.patience && !dangerous {
 		return nil
-	} else if answer := current.answer(); answer != nil {
-		return fmt.Errorf("%s: %s", answer.Reason, answer.Message)
 	}
-	return errors.New("no meshlet has applied the TrafficIntent; see whether the agents on the " +
-		"nodes of this Rollout's pods are running, and reach Redis")
+	return cause
 }
 
+// isInForce ends a pass. Argo asks straight after setWeight, so there is nothing new to read.
 func (r *router) isInForce(rollout *Rollout, weight int32) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
-	defer cancel()
-	current, err := decode(r.intentsOf(rollout).Get(ctx, rollout.ObjectMeta.Name, metav1.GetOptions{}))
-	return err == nil && current.Spec.Weight == weight &&
-		(current.isApplied() || hasNothingToRoute(rollout, current))
+	n := r.notesOf(rollout)
+	if n.failingSince.IsZero() {
+		r.forget(rollout)
+	}
+	return n.inForce != nil && *n.inForce == weight
 }

@@ -101,7 +101,11 @@ func TestArgoWaitsForTheAgent(t *testing.T) {
 	r.api.answer("cart", "True", "InForce")
 	r.expect(r.pass("aaa", "bbb", 20), "")
 	r.expectVerified(20, true)
+	r.expect(r.pass("aaa", "bbb", 20), "")
 	r.expectVerified(50, false)
+	if len(r.router.notes) != 0 {
+		t.Fatalf("a pass has left %+v", r.router.notes)
+	}
 	if generation := r.api.get("cart").Generation; generation != 2 {
 		t.Fatalf("three equal passes left generation %d", generation)
 	}
@@ -164,9 +168,18 @@ func TestPatienceNeverRemovesACanaryThatHasTraffic(t *testing.T) {
 	r.expect(r.pass("aaa", "bbb", 50), "")
 
 	r.expect(r.pass("aaa", "ccc", 0), unanswered)
+	r.expect(r.call("InitPlugin", nil), "") // Argo's controller has restarted.
 	r.expect(r.pass("aaa", "ccc", 0), unanswered)
 	r.api.answer("cart", "True", "InForce")
 	r.expect(r.pass("aaa", "ccc", 0), "")
+}
+
+func TestADrainBeforeTheHashesNamesTheNewCanary(t *testing.T) {
+	r := newRig(t, 0)
+	r.expect(r.pass("aaa", "bbb", 50), "")
+	r.rollout.Status.StableRS, r.rollout.Status.CurrentPodHash = "aaa", "ccc"
+	r.expect(r.call("SetWeight", weightCall{Rollout: r.rollout}), "")
+	r.expectSpec(intentSpec{StableHash: "aaa", CanaryHash: "ccc"})
 }
 
 func TestManagedRoutesAndArms(t *testing.T) {
@@ -196,11 +209,22 @@ func TestANewRolloutTakesTheIntentOver(t *testing.T) {
 	}
 }
 
-func TestAnUnreachableServerHoldsArgo(t *testing.T) {
-	r := newRig(t, 0)
+func TestAnIntentThatCannotBeWrittenHoldsArgoOnlyForItsPatience(t *testing.T) {
+	const unwritten = "cannot write the TrafficIntent"
+	r := newRig(t, time.Hour)
+	weights := &r.rollout.Status.Canary.Weights
+	weights.Stable, weights.Canary = Arm{50, "", "aaa"}, Arm{50, "", "bbb"}
 	r.api.server.Close()
-	r.expect(r.pass("aaa", "bbb", 100), "cannot write the TrafficIntent")
-	r.expectVerified(100, false)
+	r.expect(r.pass("aaa", "bbb", 50), unwritten)
+
+	r.router.patience = 0
+	r.expect(r.pass("aaa", "bbb", 80), "")
+	r.expectVerified(80, false)
+	r.expect(r.pass("aaa", "bbb", 0), "")
+	r.expect(r.pass("aaa", "ccc", 0), unwritten)
+	r.expect(r.pass("bbb", "bbb", 0), unwritten)
+	r.rollout.Spec.Strategy.Canary.DynamicStableScale = true
+	r.expect(r.pass("aaa", "bbb", 80), unwritten)
 }
 
 func TestCallsOverlap(t *testing.T) {
