@@ -295,6 +295,15 @@ can_carry(const struct canary_planner *planner, const char *hash, int weight, in
                          MAX((needed + divisor - 1) / divisor, 1);
 }
 
+/* With no stable pod, a first split is harmless only if it cuts no one off: stable's share then
+ * fails over to the pods that would have had it anyway. */
+static bool
+has_name_to_itself(const struct canary_planner *planner)
+{
+    const struct canary_sight *sight = planner->inputs->sight;
+    return sight && !js_int(js_field(sight->passing, CANARY_OTHERS), "", 1);
+}
+
 /* Half of stable is enough, so that one broken sidecar cannot keep traffic on a bad canary. */
 static const struct hold *
 missing_instances(const struct canary_planner *planner, bool has_routes)
@@ -304,7 +313,8 @@ missing_instances(const struct canary_planner *planner, bool has_routes)
     int stable_has = str_eq(split->stable_hash, decision->stable_hash) ? 100 - split->weight : 0;
     int canary_has = str_eq(split->canary_hash, decision->canary_hash) ? split->weight : 0;
     int to_stable = 100 - decision->weight;
-    if (to_stable > stable_has &&
+    bool harmless = !split->stable_hash && !split->canary_hash && has_name_to_itself(planner);
+    if (to_stable > stable_has && !harmless &&
         !can_carry(planner, decision->stable_hash, to_stable, decision->stable_available, 2)) {
         return &no_stable_instance;
     }
@@ -397,14 +407,14 @@ list_changes(const struct canary_planner *planner)
     }
 }
 
-/* With no stable pod and nothing for the canary, a split could only keep traffic from other pods.
- */
+/* With no stable pod and nothing for the canary, other instances are all that clients have. */
 static bool
 needs_entries(const struct canary_planner *planner)
 {
     const struct decision *decision = planner->decision;
     bool pods_known = planner->inputs->routing->replica_sets != NULL;
-    return decision->in_transit && (decision->stable_available || decision->weight || !pods_known);
+    return decision->in_transit && (decision->stable_available || decision->weight || !pods_known ||
+                                    has_name_to_itself(planner));
 }
 
 struct canary_plan

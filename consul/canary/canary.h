@@ -11,6 +11,9 @@
 
 #define CANARY_MANAGER "meshlet-rollouts"
 
+/* In 'passing', while stable has no pod: the instances that are of neither revision. */
+#define CANARY_OTHERS "-"
+
 /* What clients would get, as read from the servers. */
 struct canary_sight {
     json_object *chain;   /* The reply of /v1/discovery-chain/<service>. */

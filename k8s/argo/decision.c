@@ -141,17 +141,32 @@ wanted_pods(const struct decision_inputs *facts)
     return pods ? MAX(pods, MIN(least, INT32_MAX)) : 0;
 }
 
+/* Returns 'otherwise' if the Rollout has no replicaProgressThreshold. */
+static bool
+meets_threshold(const struct decision_inputs *facts, int64_t pods, int64_t wanted, bool otherwise)
+{
+    json_object *threshold = js_object(facts->rollout->canary, "replicaProgressThreshold");
+    int64_t value = MIN(js_int(threshold, "value", 0), INT32_MAX);
+    if (!threshold || value < 0) {
+        return otherwise;
+    }
+    return js_is(threshold, "type", "Percent") ? 100 * pods >= value * wanted : pods >= value;
+}
+
 static bool
 canary_is_there(const struct decision_inputs *facts)
 {
     int64_t wanted = wanted_pods(facts);
-    json_object *threshold = js_object(facts->rollout->canary, "replicaProgressThreshold");
-    int64_t value = MIN(js_int(threshold, "value", 0), INT32_MAX);
-    if (!threshold || value < 0) {
-        return facts->canary->wanted == wanted && facts->canary_available == wanted;
-    }
-    return js_is(threshold, "type", "Percent") ? 100 * facts->canary_available >= value * wanted
-                                               : facts->canary_available >= value;
+    return meets_threshold(facts, facts->canary_available, wanted,
+                           facts->canary->wanted == wanted && facts->canary_available == wanted);
+}
+
+static bool
+argo_skips_router(const struct decision_inputs *facts, int weight)
+{
+    int64_t needed = (100 - weight) * facts->replicas / 100;
+    return facts->stable_available < needed &&
+           !meets_threshold(facts, facts->stable_available, needed, false);
 }
 
 static bool
@@ -412,6 +427,15 @@ rescue_canary_share(const struct decision_inputs *facts, struct decision *decisi
 }
 
 const struct hold *
+decision_doubt(const struct rollout *rollout)
+{
+    return !rollout->observed            ? &unobserved
+           : !rollout->workload_observed ? &workload_unobserved
+           : rollout->invalid_spec       ? &invalid_spec
+                                         : NULL;
+}
+
+const struct hold *
 decision_early_hold(const struct rollout *rollout)
 {
     if (rollout->meta.deleting) {
@@ -424,10 +448,7 @@ decision_early_hold(const struct rollout *rollout)
     }
 
     /* An abort is in the status, and means the same whatever the spec has become. */
-    const struct hold *doubt = !rollout->observed            ? &unobserved
-                               : !rollout->workload_observed ? &workload_unobserved
-                               : rollout->invalid_spec       ? &invalid_spec
-                                                             : NULL;
+    const struct hold *doubt = decision_doubt(rollout);
     if (doubt && !rollout_is_plainly_aborted(rollout)) {
         return doubt;
     }
@@ -513,6 +534,7 @@ decision_make(const struct rollout *rollout, const struct dict *sets, const stru
     } else {
         aim_by_table(&facts, &decision);
     }
+    decision.unasked = argo_skips_router(&facts, decision.weight);
     decision.stable_available = facts.stable_available;
     decision.canary_available = available(replica_set_find(sets, rollout, decision.canary_hash));
     decision.spare =

@@ -65,12 +65,16 @@ struct decision {
     int spare; /* The weight that the available stable pods cannot take over. */
 
     bool awaits_scaling; /* It falls short of an intent until Argo has scaled a ReplicaSet. */
+    bool unasked;        /* Stable is so short of pods for this aim that Argo calls no router. */
     bool in_transit;     /* A revision besides the stable one has pods, or is about to. */
     const char *stable_pin, *canary_pin; /* What to point each subset at; NULL to leave it. */
 };
 
 /* The holds that need only the Rollout; NULL if there is none. */
 const struct hold *decision_early_hold(const struct rollout *);
+
+/* Why the status may not describe the spec, or NULL. */
+const struct hold *decision_doubt(const struct rollout *);
 
 /* 'sets' holds struct replica_set, and is NULL if they are unknown.  With an 'intent', which may be
  * NULL, that gives the aim instead of the table. */

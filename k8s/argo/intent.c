@@ -79,6 +79,34 @@ intent_clear(struct intent *intent)
     *intent = (struct intent){0};
 }
 
+bool
+intent_is_outdated(const struct intent *intent, const struct rollout *rollout)
+{
+    json_object *status = rollout->status;
+    const char *stable = js_string(status, "stableRS"), *canary = intent->canary_hash;
+
+    /* On a dynamic undo, Argo goes on naming the canary that it drains. */
+    bool drains = js_bool(rollout->canary, "dynamicStableScale", false) &&
+                  js_is(status, "currentPodHash", stable) &&
+                  js_is(status, "canary.weights.canary.podTemplateHash", canary);
+    return !str_empty(stable) &&
+           (!str_eq(intent->stable_hash, stable) ||
+            !(str_empty(canary) || js_is(status, "currentPodHash", canary) || drains));
+}
+
+/* The canary that may have traffic, or "".  Only an intent that is in force releases one. */
+static const char *
+fed_canary(json_object *object, const struct intent_answer *answer)
+{
+    const char *was = js_string(object, "status.canaryHash");
+    if (answer->reason && !str_empty(was)) {
+        return was;
+    }
+    bool feeds =
+        js_int(object, "spec.weight", 0) || js_length(js_array(object, "spec.managedRoutes"));
+    return feeds ? str_or(js_string(object, "spec.canaryHash"), "") : "";
+}
+
 static json_object *
 last_condition(json_object *object)
 {
@@ -105,6 +133,7 @@ intent_status_patch(json_object *object, const struct intent_answer *answer, int
     js_set_int(status, "observedGeneration", js_int(object, "metadata.generation", 0));
     js_set_nonempty(status, "stableHash",
                     str_or(answer->stable_hash, js_string(old, "stableHash")));
+    js_set_string(status, "canaryHash", fed_canary(object, answer));
     js_set_int(status, "weight", answer->weight < 0 ? js_int(old, "weight", 0) : answer->weight);
 
     const char *verdict = answer->reason ? "False" : "True";

@@ -20,6 +20,9 @@ struct intent {
 struct intent intent_read(const struct rollout *, json_object *object, struct problems *);
 void intent_clear(struct intent *);
 
+/* True if Argo has turned to another revision since it asked.  It says so in the status first. */
+bool intent_is_outdated(const struct intent *, const struct rollout *);
+
 /* True if it is fit for a label, a subset's name and a filter. */
 bool intent_hash_is_valid(const char *);
 

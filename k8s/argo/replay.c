@@ -196,14 +196,14 @@ play_intent(struct replay *replay, const struct intent *intent)
 }
 
 static void
-play_steps_so_far(struct replay *replay)
+play_steps(struct replay *replay, size_t last)
 {
     const struct rollout *rollout = replay->rollout;
     json_object *steps = rollout_steps(rollout);
     size_t n_added, next = 0;
     AUTO_FREE struct numbered_step *added = annotated_steps(rollout, &n_added);
 
-    for (; replay->index <= rollout_step_index(rollout); replay->index++) {
+    for (; replay->index <= last; replay->index++) {
         play_step(replay, js_at(steps, replay->index));
 
         /* An index past the end counts as the end. */
@@ -221,7 +221,7 @@ replay_routes(const struct rollout *rollout, const struct intent *intent, struct
     if (intent) {
         play_intent(&replay, intent);
     } else {
-        play_steps_so_far(&replay);
+        play_steps(&replay, rollout_step_index(rollout));
     }
 
     json_object *routes = json_object_new_array();
@@ -232,6 +232,13 @@ replay_routes(const struct rollout *rollout, const struct intent *intent, struct
         }
     }
     return routes;
+}
+
+void
+replay_check(const struct rollout *rollout, struct problems *problems)
+{
+    AUTO_JSON json_object *by_name = json_object_new_object();
+    play_steps(&(struct replay){rollout, problems, 0, by_name}, js_length(rollout_steps(rollout)));
 }
 
 bool

@@ -9,5 +9,8 @@
  * itself which steps have run. */
 json_object *replay_routes(const struct rollout *, const struct intent *, struct problems *);
 
+/* Adds the problems of all its steps, run yet or not. */
+void replay_check(const struct rollout *, struct problems *);
+
 /* True if some step, run yet or not, sets a mirror route of this name. */
 bool replay_has_mirror(const struct rollout *, const char *name);

@@ -77,11 +77,33 @@ refuse_size(struct routing *routing, const struct rollout *rollout)
     problems_file(&routing->problems, rollout_ref(rollout), REASON_OVER_BUDGET, BUDGET_TOO_LARGE);
 }
 
-struct routing
-routing_decide(const struct routing_inputs *inputs, const struct split *split)
+/* Argo does not call the plugin while stable is short of pods, but takes its steps all the same.
+ * So where the intent has fallen behind the status, our own table stands in for it. */
+static void
+decide_for_plugin(const struct routing_inputs *inputs, const struct split *split,
+                  const struct intent *intent, struct routing *routing)
 {
     static const struct hold no_intent = {REASON_AWAITING_ARGO,
                                           "the plugin has not yet written a TrafficIntent"};
+    const struct rollout *rollout = inputs->rollout;
+    const struct hold *doubt = decision_doubt(rollout);
+    struct decision own = decision_make(rollout, inputs->replica_sets, split, NULL);
+    if (!intent) {
+        routing->stands_in = !doubt && (own.unasked || own.rule == RULE_PROMOTED);
+        own.left = own.left ? own.left : &no_intent;
+        routing->decision = routing->stands_in ? own : (struct decision){.hold = &no_intent};
+    } else if (own.rule && (intent_is_outdated(intent, rollout) ||
+                            (!doubt && own.unasked && own.weight > intent->weight))) {
+        routing->stands_in = true;
+        routing->decision = doubt ? (struct decision){.hold = doubt} : own;
+    } else {
+        routing->decision = decision_make(rollout, inputs->replica_sets, split, intent);
+    }
+}
+
+struct routing
+routing_decide(const struct routing_inputs *inputs, const struct split *split)
+{
     const struct rollout *rollout = inputs->rollout;
     struct routing routing = {.live_weight = split->weight,
                               .live_stable = xstrdup_or_null(split->stable_hash)};
@@ -94,13 +116,14 @@ routing_decide(const struct routing_inputs *inputs, const struct split *split)
         return routing;
     }
     const struct intent *intent = routing.intent.object ? &routing.intent : NULL;
-    if (rollout->form == FORM_PLUGIN && !intent && !inputs->foresee && !aborted) {
-        routing.decision.hold = &no_intent;
-        return routing;
+    if (rollout->form == FORM_PLUGIN && !aborted && (intent || !inputs->foresee)) {
+        decide_for_plugin(inputs, split, intent, &routing);
+    } else {
+        routing.decision = decision_make(rollout, inputs->replica_sets, split, intent);
     }
-    routing.decision = decision_make(rollout, inputs->replica_sets, split, intent);
     if (!routing.decision.hold && routing.decision.managed == MANAGED_REPLAYED) {
-        routing.replayed = replay_routes(rollout, intent, &routing.problems);
+        routing.replayed =
+            replay_routes(rollout, routing.stands_in ? NULL : intent, &routing.problems);
     }
     return routing;
 }

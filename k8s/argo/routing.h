@@ -21,6 +21,7 @@ struct routing_write {
 /* It borrows from the Rollout.  With a hold or a problem there are no writes. */
 struct routing {
     struct intent intent;
+    bool stands_in; /* For the plugin: the decision is from the status, not from the intent. */
     struct decision decision;
     char *live_stable;     /* The revision that the stable side selects now, or NULL. */
     int live_weight;       /* As the back end has it now, or -1. */

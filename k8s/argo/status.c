@@ -105,6 +105,10 @@ shortfall_of(const struct routing *routing)
         return (struct hold){REASON_AWAITING_PODS,
                              "the weight waits for pods that Argo has yet to bring up"};
     }
+    if (routing->stands_in) {
+        return (struct hold){REASON_AWAITING_ARGO,
+                             "Argo has not asked for this step, so the routing follows its status"};
+    }
     if (routing->intent.object && decision->rule == RULE_ABORTED && routing->intent.weight) {
         return (struct hold){REASON_AWAITING_ARGO,
                              "the update is aborted, whatever the intent says"};

@@ -76,6 +76,9 @@ class ChainWatch:
             {name: [self._counted(each) for each in targets] for name, targets in found.items()}))
 
     def _counted(self, target: Json) -> Json:
-        passing = self._consul.get(f"/v1/health/connect/{self._service}", passing=1,
-                                   filter=target["filter"])
-        return merge(target, {"filter": None, "passing": len(passing)})
+        """It names the checks that fail, so that a report shows why a count is low."""
+        failing = [[check["Name"] for check in each["Checks"] if check["Status"] != "passing"]
+                   for each in self._consul.get(f"/v1/health/connect/{self._service}",
+                                                filter=target["filter"])]
+        return merge(target, {"filter": None, "passing": failing.count([]),
+                              "failing": [each for each in failing if each] or None})

@@ -129,10 +129,7 @@ def new_revision_with_stable_short(run: Run) -> None:
         run.rest(range(25, 76))
         run.update("v3")
         run.current("v3")
-        if run.form.uses_plugin:  # Argo tells the plugin nothing, and keeps the old canary.
-            run.rest(range(76), despite=WRONG_REVISION)
-        else:
-            run.rest(0 if run.form.mode == "drive" else ANY)
+        run.rest(0 if run.form.mode == "drive" else ANY)
     run.paused("v3", 1, 25)
 
 
@@ -176,10 +173,7 @@ def stable_fails(run: Run) -> None:
         run.ready(v1=0)
         run.update("v2")
         run.ready(v2=1)
-        if run.form.uses_plugin:  # Argo does not call it, so an unpinned route leads to the fix.
-            run.rest(ANY, despite=f"{NO_PODS} {WRONG_REVISION}")
-        else:
-            run.rest(25, beside_argo=ANY, despite=NO_PODS)
+        run.rest(25, beside_argo=ANY, despite=NO_PODS)
         run.promote_fully()
         run.promoted("v2")
 
@@ -403,6 +397,22 @@ def malformed_config(run: Run) -> None:
     run.hears("servise")
     run.rest(25)
     configure(None)
+    run.paused("v2", 3, 75)
+
+
+@scenario(_uses_plugin)
+def malformed_intent(run: Run) -> None:
+    """The plugin passes on what meshlet cannot carry out: a scale of weights, here."""
+    def configure(most: int | None) -> None:
+        run.edit(strategy={"canary": {"trafficRouting": {"maxTrafficWeight": most}}})
+
+    run.expected_warnings.append("maxTrafficWeight")
+    _to_first_pause(run)
+    configure(1000)
+    run.hears("maxTrafficWeight")
+    run.rest(25)
+    configure(None)
+    run.resume()
     run.paused("v2", 3, 75)
 
 

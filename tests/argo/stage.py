@@ -21,6 +21,9 @@ PLUGIN = os.environ.get("MESHLET_TEST_ARGO_PLUGIN", "")
 GUARD_DELAY = "12s"
 POLL = 0.25
 SPARE_CPU = {"GOGC": "400"}
+# A development server declares a node dead, and all its instances with it, after a stall of less
+# than a second, which a busy machine brings about.
+PATIENT_GOSSIP = {"probe_interval": "5s", "probe_timeout": "3s", "suspicion_mult": 6}
 # The controller does not start without these.
 _OTHER_KINDS = ("Experiment", "AnalysisRun", "AnalysisTemplate", "ClusterAnalysisTemplate")
 
@@ -50,7 +53,7 @@ class Stage:
         self.recorder = Recorder(lab.kube)
         settings = {"redis.url": lab.redis().url, "rollouts.mode": "drive",
                     "rollouts.guard_delay": guard_delay}
-        quiet = {"log_level": "warn"}
+        quiet = {"log_level": "warn", "gossip_lan": PATIENT_GOSSIP}
         self.consul = lab.consul(config=quiet)
         self.agents = [
             lab.agent(settings, consul=lab.consul(config=quiet, join=self.consul) if index

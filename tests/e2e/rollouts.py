@@ -69,6 +69,11 @@ class Plugged(Canary):
         self.ns.patch("Rollout", self.name, {"spec": {"strategy": {"canary": {"trafficRouting": {
             "istio": None, "plugins": {"meshlet/router": config}}}}}})
 
+    def begin(self):
+        """As Argo starts an update, before it calls the plugin."""
+        self.current = CANARY
+        self.report(currentPodHash=CANARY, currentStepIndex=0)
+
     def intend(self, weight, canary=CANARY, stable=STABLE, routes=(), uid=None):
         owner = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "controller": True,
                  "name": self.name, "uid": uid or self.uid}

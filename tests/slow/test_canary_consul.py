@@ -5,6 +5,7 @@ import json
 from lab import run_meshlet, wait_equal
 from lab.argo import CANARY, STABLE, STEPS, header_step
 from rollouts import Plugged, holder, start, wait_routed, wait_row
+from secured import acl_consul, new_token, replace_file
 
 KINDS = ("service-resolver", "service-splitter", "service-router")
 
@@ -28,6 +29,11 @@ def shares(consul, service):
     return found
 
 
+def passing(consul, service):
+    return {each["Service"]["Meta"]["pod-name"]
+            for each in consul.get(f"/v1/health/connect/{service}", passing=1)}
+
+
 def set_http(consul, service):
     consul.put("/v1/config", {"Kind": "service-defaults", "Name": service, "Protocol": "http"})
 
@@ -44,6 +50,7 @@ def test_a_canary_in_consul_and_istio(lab, ns, node, consul, redis):
     canary.answered("Applied", 0)
     assert entries(consul) == {}
 
+    canary.begin()
     canary.intend(0)
     assert "is tcp" in canary.answered("UnsupportedProtocol", 0)
     set_http(consul, name)
@@ -89,15 +96,18 @@ def test_a_canary_in_consul_and_istio(lab, ns, node, consul, redis):
     wait_equal(lambda: entries(consul), {})
 
 
-def test_consul_alone_until_the_rollout_is_deleted(lab, ns, node, consul, redis):
+def test_consul_alone_under_the_manuals_policy_and_through_an_outage(lab, ns, node, redis):
     lab.crds("meshlet")
-    agent = start(lab, redis, node=node, consul=consul, allow=["^Rollout/"])
+    consul = acl_consul(lab)
+    proxy, token = lab.tcp_proxy(consul), new_token(consul, "meshlet")["SecretID"]
+    settings = {"consul.address": proxy.url,
+                "consul.token_file": replace_file(lab.folder / "token", token)}
+    agent = start(lab, redis, settings, node=node, consul=consul, allow=["^Rollout/"])
     name = lab.unique("cart")
     ns.service(name)
-    set_http(consul, name)
     canary = Plugged(ns, istio=False, service=name)
     old, new = (canary.mesh_pod(node, each, name) for each in (STABLE, CANARY))
-    wait_equal(lambda: shares(consul, name), {old: 100, new: 100})
+    wait_equal(lambda: passing(consul, name), {old, new})
 
     thief = Plugged(lab.namespace(), istio=False, service=name)
     thief.pod(node)
@@ -106,8 +116,16 @@ def test_consul_alone_until_the_rollout_is_deleted(lab, ns, node, consul, redis)
     assert str(ns) in thief.answered("NameConflict", 0)
     assert entries(consul) == {}
 
+    # The canary was counted while something else stood in the way, and has failed since.
     canary.step(2)
     canary.intend(50)
+    canary.answered("UnsupportedProtocol", 0)
+    ns.set_ready(new, False)
+    wait_equal(lambda: passing(consul, name), {old})
+    set_http(consul, name)
+    canary.answered("AwaitingInstances", 0)
+    assert entries(consul) == {}
+    ns.set_ready(new, True)
     canary.answered("Applied", 50)
     objects = [*ns.list("Rollout"), *ns.list("ReplicaSet"), *ns.list("TrafficIntent")]
     planned = json.loads(run_meshlet("plan", "-o", "json", "-f", "-",
@@ -116,6 +134,15 @@ def test_consul_alone_until_the_rollout_is_deleted(lab, ns, node, consul, redis)
 
     purge = run_meshlet("purge", "--routes", "--dry-run", *agent.options()).stdout
     assert "service-splitter" in purge and "service-resolver" in purge
+
+    agent.allow("(?i)consul|lease")
+    proxy.refuse()
+    canary.intend(30)
+    assert "Consul" in canary.answered("Unreadable", 50)
+    assert shares(consul, name) == {old: 50, new: 50}
+    proxy.restore()
+    canary.answered("Applied", 30)
+    assert shares(consul, name) == {old: 70, new: 30}
 
     canary.abort()
     wait_equal(lambda: shares(consul, name), {old: 100})

@@ -16,6 +16,8 @@
 #define LOOK_AGAIN_FIRST 50
 #define LOOK_AGAIN_MOST SECONDS(2)
 
+static const struct hold loading = {REASON_LOADING, "Consul is being read"};
+
 struct mesh_entries {
     const struct job_context *job;
     struct entry_watch *watch;
@@ -26,7 +28,7 @@ struct mesh_entries {
 /* The read of one revision's passing instances. */
 struct revision_read {
     struct rollout_mesh *mesh;
-    char *hash;
+    char *hash; /* Or CANARY_OTHERS. */
 };
 
 struct rollout_mesh {
@@ -37,13 +39,16 @@ struct rollout_mesh {
     struct name_client *names;
 
     struct canary_plan plan;
+    char *unready; /* The words of the last hold for trouble with Consul. */
     bool paused;
+    bool writing; /* The last plan had entries to write, and leave to. */
 
     /* Each stands for the state that it was read in.  The next one replaces it once it is whole. */
     struct canary_sight sight, next;
     uint64_t sight_of, next_of;
-    char *error; /* Of the last reads. */
-    struct revision_read reads[2];
+    bool sight_is_new; /* No plan has been made since it came, and none has been put off. */
+    char *error;       /* Of the last reads. */
+    struct revision_read reads[3];
     struct calls calls;
     size_t pending;
     struct backoff backoff;
@@ -173,6 +178,7 @@ arrive(struct rollout_mesh *mesh, const char *what, const char *error)
         struct canary_sight old = mesh->sight;
         mesh->sight = mesh->next;
         mesh->sight_of = mesh->next_of;
+        mesh->sight_is_new = true;
         mesh->next = old;
         xreplace(&mesh->error, NULL);
     }
@@ -227,6 +233,17 @@ stop_looking(struct rollout_mesh *mesh)
     }
 }
 
+static void
+count_passing(struct rollout_mesh *mesh, struct revision_read *read, const char *service,
+              const char *hash, const char *filter)
+{
+    AUTO_TEXT struct text path = {0};
+    text_format(&path, "/v1/health/connect/%s?passing&filter=", service);
+    text_put_url(&path, filter);
+    *read = (struct revision_read){mesh, xstrdup(hash)};
+    ask(mesh, path.data, on_instances, read);
+}
+
 /* Changes with whatever makes an earlier look worthless. */
 static uint64_t
 state_of(const struct entry_cache *cache, const char *service, const struct decision *aim)
@@ -261,15 +278,15 @@ look(struct rollout_mesh *mesh, const struct routing_inputs *inputs)
 
     AUTO_FREE char *chain = xasprintf("/v1/discovery-chain/%s", service);
     ask(mesh, chain, on_chain, mesh);
-    const char *hashes[] = {aim.decision.stable_hash, aim.decision.canary_hash};
-    for (size_t i = 0; aim.decision.in_transit && i < ARRAY_SIZE(hashes); i++) {
-        if (intent_hash_is_valid(hashes[i])) {
-            AUTO_FREE char *filter = canary_filter(rollout->meta.ns, hashes[i]);
-            AUTO_TEXT struct text path = {0};
-            text_format(&path, "/v1/health/connect/%s?passing&filter=", service);
-            text_put_url(&path, filter);
-            mesh->reads[i] = (struct revision_read){mesh, xstrdup(hashes[i])};
-            ask(mesh, path.data, on_instances, &mesh->reads[i]);
+    const char *stable = aim.decision.stable_hash, *canary = aim.decision.canary_hash;
+    if (aim.decision.in_transit && intent_hash_is_valid(stable) && intent_hash_is_valid(canary)) {
+        AUTO_FREE char *of_stable = canary_filter(rollout->meta.ns, stable);
+        AUTO_FREE char *of_canary = canary_filter(rollout->meta.ns, canary);
+        count_passing(mesh, &mesh->reads[0], service, stable, of_stable);
+        count_passing(mesh, &mesh->reads[1], service, canary, of_canary);
+        if (!aim.decision.stable_available) {
+            AUTO_FREE char *of_others = xasprintf("not ((%s) or (%s))", of_stable, of_canary);
+            count_passing(mesh, &mesh->reads[2], service, CANARY_OTHERS, of_others);
         }
     }
     return state == mesh->sight_of;
@@ -291,7 +308,6 @@ rollout_mesh_trouble(const struct rollout_mesh *mesh)
 static struct hold
 why_unready(struct rollout_mesh *mesh, const struct routing_inputs *inputs)
 {
-    static const struct hold loading = {REASON_LOADING, "Consul is being read"};
     const struct job_context *job = mesh->shared->job;
     const struct sync_options *sync = &job->settings->sync;
     if (!connect_to_consul(mesh)) {
@@ -311,7 +327,11 @@ why_unready(struct rollout_mesh *mesh, const struct routing_inputs *inputs)
         return (struct hold){0};
     }
     const char *trouble = rollout_mesh_trouble(mesh);
-    return trouble ? (struct hold){REASON_UNREADABLE, trouble} : loading;
+    if (!trouble) {
+        return loading;
+    }
+    xreplace(&mesh->unready, xasprintf("Consul: %s", trouble));
+    return (struct hold){REASON_UNREADABLE, mesh->unready};
 }
 
 static struct rollout_status
@@ -377,7 +397,19 @@ rollout_mesh_plan(struct rollout_mesh *mesh, const struct routing_inputs *inputs
                    (role == ROLE_EMERGENCY && !decision_is_emergency(&mesh->plan.routing.decision));
     struct entry_progress progress = entry_batch_progress(&mesh->plan.batch, cache);
     free(progress.message);
-    entry_writer_offer(mesh->writer, mesh->key, mesh->paused ? 0 : progress.diff_hash);
+
+    /* Nothing watches the instances, and they may have failed while something else stood in the
+     * way.  So writing starts only from a count that has just come. */
+    bool writes = inputs && !mesh->paused && progress.diff_hash;
+    if (writes && !mesh->writing && !mesh->sight_is_new) {
+        mesh->sight_of = mesh->next_of = 0;
+        rollout_mesh_pause(mesh);
+        tell(mesh);
+        return rollout_status_unread(inputs->rollout, loading);
+    }
+    mesh->writing = writes;
+    mesh->sight_is_new = false;
+    entry_writer_offer(mesh->writer, mesh->key, writes ? progress.diff_hash : 0);
     entry_writer_end_round(mesh->writer);
     return inputs ? conclude(mesh, inputs->rollout, role)
                   : rollout_status_unplanned(NULL, MODE_NONE, role);
@@ -388,6 +420,7 @@ rollout_mesh_pause(struct rollout_mesh *mesh)
 {
     if (mesh) {
         mesh->paused = true;
+        mesh->writing = mesh->sight_is_new = false;
     }
 }
 
@@ -429,6 +462,7 @@ rollout_mesh_destroy(struct rollout_mesh *mesh)
     if (!dict_count(&shared->meshes)) {
         entry_watch_destroy(STEAL(shared->watch));
     }
+    free(mesh->unready);
     free(mesh->error);
     free(mesh->key);
     free(mesh);

@@ -11,6 +11,7 @@
 #include "agent/runtime/problem-set.h"
 #include "agent/runtime/timer.h"
 #include "istio/backend.h"
+#include "k8s/argo/replay.h"
 #include "k8s/util/text.h"
 
 #define QUIET_TTLS 10     /* Between direct reads, while the Rollout is promoted and all is well. */
@@ -254,6 +255,9 @@ publish(struct tracker *tracker)
     struct hold blocked = obstacle(tracker);
     AUTO_PROBLEMS struct problems problems = {0};
     problems_extend(&problems, &tracker->status.problems);
+    if (!problems.count && tracker->rollout && tracker->watches) {
+        replay_check(tracker->rollout, &problems); /* It stops nothing until it is reached. */
+    }
     if (tracker->rollout && tracker->role != ROLE_CLEANER &&
         reason_severity(blocked.reason) == SEVERITY_ERROR) {
         problems_file(&problems, rollout_ref(tracker->rollout), blocked.reason, "%s",

@@ -68,6 +68,9 @@ spec:
                 stableHash:
                   description: The revision that has the stable share now.
                   type: string
+                canaryHash:
+                  description: The canary that may have traffic now, by weight or by a header.
+                  type: string
                 weight:
                   description: The canary's share that is in force.
                   type: integer

@@ -104,11 +104,27 @@ TEST(weight_waits_until_enough_instances_pass)
     CHECK_INT(plan(&bench, "{'weight': 0}")->batch.count, 0);
 }
 
+TEST(without_stable_pods_a_split_begins_only_if_it_cuts_no_one_off)
+{
+    AUTO_BENCH struct canary_bench bench = bench_create();
+    rig_scale(&bench.rig, "old", 10, 0);
+    js_set_int(bench.sight.passing, "old", 0);
+    for (int canary = 0; canary <= 2; canary += 2) {
+        rig_scale(&bench.rig, "new", 2, canary);
+        js_set_int(bench.sight.passing, CANARY_OTHERS, 1);
+        CHECK_INT(plan(&bench, "{}")->batch.count, 0);
+        js_set_int(bench.sight.passing, CANARY_OTHERS, 0);
+        CHECK_INT(plan(&bench, "{}")->batch.count, 2);
+        CHECK_INT(bench.plan.routing.decision.weight, 10 * canary);
+    }
+}
+
 TEST(a_subset_stays_while_the_splitter_names_it)
 {
     AUTO_BENCH struct canary_bench bench = bench_create();
     plan(&bench, "{'weight': 20}");
     write_all(&bench);
+    rig_status(&bench.rig, "{'currentPodHash': 'third'}");
     REQUIRE(plan(&bench, "{'canaryHash': 'third'}")->batch.count == 2);
     CHECK(strmap_get(&bench.plan.batch.entries[0]->subsets, "canary-new") != NULL);
     write_all(&bench);

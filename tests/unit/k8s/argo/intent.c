@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "k8s/argo/status.h"
 #include "tests/unit/k8s/argo/rig.h"
 
@@ -48,6 +50,9 @@ TEST(argo_is_kept_waiting_only_where_its_scaling_would_not_help)
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
         AUTO_RIG struct rig rig = rig_plugged();
         rig_intend(&rig, rows[i].spec);
+        if (strstr(rows[i].spec, "'stableHash': ''")) {
+            rig_status(&rig, "{'stableRS': null}");
+        }
         rig_toy_set(&rig, rows[i].live);
         rig_scale(&rig, "old", rows[i].stable_wanted, rows[i].stable);
         rig_scale(&rig, "new", rows[i].canary, rows[i].canary);
@@ -64,6 +69,67 @@ TEST(an_abort_overrides_the_intent)
     rig_status(&rig, "{'abort': true}");
     AUTO_FREE char *got = answer(&rig);
     CHECK_STR(got, "AwaitingArgo 0");
+}
+
+TEST(the_status_stands_in_for_an_intent_that_argo_has_left_behind)
+{
+    static const struct {
+        const char *spec; /* NULL for no intent. */
+        int live, stable;
+        bool observed;
+        const char *answer;
+    } rows[] = {
+        {NULL, 0, 10, true, "AwaitingArgo 0"},
+        {NULL, 0, 7, true, "AwaitingArgo 20"},
+        {NULL, 0, 7, false, "AwaitingArgo 0"},
+        {"{'weight': 0}", 0, 8, true, "Applied 0"},
+        {"{'weight': 0}", 0, 7, true, "AwaitingArgo 20"},
+        {"{'weight': 20}", 20, 7, true, "Applied 20"},
+        {"{'canaryHash': 'old'}", 0, 0, true, "AwaitingArgo 20"},
+
+        /* Stable has recovered, and the old orders must not come back into force. */
+        {"{'canaryHash': 'third', 'weight': 50}", 20, 10, true, "AwaitingArgo 20"},
+        {"{'canaryHash': 'third', 'weight': 50}", 20, 10, false, "SpecNotObserved 20"},
+        {"{'stableHash': 'third', 'canaryHash': 'third'}", 20, 10, true, "AwaitingArgo 20"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        AUTO_RIG struct rig rig = rig_plugged();
+        if (rows[i].observed) {
+            js_set_string(js_object(rig.manifest, "status"), "observedGeneration",
+                          js_dump(js_field(js_object(rig.manifest, "metadata"), "generation")));
+        }
+        if (rows[i].spec) {
+            rig_intend(&rig, rows[i].spec);
+        }
+        rig_toy_set(&rig, rows[i].live);
+        rig_scale(&rig, "old", 10, rows[i].stable);
+        rig_scale(&rig, "third", 10, 10);
+        AUTO_FREE char *got = answer(&rig);
+        CHECK_STR(got, rows[i].answer);
+    }
+}
+
+TEST(a_canary_is_released_only_by_an_intent_that_is_in_force)
+{
+    static const struct {
+        const char *spec;
+        enum reason reason;
+        const char *canary;
+    } turns[] = {
+        {"{'canaryHash': 'b'}", REASON_NONE, ""},
+        {"{'canaryHash': 'b', 'weight': 20}", REASON_AWAITING_INSTANCES, "b"},
+        {"{'canaryHash': 'c'}", REASON_FOREIGN_ENTRY, "b"},
+        {"{'canaryHash': 'c', 'managedRoutes': [{}]}", REASON_NONE, "c"},
+        {"{'canaryHash': 'c'}", REASON_NONE, ""},
+    };
+    AUTO_JSON json_object *intent = json_object_new_object();
+    for (size_t i = 0; i < ARRAY_SIZE(turns); i++) {
+        js_set(intent, "spec", test_json(turns[i].spec));
+        AUTO_JSON json_object *patch = intent_status_patch(
+            intent, &(struct intent_answer){.reason = turns[i].reason, .message = ""}, 0);
+        CHECK_STR(js_string(patch, "status.canaryHash"), turns[i].canary);
+        js_set(intent, "status", js_copy(js_field(patch, "status")));
+    }
 }
 
 TEST(malformed_plugin_configurations)
@@ -97,7 +163,8 @@ TEST(a_status_is_written_once_and_an_outage_does_not_undo_it)
     js_set_int(js_field(intent, "metadata"), "generation", 3);
     AUTO_JSON json_object *later = intent_status_patch(intent, &outage, 5000);
     CHECK_JSON(js_field(later, "status"),
-               "{'observedGeneration': 3, 'stableHash': 'old', 'weight': 20, 'conditions': "
-               "[{'type': 'Applied', 'status': 'False', 'reason': 'Unreadable', 'message': 'down', "
+               "{'observedGeneration': 3, 'stableHash': 'old', 'canaryHash': '', 'weight': 20, "
+               "'conditions': [{'type': 'Applied', 'status': 'False', 'reason': 'Unreadable', "
+               "'message': 'down', "
                "'lastTransitionTime': '1970-01-01T00:00:05Z'}]}");
 }
