@@ -307,7 +307,7 @@ ask_sentinel(struct redis_client *client)
     ask_for_master(client);
 }
 
-/* Files are read at each attempt, so that rotating them takes no restart. */
+/* Files are read at each attempt, so that one that is late or rotated takes no restart. */
 static char *
 read_credentials(struct redis_client *client)
 {
@@ -316,7 +316,7 @@ read_credentials(struct redis_client *client)
     if (*settings->password_file) {
         error = file_read_secret(settings->password_file, &client->password);
     }
-    if (!error && client->url.tls && (*settings->ca_file || *settings->cert_file)) {
+    if (!error && client->url.tls && (!client->tls || *settings->ca_file || *settings->cert_file)) {
         redis_tls_destroy(client->tls);
         client->tls = redis_tls_create(settings, &error);
     }
@@ -351,7 +351,7 @@ redis_client_create(struct ev_loop *loop, const struct redis_settings *settings,
 
     *error = redis_url_parse(settings->url, &settings->sentinels, &client->url);
     if (!*error && client->url.tls) {
-        client->tls = redis_tls_create(settings, error);
+        *error = xstrdup_or_null(redis_url_tls_unsupported());
     }
     if (*error) {
         redis_client_destroy(client);

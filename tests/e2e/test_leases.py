@@ -280,10 +280,12 @@ def test_tls_works_or_is_refused(lab, candidate):
     redis = lab.redis(config=[f"tls-port {port}", f"tls-cert-file {server.cert}",
                               f"tls-key-file {server.key}", f"tls-ca-cert-file {ca.cert}"])
     trusted = lab.folder / "ca.crt"
-    trusted.write_bytes(lab.authority().cert.read_bytes())
     files = {"redis.ca_file": trusted, "redis.cert_file": client.cert, "redis.key_file": client.key}
 
     first = candidate(f"rediss://localhost:{port}", "1h", files, synced=False)
+    wait_failing(first, "redis", "cannot use redis.ca_file")
+    wait_equal(lambda: first.component("services")["state"], "ok")
+    trusted.write_bytes(lab.authority().cert.read_bytes())
     wait_failing(first, "redis", "certificate is refused")
     trusted.write_bytes(ca.cert.read_bytes())
     wait_holder(first)

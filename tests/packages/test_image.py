@@ -132,7 +132,8 @@ def test_it_speaks_tls_to_redis(lab, packages, release, node, consul):
 
 
 def test_a_node_without_rollouts_does_without_redis(lab, packages, release, node, consul):
-    release.install({"consul": {"port": consul.port}, "settings": {"rollouts": {"mode": "off"}}})
+    release.install({"consul": {"port": consul.port}, "settings": {"rollouts": {"mode": "off"}},
+                     "redis": {"url": "rediss://localhost", "tls": {"ca": {"secretName": "tls"}}}})
     kubelet = Kubelet(lab, packages, release.pod("DaemonSet", "meshlet", node))
     start_agent(kubelet)
     assert not (kubelet.folder / "redis").exists()
