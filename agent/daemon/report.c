@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "agent/consul/client.h"
 #include "agent/lease/leases.h"
 #include "agent/net/file.h"
 #include "agent/runtime/health.h"
@@ -27,6 +28,8 @@ report_status(struct agent *agent)
     js_set(status, "components", health_to_json(agent->context.health));
 
     json_object *counts = js_ensure_object(status, "counts");
+    js_set_int(counts, "consul_token_expiry_seconds",
+               consul_client_token_expiry(agent->context.consul) / 1000);
     for (const struct job *job = agent->jobs; job < agent->jobs + agent->n_jobs; job++) {
         if (job->type->count) {
             job->type->count(job->state, counts);

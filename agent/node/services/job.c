@@ -211,8 +211,6 @@ count(const void *job, json_object *counts)
     struct sync_world world = reconciler_world(services->reconciler, NULL);
     listing_count(&world, counts);
     catalog_follower_count(services->catalog, counts);
-    js_set_int(counts, "consul_token_expiry_seconds",
-               consul_client_token_expiry(services->context->consul) / 1000);
 }
 
 static json_object *
