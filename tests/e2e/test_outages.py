@@ -274,3 +274,23 @@ def test_watches_that_only_ever_get_429_are_not_healthy(api, agent):
     api.disconnect()
     wait_for(lambda: "cannot watch pods: 429" in agent.component("kubernetes")["detail"])
     assert not agent.status()["healthy"]
+
+
+def test_retry_after_outlasts_a_failing_watch_of_services(lab, ns, node, consul, api, pods):
+    proxy = lab.http_proxy(consul)
+    agent = lab.agent({"consul.address": proxy.url}, node=node, consul=consul, api=api,
+                      allow=["is failing", "429"])
+    agent.cli("wait")
+    refused = proxy.fault("check/update/.*web-0", status=429, headers={"Retry-After": "200"})
+    ns.set_ready("web-0", False)
+    wait_for(lambda: "429" in agent.component("services")["detail"])
+
+    away = api.fault("/services", status=500)
+    api.disconnect()
+    wait_for(lambda: "cannot see Kubernetes" in agent.component("services")["detail"])
+    tries = refused.hits
+    away.clear()
+    wait_for(lambda: "429" in agent.component("services")["detail"], timeout=60)
+    ns.set_ready("web-1", False)
+    wait_equal(lambda: consul.health()["web-1-web"], "critical")
+    assert refused.hits == tries == 1

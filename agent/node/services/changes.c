@@ -13,10 +13,10 @@ pods_in(const struct change *change, const char *ns)
 }
 
 static void
-touch_namespace(const struct change *change, const char *ns)
+touch_namespace(const struct change *change, const char *ns, enum change_kind kind)
 {
     DICT_FOR_EACH (entry, pods_in(change, ns)) {
-        change->touch(change->aux, ((const struct pod *) entry->value)->meta.key, false);
+        change->touch(change->aux, ((const struct pod *) entry->value)->meta.key, kind);
     }
 }
 
@@ -36,7 +36,8 @@ take_pod(const struct change *change, const struct pod *old, const struct pod *n
         changes_pod_ended(old, now) && old->ready_but_for_gate && !old->meta.deleting;
     const struct pod *pod = now ? now : old;
     if (pod) {
-        change->touch(change->aux, pod->meta.key, health_changed || died_serving);
+        change->touch(change->aux, pod->meta.key,
+                      health_changed || died_serving ? CHANGE_URGENT : CHANGE_ORDINARY);
     }
 }
 
@@ -57,7 +58,7 @@ take_service(const struct change *change, const struct service *old, const struc
     DICT_FOR_EACH (entry, pods_in(change, ns)) {
         const struct pod *pod = entry->value;
         if (may_concern(old, pod) || may_concern(now, pod)) {
-            change->touch(change->aux, pod->meta.key, false);
+            change->touch(change->aux, pod->meta.key, CHANGE_ORDINARY);
         }
     }
 }
@@ -69,7 +70,7 @@ take_slice(const struct change *change, const struct slice *slice)
         const struct pod *pod = dict_get(pods_in(change, slice->meta.ns), slice->entries[i].pod);
         if (pod) {
             change->touch(change->aux, pod->meta.key,
-                          !slice->entries[i].ready); /* Its health may change. */
+                          slice->entries[i].ready ? CHANGE_ORDINARY : CHANGE_URGENT);
         }
     }
 }
@@ -92,11 +93,12 @@ changes_find(const struct local_watches *local, const struct local_event *event,
         break;
     case LOCAL_NAMESPACE:
         touch_namespace(change,
-                        ((const struct meta *) (event->now ? event->now : event->old))->name);
+                        ((const struct meta *) (event->now ? event->now : event->old))->name,
+                        CHANGE_ORDINARY);
         break;
     case LOCAL_STATE:
         if (event->ns) {
-            touch_namespace(change, event->ns);
+            touch_namespace(change, event->ns, CHANGE_UNKNOWN);
         }
         break;
     }

@@ -3,8 +3,13 @@
 
 #include "agent/kube/local-watches.h"
 
-/* 'urgent' says that the pod's health may have changed. */
-typedef void changes_touch_fn(void *aux, const char *pod_key, bool urgent);
+enum change_kind {
+    CHANGE_UNKNOWN, /* A cache that it rests on was listed, or failed. */
+    CHANGE_ORDINARY,
+    CHANGE_URGENT, /* The pod's health may have changed. */
+};
+
+typedef void changes_touch_fn(void *aux, const char *pod_key, enum change_kind);
 
 /* Does nothing for a LOCAL_STATE without a namespace, which concerns every pod. */
 void changes_find(const struct local_watches *, const struct local_event *, changes_touch_fn *,

@@ -372,15 +372,21 @@ reconciler_set_mode(struct reconciler *reconciler, enum reconcile_mode mode, boo
 }
 
 static void
-touch(void *aux, const char *key, bool urgent)
+touch(void *aux, const char *key, enum change_kind kind)
 {
     struct reconciler *reconciler = aux;
     struct pod_state *state = dict_get(&reconciler->pods, key);
     if (state) {
         confirmer_note_event(state->confirmer);
     }
-    if (reconciler->mode == RECONCILE_ALL) {
-        (urgent ? worker_submit_urgent : worker_submit)(reconciler->worker, key);
+    if (reconciler->mode != RECONCILE_ALL) {
+        return;
+    } else if (kind == CHANGE_URGENT) {
+        worker_submit_urgent(reconciler->worker, key);
+    } else if (kind == CHANGE_ORDINARY) {
+        worker_submit(reconciler->worker, key);
+    } else {
+        worker_revisit(reconciler->worker, key);
     }
 }
 
