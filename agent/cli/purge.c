@@ -13,7 +13,7 @@
 #include "k8s/util/text.h"
 
 #define COPY_TIMEOUT SECONDS(60)
-#define COPY_POLL_INTERVAL 100
+#define COPY_POLL_INTERVAL 250
 
 static bool
 agent_is_running(struct oneshot *oneshot)
@@ -135,6 +135,17 @@ matters(const void *aux, json_object *json)
     return matters;
 }
 
+/* As when another purge runs beside this one. */
+static bool
+is_gone(struct oneshot *oneshot, const struct config_entry *entry, const char *ns)
+{
+    AUTO_FREE char *local = entry_path(entry);
+    AUTO_FREE char *path = consul_client_at_primary(oneshot->consul, local);
+    AUTO_ONESHOT_REPLY struct oneshot_reply reply =
+        oneshot_call(oneshot, "GET", path, NULL, ns, NULL);
+    return reply.status == 404;
+}
+
 /* Sets '*removed'.  Returns false if Consul has stopped answering. */
 static bool
 purge_entry(struct oneshot *oneshot, const struct config_entry *entry, const char *ns,
@@ -144,7 +155,7 @@ purge_entry(struct oneshot *oneshot, const struct config_entry *entry, const cha
     AUTO_FREE char *path = entry_delete_path(entry);
     AUTO_ONESHOT_REPLY struct oneshot_reply reply =
         oneshot_call(oneshot, "DELETE", path, NULL, ns, NULL);
-    if (reply.lost) {
+    if (reply.lost && !is_gone(oneshot, entry, ns)) {
         reply.error = xstrdup("it has changed since it was listed; purge again");
     }
 
@@ -160,24 +171,29 @@ purge_entry(struct oneshot *oneshot, const struct config_entry *entry, const cha
 }
 
 /* Older versions of Consul stop copying entries to a secondary datacenter, for good, if the removal
- * of one arrives together with that of another which needs it.  Returns false if it never arrives.
- */
+ * of one arrives together with that of another which needs it.  So this waits until the copies of
+ * ours are just those that are 'staying', whoever removed the others.  Returns false on failure. */
 static bool
-await_local_removal(struct oneshot *oneshot, const struct config_entry *entry, const char *ns)
+await_copies(struct oneshot *oneshot, const struct sweep *sweep, const char *path,
+             const struct dict *staying)
 {
-    AUTO_FREE char *path = entry_path(entry);
     for (int64_t deadline = clock_now() + COPY_TIMEOUT; clock_now() < deadline;) {
-        AUTO_ONESHOT_REPLY struct oneshot_reply reply =
-            oneshot_call(oneshot, "GET", path, NULL, ns, NULL);
-        if (reply.status == 404) {
-            return true;
+        AUTO_JSON json_object *copies = oneshot_list(oneshot, path, matters, sweep);
+        bool behind = false;
+        JS_FOR_EACH (json, copies) {
+            struct config_entry *entry = entry_from_json(sweep->kind, json, &sweep->owner);
+            behind |= entry->ours && !dict_has(staying, entry->key);
+            entry_unref(entry);
+        }
+        if (!behind) {
+            return copies != NULL;
         }
         usleep(COPY_POLL_INTERVAL * 1000);
     }
     oneshot_fail(oneshot,
-                 "the primary datacenter has removed %s, but this one has not followed; "
-                 "purge again once it has",
-                 entry->key);
+                 "this datacenter still has %s entries that the primary has removed; purge again "
+                 "once it has caught up",
+                 entry_kind_name(sweep->kind));
     return false;
 }
 
@@ -192,8 +208,7 @@ purge_entries(struct oneshot *oneshot, struct sweep *sweep)
     AUTO_FREE char *path = consul_client_at_primary(oneshot->consul, list);
     AUTO_JSON json_object *entries = oneshot_list(oneshot, path, matters, sweep);
     bool answering = entries != NULL;
-    struct config_entry *last_removed = NULL;
-    const char *last_ns = NULL;
+    struct dict staying = {0};
     for (size_t i = 0; answering && i < js_length(entries); i++) {
         json_object *json = js_at(entries, i);
         struct config_entry *entry = entry_from_json(sweep->kind, json, &sweep->owner);
@@ -207,18 +222,16 @@ purge_entries(struct oneshot *oneshot, struct sweep *sweep)
         for (size_t j = 0; !removed && j < entry->needs.count; j++) {
             dict_put(&sweep->needed, entry->needs.items[j], NULL);
         }
-        if (removed) {
-            entry_unref(last_removed);
-            last_removed = entry_ref(entry);
-            last_ns = oneshot_namespace_of(oneshot, json);
+        if (!removed) {
+            dict_put(&staying, entry->key, NULL);
         }
         entry_unref(entry);
     }
 
-    if (answering && last_removed && !oneshot->dry_run && consul_client_primary(oneshot->consul)) {
-        answering = await_local_removal(oneshot, last_removed, last_ns);
+    if (answering && !oneshot->dry_run && consul_client_primary(oneshot->consul)) {
+        answering = await_copies(oneshot, sweep, list, &staying);
     }
-    entry_unref(last_removed);
+    dict_clear(&staying, NULL);
     return answering;
 }
 

@@ -1,6 +1,7 @@
 """Routes in a secondary datacenter, whose config entries are copies of the primary's."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -82,6 +83,7 @@ def test_a_route_is_created_changed_and_deleted(lab, acls):
         site.add(route("web", WEB, rule("/", "a")))
         agent.stop()
         index = primary.get("/v1/config/service-router/web")["ModifyIndex"]
-        run_meshlet("purge", "--routes", *agent.options())
+        with ThreadPoolExecutor() as pool:  # The chart runs one in each cluster agent.
+            list(pool.map(lambda _: run_meshlet("purge", "--routes", *agent.options()), range(3)))
         assert f"DELETE /v1/config/service-router/web?cas={index}" in secondary.requests()
         wait_equal(site.entries, {})
