@@ -576,7 +576,7 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: meshlet
+  name: "meshlet"
   namespace: "meshlet"
   labels:
     app.kubernetes.io/name: meshlet
@@ -588,7 +588,7 @@ metadata:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: meshlet-cluster
+  name: "meshlet-cluster"
   namespace: "meshlet"
   labels:
     app.kubernetes.io/name: meshlet
@@ -830,7 +830,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: meshlet}
 subjects:
   - kind: ServiceAccount
-    name: meshlet
+    name: "meshlet"
     namespace: "meshlet"
 ---
 # Source: meshlet/templates/rbac.yaml
@@ -846,7 +846,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: meshlet-cluster}
 subjects:
   - kind: ServiceAccount
-    name: meshlet-cluster
+    name: "meshlet-cluster"
     namespace: "meshlet"
 ---
 # Source: meshlet/templates/rbac.yaml
@@ -862,7 +862,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: meshlet-istio}
 subjects:
   - kind: ServiceAccount
-    name: meshlet
+    name: "meshlet"
     namespace: "meshlet"
 ---
 # Source: meshlet/templates/rbac.yaml
@@ -879,7 +879,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: meshlet-cluster-peers}
 subjects:
   - kind: ServiceAccount
-    name: meshlet-cluster
+    name: "meshlet-cluster"
     namespace: "meshlet"
 ---
 # Source: meshlet/templates/redis.yaml
@@ -937,12 +937,12 @@ spec:
         meshlet.io/settings-checksum: "ca1060b4f259e3230772e80980e6a8f561c224ab16b1ad37b727938a5d37c96f"
         consul.hashicorp.com/connect-inject: "false"
     spec:
-      serviceAccountName: meshlet
+      serviceAccountName: "meshlet"
       automountServiceAccountToken: true
       enableServiceLinks: false
       hostNetwork: false
       dnsPolicy: ClusterFirst
-      priorityClassName: meshlet
+      priorityClassName: "meshlet"
       terminationGracePeriodSeconds: 10
       securityContext:
         fsGroup: 65532
@@ -1044,12 +1044,12 @@ spec:
         meshlet.io/settings-checksum: "ca1060b4f259e3230772e80980e6a8f561c224ab16b1ad37b727938a5d37c96f"
         consul.hashicorp.com/connect-inject: "false"
     spec:
-      serviceAccountName: meshlet-cluster
+      serviceAccountName: "meshlet-cluster"
       automountServiceAccountToken: true
       enableServiceLinks: false
       hostNetwork: false
       dnsPolicy: ClusterFirst
-      priorityClassName: meshlet
+      priorityClassName: "meshlet"
       terminationGracePeriodSeconds: 10
       securityContext:
         fsGroup: 65532

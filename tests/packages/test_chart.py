@@ -210,6 +210,14 @@ def test_the_dashboard_shows_what_the_alerts_use(tmp_path):
     ({"settings": {"agent": {"role": "node"}}}, "agent"),
     ({"settings": {"sync": {"plain_tag": "a'b\"c #"}}}, "both kinds of quote"),
     ({"settings": {"kubernetes": {"kubeconfig": "/etc/kubeconfig"}}}, "extraVolumeMounts"),
+    ({"settings": {"kubernetes": {"kubeconfig": "/etc/kubeconfig"}}, "confHostPath": "/conf",
+      "extraVolumeMounts": [{"name": "other", "mountPath": "/etc/kube"}]}, "extraVolumeMounts"),
+    ({"settings": {"kubernetes": {"service_account_dir": ""}}}, "extraVolumeMounts"),
+    ({"settings": {"kubernetes": {"kubeconfig": "/run/secrets/kubernetes.io/x"}}}, "pods lack"),
+    ({"statusPort": None}, "statusPort"),
+    ({"statusPort": 8499, "hostNetwork": True, "redis": {"url": "redis://cache"}}, "Consul's"),
+    ({"podLabels": {"app.kubernetes.io/name": "x"}}, "app.kubernetes.io/name"),
+    ({"fullnameOverride": "no"}, "fullnameOverride"),
     ({"updateStrategy": {"rollingUpdate": {"maxSurge": 1}}}, "maxSurge"),
     ({"commonLabels": {"app.kubernetes.io/name": "x"}}, "app.kubernetes.io/name"),
     ({"hostNetwork": True}, "nodeCIDRs"),
@@ -218,6 +226,18 @@ def test_the_dashboard_shows_what_the_alerts_use(tmp_path):
 def test_bad_values(values, words):
     with pytest.raises(HelmError, match=words):
         render(values)
+
+
+def test_values_that_are_unusual_but_good():
+    objects = render({
+        "serviceAccount": {"name": "123"}, "reapTokens": REAP,
+        "extraVolumeMounts": [{"name": "kube", "mountPath": "/etc/kube/"}],
+        "settings": {"kubernetes": {"kubeconfig": "/etc/kube/config"},
+                     "consul": {"namespaces": True, "destination_namespace": "k8s"}}})
+    pod = of_kind(objects, "DaemonSet")[0]["spec"]["template"]["spec"]
+    assert pod["serviceAccountName"] == "123"
+    assert "123" in [each["metadata"]["name"] for each in of_kind(objects, "ServiceAccount")]
+    assert "_DESTINATION_NAMESPACE', 'value': 'k8s'" in str(of_kind(objects, "CronJob"))
 
 
 def test_meshlet_reads_the_settings_as_they_were_meant(tmp_path):

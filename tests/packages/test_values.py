@@ -17,6 +17,7 @@ ODD = ["", " ", "\xa0", "30", "1", "-1s", "1d", "1 s", "0ms", "0h0s", "0.001m", 
        0, 1, -1, 1023, 1024, 65535, 65536, 1000000, 1.5, True, False, "true", "OFF",
        [], [""], ["a", "B"], ["'a"], ["a", "b,[c"], ["1s", "2s"], [1]]
 ADDRESSES = {
+    "http://$(HOST_IP)": True, "$(HOST_IP)/consul": True,
     "consul:8500": True, "https://$(HOST_IP):8501": True, "http://[::1]:8500/consul/": True,
     "unix:///run/consul.sock": True, "$(NODE_NAME).example.com": True, "consul:0": False,
     "consul:65536": False, "ftp://consul": False, "http://": False, "a b": False, "u@consul": False,
@@ -33,7 +34,8 @@ def complaints(tmp_path, objects):
     by_kind = {each["kind"]: each for each in objects}
     (tmp_path / "conf").write_text(by_kind["ConfigMap"]["data"]["meshlet.conf"])
     container, = by_kind["DaemonSet"]["spec"]["template"]["spec"]["containers"]
-    env = {each["name"]: re.sub(r"\$\((HOST_IP|NODE_NAME)\)", "node", each.get("value", "node"))
+    env = {each["name"]: each.get("value", "node").replace("$(NODE_NAME)", "node")
+           .replace("$(HOST_IP)", "fd00::a")
            for each in container["env"]}
     return run_meshlet("check-config", "--config", tmp_path / "conf", env=env, expect=None).stderr
 

@@ -176,7 +176,12 @@ off
 {{- $_ := set $redis "key_file" "/run/secrets/redis/tls.key" -}}
 {{- end -}}
 {{- range $key, $path := get $settings "kubernetes" | default dict -}}
-{{- if and $path (not (contains "/run/secrets/kubernetes.io/" (toString $path))) (not (or $.Values.extraVolumeMounts $.Values.confHostPath)) -}}
+{{- $mounts := ternary (list "/etc/meshlet/conf.d") list (not (empty $.Values.confHostPath)) -}}
+{{- range $.Values.extraVolumeMounts }}{{ $mounts = append $mounts (clean .mountPath) }}{{ end -}}
+{{- $files := ternary (compact (splitList ":" (toString $path))) (list (toString $path)) (eq $key "kubeconfig") -}}
+{{- $found := or (not $files) (and (ne $key "kubeconfig") (regexMatch "^(/var)?/run/secrets/kubernetes.io/serviceaccount$" (clean (first $files)))) -}}
+{{- range $file := $files }}{{ range $mounts }}{{ $found = or $found (hasPrefix (print . "/") (print (clean $file) "/")) }}{{ end }}{{ end -}}
+{{- if not $found -}}
 {{- fail (printf "settings.kubernetes.%s names a path that the pods lack; mount it with extraVolumeMounts" $key) -}}
 {{- end -}}
 {{- end -}}
@@ -246,6 +251,10 @@ node's conf.d can still override them. meshlet adds the brackets to an IPv6 $(HO
 {{- $port := $consul.port | default (ternary 8501 8500 $tls.enabled) | int -}}
 {{- $onNode := printf "%s://$(HOST_IP):%d" (ternary "https" "http" $tls.enabled) $port -}}
 {{- $address := index . 1 | default $consul.address | default $onNode -}}
+{{- /* With no port, the end of an IPv6 address would be taken for one. */ -}}
+{{- if regexMatch "^(https?://)?\\$\\(HOST_IP\\)(/|$)" $address -}}
+{{- $address = replace "$(HOST_IP)" "[$(HOST_IP)]" $address -}}
+{{- end -}}
 {{- if and $tls.enabled (not (hasPrefix "https://" $address)) -}}
 {{- fail (printf "consul.tls.enabled is true, but the address %s does not start with https://" $address) -}}
 {{- end -}}

@@ -13,6 +13,10 @@ The pod template of an agent, in either role, but for where it may run. It takes
 {{- $root := .root -}}
 {{- $values := $root.Values -}}
 {{- $purging := $values.purge.enabled -}}
+{{- $consulPort := $values.consul.port | default (ternary 8501 8500 $values.consul.tls.enabled) -}}
+{{- if and $values.hostNetwork (or (eq (int .port) (int $consulPort)) (regexMatch (printf ":%d(/|$)" (int .port)) $values.consul.address)) -}}
+{{- fail (printf "with hostNetwork, statusPort gives an agent the port %d, which is Consul's" (int .port)) -}}
+{{- end -}}
 {{- $_ := set . "consulSources" (include "meshlet.consulCredentials" (list $root .consulToken)) -}}
 {{- $_ := set . "redisSources" (and .redis (include "meshlet.redisCredentials" $root)) -}}
 metadata:
@@ -25,11 +29,11 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  serviceAccountName: {{ .account }}
+  serviceAccountName: {{ quote .account }}
   automountServiceAccountToken: true
   enableServiceLinks: false
   {{- include "meshlet.network" $root | nindent 2 }}
-  priorityClassName: {{ include "meshlet.priorityClass" $root }}
+  priorityClassName: {{ include "meshlet.priorityClass" $root | quote }}
   terminationGracePeriodSeconds: 10
   securityContext:
     {{- toYaml $values.podSecurityContext | nindent 4 }}

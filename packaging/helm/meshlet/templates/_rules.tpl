@@ -153,6 +153,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ index . 2 }}}
 subjects:
   - kind: ServiceAccount
-    name: {{ include (ternary "meshlet.clusterAccount" "meshlet.serviceAccount" (eq (index . 1) "cluster")) $root }}
+    name: {{ include (ternary "meshlet.clusterAccount" "meshlet.serviceAccount" (eq (index . 1) "cluster")) $root | quote }}
     namespace: {{ quote $root.Release.Namespace }}
 {{- end }}

@@ -6,7 +6,7 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ index . 2 }}
+  name: {{ index . 2 | quote }}
   namespace: {{ quote (first .).Release.Namespace }}
   labels:
     {{- include "meshlet.labels" (slice . 0 2) | nindent 4 }}

@@ -79,7 +79,7 @@ spec:
               {{- include "meshlet.container" (list . dict) | nindent 14 }}
               env:
                 {{- include "meshlet.consulEnv" (list . $reap.consulAddress $reap.token) | nindent 16 }}
-                {{- range $key, $value := pick (get (.Values.settings | default dict) "consul" | default dict) "namespaces" "partition" }}
+                {{- range $key, $value := pick (get (.Values.settings | default dict) "consul" | default dict) "namespaces" "destination_namespace" "namespace_mirroring" "partition" }}
                 - {name: MESHLET_CONSUL_{{ upper $key }}, value: {{ quote $value }}}
                 {{- end }}
               volumeMounts:
