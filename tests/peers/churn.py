@@ -30,14 +30,15 @@ class Churn:
         self._stop = threading.Event()
         for name in SERVICES:
             ns.service(name)
-        first = [self._add() for _ in range(4 * len(nodes))]
+        first = [self.add() for _ in range(4 * len(nodes))]
         for pod in first:
             self._admit(pod)
         self.lasting = first[:2 * len(nodes)]
         self._pool = ThreadPoolExecutor(2)
         self._tasks = [self._pool.submit(each) for each in (self._replace, self._observe)]
 
-    def _add(self) -> str:
+    def add(self) -> str:
+        """Creates a pod, which does not live until it is admitted."""
         number = next(self._serial)
         app, node = SERVICES[number // len(self.nodes) % 2], self.nodes[number % len(self.nodes)]
         name = f"{app}-{number}"
@@ -62,7 +63,7 @@ class Churn:
 
     def _replace(self) -> None:
         while not self._stop.is_set():
-            batch = [self._add() for _ in self.nodes]
+            batch = [self.add() for _ in self.nodes]
             for pod in batch:
                 self._admit(pod)
                 with self._lock:
