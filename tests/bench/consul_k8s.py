@@ -13,7 +13,7 @@ from .probes import cpu_seconds
 from .workload import QUIET, Flipper, Pod, _manifest, in_parallel
 
 THEIRS = "consul-k8s 0.49"
-SERVICES, REPLICAS, ROLLED = 22, 5, 100
+SERVICES, REPLICAS, ROLLED, WARM_UP = 22, 5, 100, 40
 PODS = SERVICES * REPLICAS
 
 
@@ -114,12 +114,24 @@ class Side:
     def close(self) -> None:
         for process in (*self.syncers, *(node.consul for node in self.nodes), self.server):
             process.kill()
+        in_parallel(lambda pod: self.space.delete("Pod", pod.name), self.pods)
+        for name in {pod.service for pod in self.pods}:
+            self.space.delete("Service", name)
 
 
 def _in_turn(count: int, step: Callable[[Side], float], ours: Side,
              theirs: Side) -> tuple[list[float], list[float]]:
     pairs = [(step(ours), step(theirs)) for _ in range(count)]
     return [each[0] for each in pairs], [each[1] for each in pairs]
+
+
+def _sides(lab: Lab, agents: int) -> tuple[Side, Side, int]:
+    """Ours, theirs, and its memory from before ours existed: it caches every pod of the cluster."""
+    theirs = Side(lab, agents, ours=False)
+    for _ in range(WARM_UP):
+        theirs.flip()
+    memory = theirs.private_memory()[0]
+    return Side(lab, agents, ours=True), theirs, memory
 
 
 def _memory(name: str, ours: int, theirs: int, most: float | None) -> Figure:
@@ -136,20 +148,20 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
     count = 40 if quick else 220
 
     progress("one Consul agent")
-    ours, theirs = Side(lab, 1, ours=True), Side(lab, 1, ours=False)
+    ours, theirs, memory = _sides(lab, 1)
     mine, other = _in_turn(count, Side.flip, ours, theirs)
     yield against("Readiness change to catalog, one Consul agent", mine, THEIRS, other, 0.6)
-    yield _memory(f"Private memory, {PODS} pods on one node", ours.private_memory()[0],
-                  theirs.private_memory()[0], 0.2)
+    yield _memory(f"Private memory, {PODS} pods on one node", ours.private_memory()[0], memory,
+                  0.2)
     ours.close()
     theirs.close()
 
     progress("ten Consul agents")
-    ours, theirs = Side(lab, 10, ours=True), Side(lab, 10, ours=False)
+    ours, theirs, memory = _sides(lab, 10)
     mine, other = _in_turn(count, Side.flip, ours, theirs)
     yield against("Readiness change to catalog, ten Consul agents", mine, THEIRS, other, 0.25)
-    yield _memory("Private memory, all ten nodes' together", sum(ours.private_memory()),
-                  theirs.private_memory()[0], None)
+    yield _memory("Private memory, all ten nodes' together", sum(ours.private_memory()), memory,
+                  None)
 
     progress(f"rolling {ROLLED} pods")
     _in_turn(1, Side.roll, ours, theirs)
