@@ -24,6 +24,9 @@ preview_import(const struct import_request *request, const struct node_cache *ca
     if (request->datacenter) {
         text_format(&note, " in the datacenter %s", request->datacenter);
     }
+    if (request->n_ports > 1) {
+        text_puts(&note, ", for its first port only");
+    }
     if (!ns) {
         text_puts(&note, ", if its Namespace lists that name in " IMPORT_GRANT_ANNOTATION);
     }

@@ -73,6 +73,27 @@ keep_none(const char *key UNUSED, const char *value UNUSED)
     return false;
 }
 
+/* Cluster DNS gives out all the addresses of a headless Service, whatever its ipFamilies.  Only a
+ * manifest can lack those. */
+static void
+read_serving(struct import_request *request, json_object *spec)
+{
+    json_object *families = js_array(spec, "ipFamilies");
+    bool headless = js_is(spec, "clusterIP", "None");
+    if (js_is(spec, "type", "ExternalName")) {
+        return;
+    }
+    JS_FOR_EACH (family, families) {
+        request->serves[ip_family_parse(js_string(family, ""))] = true;
+    }
+    request->serves[IP_UNUSABLE] = false;
+    if (headless || !js_length(families)) {
+        request->serves[IP_V4] = request->serves[IP_V6] = true;
+    }
+    request->internal_local = !headless && js_is(spec, "internalTrafficPolicy", "Local");
+    request->external_local = !headless && js_is(spec, "externalTrafficPolicy", "Local");
+}
+
 static void *
 parse(json_object *service)
 {
@@ -92,6 +113,8 @@ parse(json_object *service)
     int64_t target = js_int(port, "targetPort", 0);
     target = target ? target : js_int(port, "port", 0);
     request->target_port = target > 0 && target <= UINT16_MAX ? (int) target : 0;
+    request->n_ports = js_length(js_array(spec, "ports"));
+    read_serving(request, spec);
     request->flaw = find_flaw(request, spec);
     return request;
 }
@@ -162,6 +185,11 @@ import_request_admit(const struct import_request *request, const struct namespac
                       "annotation " IMPORT_GRANT_ANNOTATION,
                       request->meta.ns, request->name);
         return false;
+    } else if (request->internal_local || request->external_local) {
+        problems_file(problems, import_request_ref(request), REASON_IMPORT_NOT_SERVED,
+                      "its %sTrafficPolicy is Local, but imported endpoints are on no node, so "
+                      "kube-proxy drops that traffic",
+                      request->internal_local ? "internal" : "external");
     }
     return true;
 }

@@ -1,6 +1,7 @@
 /* A Service that asks to be filled from Consul's catalog. */
 #pragma once
 
+#include "consul/import/roster.h"
 #include "consul/registration/options.h"
 #include "k8s/objects/view.h"
 
@@ -15,10 +16,13 @@ struct import_request {
     char *tag;        /* NULL for every instance. */
     char *datacenter; /* NULL for the agent's own. */
     bool publish_not_ready;
+    bool serves[N_IP_FAMILIES]; /* Whether kube-proxy or cluster DNS would use such an address. */
+    bool internal_local, external_local; /* Its traffic policies, where they apply. */
 
     /* Of the Service's first port. */
     char *port_name, *protocol, *app_protocol;
     int target_port; /* For an instance that has no port. */
+    size_t n_ports;
 
     char *flaw; /* Why it cannot be served, whatever its Namespace grants; or NULL. */
 };
@@ -38,6 +42,7 @@ char *import_consul_namespace(const struct import_request *, const struct sync_o
 
 bool import_is_granted(const char *name, const struct namespace_info *);
 
-/* Returns true if the request may be served, and otherwise files why not. */
+/* Returns true if the Service may be filled, and otherwise files why not.  It also files what keeps
+ * kube-proxy from using the endpoints. */
 bool import_request_admit(const struct import_request *, const struct namespace_info *,
                           struct problems *);

@@ -9,13 +9,19 @@ enum ip_family {
     IP_UNUSABLE, /* A host name, or an address that Kubernetes refuses. */
     IP_V4,
     IP_V6,
+    N_IP_FAMILIES
 };
+
+/* As Kubernetes spells them; "" for IP_UNUSABLE.  'name' may be NULL. */
+const char *ip_family_name(enum ip_family);
+enum ip_family ip_family_parse(const char *name);
 
 struct roster_entry {
     char *id, *node;
     char *address; /* In its canonical form, if it is usable. */
     enum ip_family family;
-    int port; /* 0 if it has none. */
+    bool at_node; /* The address is its node's too. */
+    int port;     /* 0 if it has none. */
     bool healthy;
     struct strlist tags;
 };
@@ -27,6 +33,7 @@ struct roster {
 
     /* Some instances may be missing, as when ACLs hide them; so it cannot show that one is gone. */
     bool partial;
+    bool oversized;  /* One is missing for its size, and so may be on any node. */
     uint64_t digest; /* Of all the above. */
 };
 

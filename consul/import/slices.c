@@ -8,8 +8,6 @@
 
 #define MOST_NAMED 3
 
-static const char *const family_names[] = {[IP_UNUSABLE] = "", [IP_V4] = "IPv4", [IP_V6] = "IPv6"};
-
 static uint64_t
 frame_of(json_object *slice)
 {
@@ -53,16 +51,18 @@ parse(json_object *object)
     meta_parse(&slice->meta, object, keep_none, keep_none);
     slice->service = copy_pair(object, "metadata.labels", SLICE_SERVICE_LABEL);
     slice->source = copy_pair(object, "metadata.annotations", IMPORT_ANNOTATION);
-    slice->family = js_is(object, "addressType", family_names[IP_V4])   ? IP_V4
-                    : js_is(object, "addressType", family_names[IP_V6]) ? IP_V6
-                                                                        : IP_UNUSABLE;
-    slice->port = (int) js_int(js_at(js_array(object, "ports"), 0), "port", 0);
+    slice->family = ip_family_parse(js_string(object, "addressType"));
+    json_object *port = js_at(js_array(object, "ports"), 0);
+    slice->port = (int) js_int(port, "port", 0);
+    slice->port_name = xstrdup(str_or(js_string(port, "name"), ""));
+    slice->protocol = xstrdup(str_or(js_string(port, "protocol"), "TCP"));
     slice->frame = frame_of(object);
 
     json_object *endpoints = js_array(object, "endpoints");
     slice->endpoints = xcalloc(js_length(endpoints) + 1, sizeof *slice->endpoints);
     JS_FOR_EACH (endpoint, endpoints) {
         bool ready = js_bool(endpoint, "conditions.ready", true);
+        slice->n_ready += ready;
         slice->endpoints[slice->n_endpoints++] = (struct import_endpoint){
             .address =
                 xstrdup(str_or(js_string(js_at(js_array(endpoint, "addresses"), 0), ""), "")),
@@ -85,11 +85,22 @@ destroy(void *view)
         free(slice->endpoints);
         free(slice->service);
         free(slice->source);
+        free(slice->port_name);
+        free(slice->protocol);
         free(slice);
     }
 }
 
 const struct view_class import_slice_view = {.parse = parse, .destroy = destroy};
+
+size_t
+import_slice_serving(const struct import_slice *slice, const struct import_request *request)
+{
+    bool fits = request->serves[slice->family] && request->n_ports && slice->port &&
+                str_eq(slice->port_name, request->port_name) &&
+                str_eq(slice->protocol, request->protocol);
+    return fits && !request->internal_local ? slice->n_ready : 0;
+}
 
 /* An endpoint that should be there.  It borrows its address. */
 struct wanted_endpoint {
@@ -113,6 +124,7 @@ struct slice_layout {
     const struct import_request *request;
     struct dict wanted;   /* struct wanted_endpoint, by endpoint_key(). */
     struct dict untagged; /* The keys of instances that are seen to lack the tag. */
+    struct dict in_sight; /* The addresses of nodes whose instances are all in the roster. */
     struct slice_draft *drafts;
     size_t n_drafts;
 };
@@ -146,30 +158,62 @@ want(struct slice_layout *layout, const struct roster_entry *entry)
     wanted->endpoint.ready = wanted->endpoint.serving || layout->request->publish_not_ready;
 }
 
+/* Instances that are left out for one cause. */
+struct left_out {
+    struct text names;
+    size_t count;
+};
+
+static void
+leave_out(struct left_out *group, const struct roster_entry *entry)
+{
+    if (group->count < MOST_NAMED) {
+        AUTO_FREE char *id = str_quote(entry->id);
+        AUTO_FREE char *address = str_quote(entry->address);
+        text_format(&group->names, "%s%s at %s", group->count ? ", " : "", id, address);
+    }
+    group->count++;
+}
+
+/* Clears the group. */
+static void
+report_left_out(struct left_out *group, const struct import_request *request, const char *cause,
+                struct problems *problems)
+{
+    if (group->count) {
+        problems_file(problems, import_request_ref(request), REASON_UNUSABLE_ADDRESS,
+                      "%s, so these instances are left out: %s%s", cause, group->names.data,
+                      group->count > MOST_NAMED ? ", and others" : "");
+    }
+    text_destroy(&group->names);
+}
+
 static void
 gather(struct slice_layout *layout, const struct roster *roster, struct problems *problems)
 {
-    AUTO_TEXT struct text refused = {0};
-    size_t n_refused = 0;
+    const struct import_request *request = layout->request;
+    struct left_out refused = {0}, other_family = {0};
     for (size_t i = 0; i < roster->count; i++) {
         const struct roster_entry *entry = &roster->entries[i];
-        if (!roster_entry_has_tag(entry, layout->request->tag)) {
+        if (roster->partial && !roster->oversized && entry->at_node) {
+            dict_put(&layout->in_sight, entry->address, NULL); /* ACLs hide only whole nodes. */
+        }
+        if (!roster_entry_has_tag(entry, request->tag)) {
             AUTO_FREE char *key = endpoint_key(entry->address, port_of(layout, entry));
             dict_put(&layout->untagged, key, NULL);
-        } else if (entry->family != IP_UNUSABLE) {
+        } else if (request->serves[entry->family]) {
             want(layout, entry);
-        } else if (n_refused++ < MOST_NAMED) {
-            AUTO_FREE char *id = str_quote(entry->id);
-            AUTO_FREE char *address = str_quote(entry->address);
-            text_format(&refused, "%s%s at %s", refused.length ? ", " : "", id, address);
+        } else {
+            leave_out(entry->family == IP_UNUSABLE ? &refused : &other_family, entry);
         }
     }
-    if (n_refused) {
-        problems_file(problems, import_request_ref(layout->request), REASON_UNUSABLE_ADDRESS,
-                      "Kubernetes takes no host name, loopback or link-local address as an "
-                      "endpoint, so these instances are left out: %s%s",
-                      refused.data, n_refused > MOST_NAMED ? ", and others" : "");
-    }
+    report_left_out(&refused, request,
+                    "Kubernetes takes no host name, loopback or link-local address as an endpoint",
+                    problems);
+    report_left_out(&other_family, request,
+                    request->serves[IP_V4] ? "the Service's ipFamilies lack IPv6"
+                                           : "the Service's ipFamilies lack IPv4",
+                    problems);
 }
 
 static struct slice_draft *
@@ -196,7 +240,8 @@ keep_slice(struct slice_layout *layout, const struct import_slice *old, bool kee
         const struct import_endpoint *had = &old->endpoints[i];
         AUTO_FREE char *key = endpoint_key(had->address, old->port);
         struct wanted_endpoint *wanted = dict_get(&layout->wanted, key);
-        if (!wanted && keep_unseen && !dict_has(&layout->untagged, key)) {
+        if (!wanted && keep_unseen && !dict_has(&layout->untagged, key) &&
+            !dict_has(&layout->in_sight, had->address)) {
             add_endpoint(draft, *had);
         } else if (wanted && !wanted->placed && wanted->family == old->family &&
                    draft->count < IMPORT_SLICE_ENDPOINTS) {
@@ -226,7 +271,7 @@ draft_stack_destroy(void *value)
 static struct draft_stack *
 stack_for(struct dict *stacks, enum ip_family family, int port)
 {
-    AUTO_FREE char *key = endpoint_key(family_names[family], port);
+    AUTO_FREE char *key = endpoint_key(ip_family_name(family), port);
     struct draft_stack *stack = dict_get(stacks, key);
     if (!stack) {
         stack = xcalloc(1, sizeof *stack);
@@ -291,7 +336,7 @@ render_frame(const struct import_request *request, const struct slice_draft *dra
     json_object *body = json_object_new_object();
     js_set_string(body, "apiVersion", "discovery.k8s.io/v1");
     js_set_string(body, "kind", "EndpointSlice");
-    js_set_string(body, "addressType", family_names[draft->family]);
+    js_set_string(body, "addressType", ip_family_name(draft->family));
 
     json_object *metadata = js_ensure_object(body, "metadata");
     js_set_string(js_ensure_object(metadata, "labels"), SLICE_SERVICE_LABEL, request->meta.name);
@@ -408,6 +453,7 @@ slice_plan_create(const struct import_request *request, const struct roster *ros
     free(layout.drafts);
     dict_clear(&layout.wanted, free);
     dict_clear(&layout.untagged, NULL);
+    dict_clear(&layout.in_sight, NULL);
     return plan;
 }
 

@@ -23,12 +23,17 @@ struct import_slice {
     char *source;  /* The Consul name that it was filled from. */
     enum ip_family family;
     int port;
+    char *port_name, *protocol;
     uint64_t frame; /* A hash of all that we set, but for the endpoints. */
     struct import_endpoint *endpoints;
-    size_t n_endpoints;
+    size_t n_endpoints, n_ready;
 };
 
 extern const struct view_class import_slice_view;
+
+/* How many of its endpoints get the clients of the Service's first port.  A slice that could not be
+ * kept in step may have ready ones that do not. */
+size_t import_slice_serving(const struct import_slice *, const struct import_request *);
 
 struct slice_write {
     char *name;

@@ -134,6 +134,31 @@ def test_slices_follow_consul_and_the_grant(lab, node, each_consul, redis):
     assert not [each for each in agent.writes() if each.resource.startswith("services")]
 
 
+def test_only_what_kube_proxy_would_serve_is_ready(lab, consul, redis):
+    ns = lab.namespace(annotations={GRANT: "*"})
+    ns.create(manifests.service("db", selector={}, ports=SQL, ipFamilies=["IPv4"],
+                                annotations={"meshlet.io/import": "db"}))
+    put_vm(consul, "db", 1, address="fd00::1")
+    agent = importer(lab, consul, redis)
+
+    def told():
+        (row,), counts = agent.get("/v1/imports"), agent.status()["counts"]
+        return row["ready"], row["reason"], counts["imports_empty"]
+
+    wait_equal(lambda: reasons(agent), {"db": "UnusableAddress"})
+    assert told() == (0, "UnusableAddress", 1) and not slices(ns, "db")
+    put_vm(consul, "db", 1)
+    wait_equal(told, (1, None, 0))
+    ns.patch("Service", "db", {"spec": {"internalTrafficPolicy": "Local"}})
+    wait_equal(told, (0, "ImportNotServed", 1))
+
+    # A slice that stays as it is no longer fits a port with another name.
+    ns.patch("Service", "db", {"metadata": {"annotations": {"meshlet.io/import": "a,b"}}, "spec": {
+        "internalTrafficPolicy": "Cluster", "ports": [{"name": "renamed", "port": 5432}]}})
+    wait_equal(told, (0, "InvalidImport", 1))
+    assert served(ns, "db") == {"10.9.0.1:5432": True}
+
+
 def test_no_outage_lost_lease_or_filtered_reply_empties_a_slice(lab, redis):
     wan = free_port()
     consul = acl_consul(lab, config={"ports": {"serf_wan": wan}})
@@ -241,6 +266,14 @@ def test_many_imports_share_few_connections_and_a_change_reads_one(lab, redis):
         agent.cli("wait")
         assert set(reads(asked)) == {name} and len(slice_writes(agent)) == written + 1
 
+    # An instance that joins or leaves a name without a query does not wait for the resync.
+    for change, count in ((lambda: put_vm(consul, polled[2], 99), 2),
+                          (lambda: drop_vm(consul, 99), 1)):
+        asked = len(proxy.requests)
+        change()
+        wait_equal(lambda: len(served(ns, polled[2])), count)
+        assert not set(reads(asked)) & set(polled[3:])
+
     # Nor can a Service that keeps changing its mind pile up queries.
     fickle = max(watched())
     for source in ("other", fickle):
@@ -248,7 +281,8 @@ def test_many_imports_share_few_connections_and_a_change_reads_one(lab, redis):
         wait_equal(lambda: len(served(ns, fickle)), source == fickle)
     assert len(watched()) == 48
 
-    # With no query of its own, a name finds its new instances at the next resync.
+    # If the list of services cannot be followed, such a name is still read at the next resync.
+    proxy.fault("GET /v1/catalog/services", status=500)
     agent.config.write_text("[consul]\nresync = 1s\n")
     agent.restart()
     agent.wait_synced()

@@ -16,6 +16,10 @@
 #define CONCURRENT_READS 4 /* For each datacenter. */
 #define MAX_REPLY ((size_t) 32 << 20)
 
+/* However often the catalog changes, it makes a datacenter's feeds poll 100 times a second at most.
+ */
+#define POLL_GAP 10
+
 /* Service.Service == "", which no instance passes: the reply has only the index. */
 #define INDEX_ONLY "filter=Service.Service+%3D%3D+%22%22"
 
@@ -40,8 +44,9 @@ struct datacenter {
     struct feeds *feeds;
     char *name;
     struct worker *worker;
-    struct blocking_query *critical; /* Once it has had a feed that is polled. */
+    struct blocking_query *critical, *catalog; /* Once it has had a feed that is polled. */
     struct dict checks;
+    int64_t next_poll; /* The first moment that no change has been given for a poll. */
 };
 
 struct feed {
@@ -55,6 +60,7 @@ struct feed {
     int64_t *slot;
     struct timer poll; /* Set if it is polled instead. */
     bool polled;
+    bool hurried; /* A change in the catalog has brought that timer forward. */
 
     bool outdated; /* The next turn reads the roster, and not only the index. */
     struct blocking_pace pace;
@@ -166,6 +172,25 @@ on_critical(void *aux, const char *body, size_t length, bool changed)
     return NULL;
 }
 
+static const char *
+on_catalog(void *aux, const char *body UNUSED, size_t length UNUSED, bool changed UNUSED)
+{
+    struct datacenter *datacenter = aux;
+    int64_t now = clock_now();
+    int64_t latest = now + datacenter->feeds->context->settings->consul.resync;
+    datacenter->next_poll = MAX(datacenter->next_poll, now);
+    DICT_FOR_EACH (entry, &datacenter->feeds->feeds) {
+        struct feed *feed = entry->value;
+        if (feed->datacenter == datacenter && feed->polled && !feed->hurried &&
+            datacenter->next_poll < latest) {
+            feed->hurried = true;
+            timer_within(&feed->poll, datacenter->next_poll - now);
+            datacenter->next_poll += POLL_GAP;
+        }
+    }
+    return NULL;
+}
+
 static struct blocking_query *
 follow(const struct feeds *feeds, struct blocking_spec spec)
 {
@@ -211,6 +236,10 @@ start_polling(struct feed *feed)
         datacenter->critical = follow(
             feeds,
             (struct blocking_spec){.path = path, .ns = ns, .take = on_critical, .aux = datacenter});
+        AUTO_FREE char *list = path_to(datacenter->name, "/v1/catalog/services", NULL, NULL);
+        datacenter->catalog = follow(
+            feeds,
+            (struct blocking_spec){.path = list, .ns = ns, .take = on_catalog, .aux = datacenter});
     }
 }
 
@@ -218,6 +247,7 @@ static void
 on_poll(void *aux)
 {
     struct feed *feed = aux;
+    feed->hurried = false;
     if (!start_watch(feed)) {
         timer_set(&feed->poll, feed->feeds->context->settings->consul.resync);
         worker_revisit(worker_of(feed), feed->key);
@@ -448,6 +478,7 @@ datacenter_destroy(void *value)
 {
     struct datacenter *datacenter = value;
     blocking_query_destroy(datacenter->critical);
+    blocking_query_destroy(datacenter->catalog);
     worker_destroy(datacenter->worker);
     dict_clear(&datacenter->checks, NULL);
     free(datacenter->name);

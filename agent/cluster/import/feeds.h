@@ -5,8 +5,9 @@
  *
  * - The first so many have a blocking query each, which carries only the name's index.
  * - For the others, one blocking query for each datacenter follows its critical checks, and so
- *   tells at once whose health has changed.  Consul has nothing of the kind for instances that come
- *   and go, so each asks for its index every consul.resync. */
+ *   tells at once whose health has changed.  Another, on its list of services, tells that some
+ *   instance has come, gone or moved, but not whose.  So each of these feeds then asks for its
+ *   index, as it also does every consul.resync. */
 #pragma once
 
 #include "agent/job/job.h"

@@ -567,27 +567,48 @@ importer_error(const struct importer *importer)
     return str_or(feeds_error(importer->feeds), worker_error(importer->worker, OUTCOME_RETRY));
 }
 
+static void
+add_counts(struct import_counts *counts, const struct import *import,
+           const struct import_request *request)
+{
+    int64_t ready = 0;
+    DICT_FOR_EACH (entry, &import->slices) {
+        const struct import_slice *slice = entry->value;
+        counts->endpoints += (int64_t) slice->n_endpoints;
+        ready += (int64_t) import_slice_serving(slice, request);
+    }
+    counts->imports++;
+    counts->empty += !ready;
+    counts->ready += ready;
+}
+
+struct import_counts
+importer_count(const struct importer *importer)
+{
+    struct import_counts counts = {0};
+    if (importer) {
+        DICT_FOR_EACH (request, informer_objects(importer->requests)) {
+            add_counts(&counts, dict_get(&importer->imports, request->key), request->value);
+        }
+    }
+    return counts;
+}
+
 static json_object *
 row_for(const struct import *import, const struct import_request *request)
 {
-    int64_t endpoints = 0, ready = 0;
-    DICT_FOR_EACH (entry, &import->slices) {
-        const struct import_slice *slice = entry->value;
-        for (size_t i = 0; i < slice->n_endpoints; i++) {
-            endpoints++;
-            ready += slice->endpoints[i].ready;
-        }
-    }
+    struct import_counts counts = {0};
+    add_counts(&counts, import, request);
     const struct problem *problem = import->problems.count ? import->problems.items : NULL;
 
     json_object *row = import_request_to_json(request);
     js_set_int(row, "slices", (int64_t) dict_count(&import->slices));
-    js_set_int(row, "endpoints", endpoints);
-    js_set_int(row, "ready", ready);
+    js_set_int(row, "endpoints", counts.endpoints);
+    js_set_int(row, "ready", counts.ready);
     js_set_string(row, "state",
                   problem                                          ? "problem"
                   : !import->in_step || !import->importer->current ? "waiting"
-                  : ready                                          ? "ok"
+                  : counts.ready                                   ? "ok"
                                                                    : "empty");
     js_set_string(row, "reason", problem ? reason_name(problem->code) : NULL);
     js_set_string(row, "message", problem ? problem->message : NULL);

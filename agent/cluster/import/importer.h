@@ -22,3 +22,10 @@ const char *importer_error(const struct importer *);
 
 /* A row for each import, by what its slices say now.  The caller owns the array.  Takes NULL. */
 json_object *importer_list(const struct importer *);
+
+/* The sums of those rows.  Takes NULL. */
+struct import_counts {
+    int64_t imports, empty; /* The latter have no ready endpoint. */
+    int64_t endpoints, ready;
+};
+struct import_counts importer_count(const struct importer *);

@@ -195,6 +195,102 @@ TEST(a_filtered_reply_still_shows_who_lacks_the_tag)
     CHECK_INT(count_endpoints(&depot, false), 2);
 }
 
+static void
+put_at_node(struct depot *depot, int number, const char *node, int port)
+{
+    AUTO_FREE char *id = xasprintf("%d", number);
+    put(depot, number, node, port, true);
+    js_set_string(js_ensure_object(js_field(depot->instances, id), "Node"), "Address", node);
+}
+
+TEST(a_filtered_reply_still_shows_what_has_left_a_node_in_sight)
+{
+    AUTO_DEPOT struct depot depot = depot_create();
+    put_at_node(&depot, 0, "10.1.0.1", 80);
+    put_at_node(&depot, 1, "10.1.0.1", 81);
+    put_at_node(&depot, 2, "10.1.0.2", 82);
+    put(&depot, 3, "10.2.0.1", 83, true);
+    put(&depot, 4, "10.2.0.1", 84, true);
+    CHECK_STR(settle(&depot), "+0 +1 +2 +3 +4");
+
+    /* Those at an address that is not their node's may be on several nodes. */
+    depot.filtered = true;
+    js_unset(depot.instances, "1");
+    js_unset(depot.instances, "2");
+    js_unset(depot.instances, "4");
+    CHECK_STR(settle(&depot), "-1");
+    put_at_node(&depot, 0, "10.1.0.1", 90);
+    CHECK_STR(settle(&depot), "=0");
+}
+
+/* Sets these fields of the Service's spec. */
+static void
+respecify(struct depot *depot, const char *fields)
+{
+    AUTO_JSON json_object *changes = test_json(fields);
+    JS_FOR_EACH_FIELD (field, changes) {
+        js_set(js_object(depot->service, "spec"), field.name, json_object_get(field.value));
+    }
+}
+
+static size_t
+count_serving(const struct depot *depot)
+{
+    struct import_request *request = import_request_view.parse(depot->service);
+    size_t count = 0;
+    DICT_FOR_EACH (entry, &depot->slices) {
+        count += import_slice_serving(entry->value, request);
+    }
+    import_request_view.destroy(request);
+    return count;
+}
+
+TEST(a_family_that_the_service_lacks_is_left_out)
+{
+    AUTO_DEPOT struct depot depot = depot_create();
+    put(&depot, 0, NULL, 80, true);
+    put(&depot, 1, "fd00::1", 80, true);
+    respecify(&depot, "{'ipFamilies':['IPv6']}");
+    CHECK_STR(settle(&depot), "+0");
+    REQUIRE(depot.problems.count == 1);
+    CHECK_HAS(depot.problems.items->message, "lack IPv4, so these instances are left out: \"0\"");
+    respecify(&depot, "{'ipFamilies':['IPv6','IPv4']}");
+    CHECK_STR(settle(&depot), "+1");
+    CHECK_INT(depot.problems.count, 0);
+    respecify(&depot, "{'ipFamilies':['IPv4']}");
+    CHECK_STR(settle(&depot), "-0");
+    respecify(&depot, "{'clusterIP':'None'}");
+    CHECK_STR(settle(&depot), "+0");
+}
+
+TEST(only_endpoints_that_clients_would_reach_count_as_ready)
+{
+    static const struct {
+        const char *fields;
+        size_t serving;
+    } cases[] = {
+        {"{}", 2},
+        {"{'ipFamilies':['IPv4']}", 1},
+        {"{'ports':[{'name':'sql','port':1}]}", 2},
+        {"{'ports':[{'name':'renamed','port':5432}]}", 0},
+        {"{'ports':[{'name':'sql','port':5432,'protocol':'UDP'}]}", 0},
+        {"{'ports':[]}", 0},
+        {"{'type':'ExternalName'}", 0},
+        {"{'internalTrafficPolicy':'Local'}", 0},
+        {"{'internalTrafficPolicy':'Local','clusterIP':'None'}", 2},
+        {"{'externalTrafficPolicy':'Local'}", 2},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_DEPOT struct depot depot = depot_create();
+        put(&depot, 0, NULL, 80, true);
+        put(&depot, 1, "fd00::1", 80, true);
+        put(&depot, 2, NULL, 80, false);
+        settle(&depot);
+        respecify(&depot, cases[i].fields);
+        CHECK_INT(count_serving(&depot), cases[i].serving);
+    }
+}
+
 TEST(after_any_changes_the_slices_have_each_instance_once)
 {
     AUTO_DEPOT struct depot depot = depot_create();
