@@ -9,11 +9,13 @@ libconsul_a_SOURCES += \
 	consul/routes/explain.c consul/routes/explain.h \
 	consul/routes/inputs.h \
 	consul/routes/plan.c consul/routes/plan.h \
+	consul/routes/pod-filter.c consul/routes/pod-filter.h \
 	consul/routes/preview.c consul/routes/preview.h \
 	consul/routes/protocols.c consul/routes/protocols.h \
 	consul/routes/render.c consul/routes/render.h \
 	consul/routes/service-parent.c consul/routes/service-parent.h \
 	consul/routes/status.c consul/routes/status.h \
+	consul/routes/stored.c consul/routes/stored.h \
 	consul/routes/subsets.c consul/routes/subsets.h \
 	consul/routes/tables.c consul/routes/tables.h \
 	consul/routes/verdict.c consul/routes/verdict.h \

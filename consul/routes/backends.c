@@ -16,6 +16,7 @@ struct backends {
     struct claims *claims;
     struct protocols *protocols;
     struct grant_index *grants;
+    struct stored *stored;
     struct dict known; /* A list of struct backend for each Service, by key. */
 };
 
@@ -65,6 +66,7 @@ backends_create(const struct route_inputs *inputs, struct claims *claims,
     struct backends *backends = xmalloc(sizeof *backends);
     *backends = (struct backends){
         .in = inputs, .claims = claims, .protocols = protocols, .grants = grant_index_create()};
+    backends->stored = stored_create(inputs->entry_cache);
     grant_index_add(backends->grants, inputs->grants);
     grant_index_add(backends->grants, inputs->policies);
     return backends;
@@ -90,6 +92,7 @@ backends_destroy(struct backends *backends)
     if (backends) {
         dict_clear(&backends->known, list_destroy);
         grant_index_destroy(backends->grants);
+        stored_destroy(backends->stored);
         free(backends);
     }
 }
@@ -156,8 +159,9 @@ find_own_name(const struct route_inputs *in, struct backend *backend)
 }
 
 static void
-find_targets(const struct route_inputs *in, struct backend *backend)
+find_targets(const struct backends *backends, struct backend *backend)
 {
+    const struct route_inputs *in = backends->in;
     const struct service *service = backend->service;
     for (size_t i = service->n_ports; i--;) {
         const struct named_port *each = &service->ports[i].port;
@@ -166,7 +170,8 @@ find_targets(const struct route_inputs *in, struct backend *backend)
         }
     }
     struct census *census = in->census(in->census_aux, service->meta.ns);
-    backend->answer = census ? census_ask(census, service, backend->port) : NULL;
+    backend->answer =
+        census ? census_follow(census, service, backend->port, backends->stored) : NULL;
 
     size_t count = census ? backend->answer->count : 0;
     backend->count = MAX(count, 1);
@@ -188,7 +193,7 @@ static void
 claim_targets(struct backends *backends, struct backend *backend, bool provisional)
 {
     if (!backend->count) {
-        find_targets(backends->in, backend);
+        find_targets(backends, backend);
     } else if (provisional || !backend->provisional) {
         return;
     }
@@ -235,12 +240,17 @@ check_backend(const struct resolution *r, const struct backend_ref *ref,
                     "no pod of Service %s has a sidecar, and no terminating gateway serves %s",
                     ref->key, backend->targets[0].name);
     }
+    if (answer->pods_unreadable && ref->weight) {
+        warnings_add(warnings, REASON_PODS_UNREADABLE,
+                     "Service %s may select pods that are too many or too large to read; those "
+                     "that had its share keep it, and no other gets it",
+                     ref->key);
+    }
     if (answer->selector_pending && ref->weight) {
-        warnings_add(
-            warnings, REASON_SELECTOR_PENDING,
-            "the new selector of Service %s selects no ready pod in the mesh, so its share stays "
-            "on the pods that it selected before",
-            ref->key);
+        warnings_add(warnings, REASON_SELECTOR_PENDING,
+                     "Service %s selects no ready pod in the mesh, so its share stays on the pods "
+                     "that had it",
+                     ref->key);
     }
     if (ref->port && !backend->port && backend->service->n_ports) {
         warnings_add(warnings, REASON_PORT_NOT_SERVED, "Service %s has no port %" PRId64, ref->key,
@@ -311,11 +321,23 @@ resolve_target(const struct resolution *r, const struct backend *backend,
         finding_set(resolved, REASON_NAME_CONFLICT, "Service %s: %s", service->meta.key,
                     target->refusal);
         return sink;
-    } else if (!settle_protocol(r, backend, target) || !is_used) {
+    }
+
+    /* Consul also keeps where a backend without a share would lead, for when it gets one. */
+    struct destination to = {target->name, target->filter ? service->meta.name : NULL};
+    bool may_lose_subset = !is_used && backend->answer->selector_pending;
+    if (backend->answer->count && (!to.subset || may_lose_subset)) {
+        stored_mark(service, to.service, &r->route->uses);
+    }
+    if (!settle_protocol(r, backend, target)) {
+        return sink;
+    } else if (!is_used) {
+        if (to.subset) {
+            emitter_offer_subset(r->emitter, to, service->meta.ns, target->filter);
+        }
         return sink;
     }
 
-    struct destination to = {target->name, target->filter ? service->meta.name : NULL};
     if (target->emitter != r->emitter) {
         emit_target(r->emitter, target, to, service->meta.ns);
     }

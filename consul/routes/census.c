@@ -1,6 +1,4 @@
-/* This follows the rules by which consul/registration/ names a mesh pod's instances.  Instances
- * carry no labels, so a subset is told by the pods' names.  A Rollout's hash would not do:
- * instances that consul-k8s has registered lack it. */
+/* This follows the rules by which consul/registration/ names a mesh pod's instances. */
 #include "consul/routes/census.h"
 
 #include <stdlib.h>
@@ -9,14 +7,13 @@
 
 #include "consul/registration/registration.h"
 #include "consul/routes/inputs.h"
+#include "consul/routes/pod-filter.h"
 #include "k8s/objects/workload.h"
 #include "k8s/util/text.h"
 
 /* Pods or Services that are looked at, and bytes of filters, for all the answers together. */
 #define MAX_STEPS 500000
 #define EXCESS "matching a namespace's backends with its pods may take at most 500,000 steps"
-
-#define GENERATED_LENGTH 5
 
 struct pod_list {
     const struct backend_pod **items;
@@ -30,12 +27,14 @@ struct census_entry {
     int port;
     uint64_t revision; /* That of the census when it was made. */
     bool asked;
-    struct strmap proven; /* The last selector that selected a ready pod. */
+
+    struct census_answer held; /* For census_follow(). */
+    uint64_t held_for;         /* The hash of the stored backend; 0 if it is out of date. */
 };
 
 struct census {
     char *ns;
-    const struct dict *pods, *services;
+    const struct dict *pods, *unreadable, *services;
     struct dict entries; /* A list for each Service, by name. */
     uint64_t revision;
     size_t steps;
@@ -44,13 +43,19 @@ struct census {
     bool has_index, has_services;
     struct dict by_label, by_name; /* struct pod_list, by "key=value" and by lower-case name. */
     struct dict own_services;
+    struct strlist unknown; /* The names of the pods that have no view; "" for any number more. */
 };
 
 struct census *
-census_create(const char *ns, const struct dict *pods, const struct dict *services)
+census_create(const char *ns, const struct dict *pods, const struct dict *unreadable,
+              const struct dict *services)
 {
     struct census *census = xmalloc(sizeof *census);
-    *census = (struct census){.ns = xstrdup(ns), .pods = pods, .services = services, .revision = 1};
+    *census = (struct census){.ns = xstrdup(ns),
+                              .pods = pods,
+                              .unreadable = unreadable,
+                              .services = services,
+                              .revision = 1};
     return census;
 }
 
@@ -67,6 +72,7 @@ drop_index(struct census *census)
     dict_clear(&census->by_label, list_destroy);
     dict_clear(&census->by_name, list_destroy);
     dict_clear(&census->own_services, NULL);
+    strlist_clear(&census->unknown);
     census->has_index = census->has_services = false;
 }
 
@@ -88,6 +94,7 @@ answer_clear(struct census_answer *answer)
         free(answer->targets[i].filter);
     }
     free(answer->targets);
+    *answer = (struct census_answer){0};
 }
 
 /* Returns what is left of the list. */
@@ -103,7 +110,7 @@ prune(struct census_entry *list, bool all)
             kept = entry;
         } else {
             answer_clear(&entry->answer);
-            strmap_clear(&entry->proven);
+            answer_clear(&entry->held);
             free(entry);
         }
     }
@@ -170,8 +177,11 @@ label_key(struct text *buffer, const struct strpair *label)
 }
 
 static void
-make_index(struct census *census)
+ensure_index(struct census *census)
 {
+    if (census->has_index) {
+        return;
+    }
     AUTO_TEXT struct text key = {0};
     DICT_FOR_EACH (item, census->pods) {
         const struct backend_pod *pod = item->value;
@@ -181,6 +191,12 @@ make_index(struct census *census)
         for (size_t i = 0; !pod->finished && i < pod->names.count; i++) {
             AUTO_FREE char *lower = str_lower(xstrdup(pod->names.items[i]));
             file_under(&census->by_name, lower, pod);
+        }
+    }
+    DICT_FOR_EACH (item, census->unreadable) {
+        const char *slash = strchr(item->key, '/');
+        if (!dict_has(census->pods, item->key)) {
+            strlist_add(&census->unknown, slash ? slash + 1 : "");
         }
     }
     census->has_index = true;
@@ -305,10 +321,16 @@ find_others(struct census *census, const char *name, const struct strmap *select
 
 /* A pod that no Service selects has no instance, whatever it calls itself. */
 static bool
+is_registered(struct census *census, const struct backend_pod *pod)
+{
+    return pod->self_registers || find_registrar(census, pod);
+}
+
+static bool
 any_is_registered(struct census *census, const struct pod_list *pods)
 {
     for (size_t i = 0; i < pods->count; i++) {
-        if (pods->items[i]->self_registers || find_registrar(census, pods->items[i])) {
+        if (is_registered(census, pods->items[i])) {
             return true;
         }
     }
@@ -327,62 +349,94 @@ count_with_hash(const struct pod_list *pods, const char *hash)
     return count;
 }
 
-static char *
-stem_of(const struct backend_pod *pod)
-{
-    size_t length = strlen(pod->meta.name);
-    return xmemdup0(pod->meta.name, length - MIN(length, GENERATED_LENGTH));
-}
-
 /* A ReplicaSet that is selected whole goes by its pods' common stem, so that the filter is short
  * and holds for the pods to come. */
 static void
-put_names(struct text *filter, const struct pod_list *pods, const struct pod_list *others)
+add_patterns(struct dict *patterns, const struct pod_list *pods, const struct pod_list *others)
 {
     struct dict mixed = {0};
     for (size_t i = 0; i < others->count; i++) {
-        AUTO_FREE char *stem = stem_of(others->items[i]);
-        dict_put(&mixed, stem, NULL);
+        AUTO_FREE char *siblings = pod_filter_siblings(others->items[i]->meta.name);
+        dict_put(&mixed, siblings, NULL);
     }
-    AUTO_STRLIST struct strlist patterns = {0};
     for (size_t i = 0; i < pods->count; i++) {
-        AUTO_FREE char *stem = stem_of(pods->items[i]);
-        bool whole = pods->items[i]->generated && !dict_has(&mixed, stem);
-        struct text pattern = {0};
-        for (const char *p = whole ? stem : pods->items[i]->meta.name; *p; p++) {
-            text_put(&pattern, *p == '.' ? "[.]" : p, *p == '.' ? 3 : 1);
+        AUTO_FREE char *pattern = pod_filter_siblings(pods->items[i]->meta.name);
+        if (!pods->items[i]->generated || dict_has(&mixed, pattern)) {
+            xreplace(&pattern, pod_filter_exact(pods->items[i]->meta.name));
         }
-        if (whole) {
-            text_format(&pattern, ".{%d}", GENERATED_LENGTH);
-        }
-        strlist_take(&patterns, text_steal(&pattern));
+        dict_put(patterns, pattern, NULL);
     }
     dict_clear(&mixed, NULL);
-    strlist_sort_unique(&patterns);
-    AUTO_FREE char *list = strlist_join(&patterns, "|");
-    text_format(filter, "Service.Meta[\"pod-name\"] matches \"^(%s)$\"", list);
 }
 
-/* Returns NULL if the name alone leads to just these pods. */
-static char *
-make_filter(struct census *census, const struct service *service, const struct strmap *selector,
-            const char *name, const struct pod_list *pods)
+static void
+drop_patterns_of(struct dict *patterns, const struct pod_list *pods)
 {
-    struct pod_list others = find_others(census, name, selector);
-    const char *hash = str_or(strmap_get(selector, ROLLOUT_HASH_LABEL), NULL);
+    for (size_t i = 0; i < pods->count; i++) {
+        for (const char *found; (found = pod_filter_find(patterns, pods->items[i]->meta.name));) {
+            dict_remove(patterns, found);
+        }
+    }
+}
+
+/* Adds those of a stored filter's patterns that may stand for an unknown pod, and for none of the
+ * known ones, of which we know better. */
+static void
+add_unknown_patterns(struct census *census, struct dict *patterns, const char *stored,
+                     const struct pod_list *pods, const struct pod_list *others)
+{
+    struct dict old = {0};
+    pod_filter_parse(stored, census->ns, &old);
+    drop_patterns_of(&old, pods);
+    drop_patterns_of(&old, others);
+    for (size_t i = 0; i < census->unknown.count; i++, census->steps++) {
+        const char *found = pod_filter_find(&old, census->unknown.items[i]);
+        if (found) {
+            dict_put(patterns, found, NULL);
+        }
+    }
+    if (strlist_has(&census->unknown, "")) {
+        DICT_FOR_EACH (pattern, &old) {
+            dict_put(patterns, pattern->key, NULL);
+        }
+    }
+    dict_clear(&old, NULL);
+}
+
+/* Clears the patterns. */
+static char *
+finish_filter(struct census *census, struct dict *patterns)
+{
+    char *filter = pod_filter_format(census->ns, patterns);
+    census->steps += strlen(filter);
+    dict_clear(patterns, NULL);
+    return filter;
+}
+
+/* Returns NULL if the name alone leads to just these pods.  'stored' is NULL, or the filter in
+ * force while some pods are unknown. */
+static char *
+make_filter(struct census *census, const struct service *service, const char *name,
+            const struct pod_list *pods, const char *stored)
+{
+    struct pod_list others = find_others(census, name, &service->selector);
+    const char *hash = str_or(strmap_get(&service->selector, ROLLOUT_HASH_LABEL), NULL);
     bool by_hash =
         hash && count_with_hash(pods, hash) == pods->count && !count_with_hash(&others, hash);
 
     /* A Rollout's next version is sure to come, and must not get requests before we notice it. */
     bool expects_others = by_hash && strcasecmp(name, service_consul_name(service)) != 0;
-    struct text filter = {0};
-    if (expects_others || any_is_registered(census, &others)) {
-        text_format(&filter, "Service.Meta[\"k8s-namespace\"] == \"%s\" and ", census->ns);
-        put_names(&filter, pods, &others);
+    char *filter = NULL;
+    if (stored || expects_others || any_is_registered(census, &others)) {
+        struct dict patterns = {0};
+        add_patterns(&patterns, pods, &others);
+        if (stored) {
+            add_unknown_patterns(census, &patterns, stored, pods, &others);
+        }
+        filter = finish_filter(census, &patterns);
     }
     free(others.items);
-    census->steps += filter.length;
-    return filter.data;
+    return filter;
 }
 
 /* Answering. */
@@ -397,33 +451,60 @@ count_ready(const struct pod_list *pods, const struct service *service)
     return count;
 }
 
+static void
+add_target(struct census_answer *answer, const char *name, char *filter, size_t weight)
+{
+    answer->targets = xgrow(answer->targets, answer->count, sizeof *answer->targets);
+    answer->targets[answer->count++] = (struct census_target){xstrdup(name), filter, weight};
+}
+
+static const char *
+stored_filter(const struct stored_backend *stored, const char *name)
+{
+    for (size_t i = 0; stored && i < stored->count; i++) {
+        if (strcasecmp(stored->targets[i].name, name) == 0) {
+            return stored->targets[i].filter;
+        }
+    }
+    return NULL;
+}
+
 /* Requests are spread evenly over the ready pods, so names without one count only if all are so. */
 static void
 add_targets(struct census *census, struct census_answer *answer, const struct service *service,
-            const struct strmap *selector, const struct dict *groups, bool any_ready)
+            const struct dict *groups, const struct stored_backend *stored)
 {
     AUTO_STRLIST struct strlist names = {0};
     dict_keys(groups, &names);
     for (size_t i = 0; i < names.count && answer->count < CENSUS_MAX_TARGETS; i++) {
-        const struct pod_list *pods = dict_get(groups, names.items[i]);
-        size_t weight = any_ready ? count_ready(pods, service) : 1;
+        const char *name = names.items[i];
+        const struct pod_list *pods = dict_get(groups, name);
+        size_t weight = answer->any_ready ? count_ready(pods, service) : 1;
         if (weight) {
-            answer->targets = xgrow(answer->targets, answer->count, sizeof *answer->targets);
-            answer->targets[answer->count++] = (struct census_target){
-                xstrdup(names.items[i]),
-                make_filter(census, service, selector, names.items[i], pods), weight};
+            add_target(answer, name,
+                       make_filter(census, service, name, pods, stored_filter(stored, name)),
+                       weight);
         }
     }
 }
 
+static bool
+has_selector(const struct service *service)
+{
+    return !service->external_name && service->selector.count;
+}
+
+/* 'stored' is NULL unless some pods are unknown. */
 static struct census_answer
 make_answer(struct census *census, const struct service *service, const struct service_port *port,
-            const struct strmap *selector, const struct pod_list *pods)
+            const struct stored_backend *stored)
 {
+    struct pod_list pods =
+        has_selector(service) ? select_pods(census, &service->selector) : (struct pod_list){0};
     struct dict groups = {0};
     bool port_known = false, port_served = false;
-    for (size_t i = 0; i < pods->count; i++) {
-        const struct backend_pod *pod = pods->items[i];
+    for (size_t i = 0; i < pods.count; i++) {
+        const struct backend_pod *pod = pods.items[i];
         if (pod->in_mesh) {
             int target = port ? backend_pod_target(pod, port) : 0;
             size_t index = choose_name(pod, service, target);
@@ -432,48 +513,17 @@ make_answer(struct census *census, const struct service *service, const struct s
             port_served |= !pod->ports[index] || pod->ports[index] == target;
         }
     }
-    struct census_answer answer = {.outside_mesh = pods->count && !dict_count(&groups),
-                                   .port_not_served = port_known && !port_served};
-    add_targets(census, &answer, service, selector, &groups, count_ready(pods, service) > 0);
+    struct census_answer answer = {.outside_mesh = pods.count && !dict_count(&groups),
+                                   .port_not_served = port_known && !port_served,
+                                   .any_ready = count_ready(&pods, service) > 0};
+    add_targets(census, &answer, service, &groups, stored);
     dict_clear(&groups, list_destroy);
+    free(pods.items);
     return answer;
 }
 
-static void
-renew(struct census *census, struct census_entry *entry, const struct service *service,
-      const struct service_port *port)
-{
-    static const struct strmap none;
-    const struct strmap *selector = service->external_name ? &none : &service->selector;
-    if (!census->has_index) {
-        make_index(census);
-    }
-    struct pod_list pods = select_pods(census, selector);
-    bool pending = false;
-    if (count_ready(&pods, service)) {
-        strmap_clear(&entry->proven);
-        for (size_t i = 0; i < selector->count; i++) {
-            strmap_set(&entry->proven, selector->pairs[i].key, selector->pairs[i].value);
-        }
-    } else if (selector->count) {
-        struct pod_list before = select_pods(census, &entry->proven);
-        pending = count_ready(&before, service) > 0;
-        free(pending ? pods.items : before.items);
-        pods = pending ? before : pods;
-    }
-    struct census_answer answer =
-        make_answer(census, service, port, pending ? &entry->proven : selector, &pods);
-    answer.selector_pending = pending;
-    free(pods.items);
-
-    answer_clear(census->steps > MAX_STEPS ? &answer : &entry->answer);
-    if (census->steps <= MAX_STEPS) {
-        entry->answer = answer;
-    }
-}
-
-const struct census_answer *
-census_ask(struct census *census, const struct service *service, const struct service_port *port)
+static struct census_entry *
+find_entry(struct census *census, const struct service *service, const struct service_port *port)
 {
     int number = port ? port->port.number : 0;
     struct census_entry *list = dict_get(&census->entries, service->meta.name), *entry = list;
@@ -485,13 +535,150 @@ census_ask(struct census *census, const struct service *service, const struct se
         *entry = (struct census_entry){.next = list, .port = number};
         dict_put(&census->entries, service->meta.name, entry);
     }
+    entry->asked = true;
+    return entry;
+}
+
+/* Takes 'made' over.  Past the limit it may be wrong, and the old one stays. */
+static bool
+replace_answer(const struct census *census, struct census_answer *answer, struct census_answer made)
+{
+    bool fits = census->steps <= MAX_STEPS;
+    answer_clear(fits ? answer : &made);
+    if (fits) {
+        *answer = made;
+    }
+    return fits;
+}
+
+static struct census_entry *
+renew(struct census *census, const struct service *service, const struct service_port *port)
+{
+    struct census_entry *entry = find_entry(census, service, port);
     if (entry->revision != census->revision) {
+        ensure_index(census);
         if (census->steps <= MAX_STEPS) {
-            renew(census, entry, service, port);
+            replace_answer(census, &entry->answer, make_answer(census, service, port, NULL));
         }
         entry->revision = census->revision;
+        entry->held_for = 0;
         entry->answer.excess = census->steps > MAX_STEPS ? EXCESS : NULL;
     }
-    entry->asked = true;
-    return &entry->answer;
+    return entry;
+}
+
+const struct census_answer *
+census_ask(struct census *census, const struct service *service, const struct service_port *port)
+{
+    return &renew(census, service, port)->answer;
+}
+
+/* Holding. */
+
+static bool
+may_have_unknown(const struct census *census, const struct stored_target *target,
+                 const struct dict *patterns)
+{
+    for (size_t i = 0; i < census->unknown.count; i++) {
+        const char *name = census->unknown.items[i];
+        if (!target->filter || !*name || pod_filter_find(patterns, name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Adds the target to the answer if it has, or may have, a ready pod.  A whole name is narrowed to
+ * the pods that it has now, so that a version that comes during the hold gets none of the share. */
+static void
+hold_target(struct census *census, struct census_answer *answer, const struct service *service,
+            const struct stored_target *target)
+{
+    struct dict patterns = {0};
+    if (target->filter) {
+        pod_filter_parse(target->filter, census->ns, &patterns);
+    }
+    struct pod_list others = find_others(census, target->name, &service->selector);
+    size_t ready = 0;
+    for (size_t i = 0; i < others.count; i++) {
+        const struct backend_pod *pod = others.items[i];
+        ready += (pod->ready || service->publish_not_ready) &&
+                 (!target->filter || pod_filter_find(&patterns, pod->meta.name)) &&
+                 is_registered(census, pod);
+    }
+    bool in_doubt = may_have_unknown(census, target, &patterns);
+    census->steps += dict_count(&patterns) + census->unknown.count;
+
+    char *filter = ready || in_doubt ? xstrdup_or_null(target->filter) : NULL;
+    if (ready && !filter && !in_doubt && target->may_narrow) {
+        struct pod_list selected = select_pods(census, &service->selector);
+        add_patterns(&patterns, &others, &selected);
+        filter = finish_filter(census, &patterns);
+        free(selected.items);
+    }
+    if (ready || in_doubt) {
+        add_target(answer, target->name, filter, MAX(ready, 1));
+    }
+    answer->any_ready |= ready > 0;
+    dict_clear(&patterns, NULL);
+    free(others.items);
+}
+
+static bool
+same_filters(const struct census_answer *a, const struct census_answer *b)
+{
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++) {
+        same = str_eq(a->targets[i].filter, b->targets[i].filter);
+    }
+    return same;
+}
+
+static struct census_answer
+make_held(struct census *census, const struct service *service, const struct service_port *port,
+          const struct census_answer *plain, const struct stored_backend *stored)
+{
+    struct census_answer held = {.port_not_served = plain->port_not_served};
+    for (size_t i = 0; !plain->any_ready && i < stored->count && held.count < CENSUS_MAX_TARGETS;
+         i++) {
+        hold_target(census, &held, service, &stored->targets[i]);
+    }
+    held.selector_pending = held.any_ready;
+    if (census->unknown.count && !held.count) {
+        held = make_answer(census, service, port, stored);
+    }
+    held.pods_unreadable =
+        census->unknown.count && (!plain->any_ready || !same_filters(&held, plain));
+    return held;
+}
+
+const struct census_answer *
+census_follow(struct census *census, const struct service *service, const struct service_port *port,
+              struct stored *all)
+{
+    struct census_entry *entry = renew(census, service, port);
+    const struct census_answer *plain = &entry->answer;
+    bool has_pods = dict_count(census->pods) > 0, has_unknown = dict_count(census->unreadable) > 0;
+    if (!has_selector(service) || (!has_unknown && (plain->any_ready || !has_pods))) {
+        return plain;
+    }
+
+    /* With no target it leads to its own name anyway. */
+    const struct stored_backend *stored = stored_find(all, service, plain->count > 0);
+    if (entry->held_for != stored->hash) {
+        ensure_index(census);
+        bool fits =
+            census->steps <= MAX_STEPS &&
+            replace_answer(census, &entry->held, make_held(census, service, port, plain, stored));
+        if (!fits) {
+            answer_clear(&entry->held);
+            for (size_t i = 0; i < MIN(stored->count, CENSUS_MAX_TARGETS); i++) {
+                const struct stored_target *target = &stored->targets[i];
+                add_target(&entry->held, target->name, xstrdup_or_null(target->filter), 1);
+            }
+            entry->held.excess = EXCESS;
+        }
+        entry->held_for = stored->hash;
+    }
+    return entry->held.count || entry->held.pods_unreadable ? &entry->held : plain;
 }

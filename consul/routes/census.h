@@ -6,13 +6,16 @@
 #pragma once
 
 #include "consul/routes/backend-pod.h"
+#include "consul/routes/stored.h"
 
-/* It borrows two caches: the namespace's struct backend_pod, and all struct service. */
-struct census *census_create(const char *ns, const struct dict *pods, const struct dict *services);
+/* It borrows the namespace's struct backend_pod, the keys of its pods that cannot be read, as a
+ * store has them, and all struct service. */
+struct census *census_create(const char *ns, const struct dict *pods, const struct dict *unreadable,
+                             const struct dict *services);
 void census_destroy(struct census *);
 
 /* Call whenever one of the namespace's views is replaced, before the old one is freed; 'matters'
- * unless all that routes read is the same. */
+ * unless all that routes read is the same.  So too when the unreadable pods change. */
 void census_note_change(struct census *, bool matters);
 
 /* Forgets the answers that nobody has asked for since the last call. */
@@ -33,9 +36,11 @@ struct census_answer {
     bool outside_mesh;    /* It selects pods, and none of them has a sidecar. */
     bool port_not_served; /* The port leads to none that the pods have in the mesh. */
 
-    /* The selector has changed, and selects no ready pod, while the one before still does.  The
-     * answer is for that one. */
-    bool selector_pending;
+    bool any_ready; /* Some target has a ready pod. */
+
+    /* Only from census_follow(). */
+    bool selector_pending; /* The targets are the stored ones, which have a ready pod. */
+    bool pods_unreadable;  /* The targets may have, or lack, pods that cannot be read. */
 
     const char *excess; /* If set, the limit for which this answer is an old one, or empty. */
 };
@@ -43,3 +48,8 @@ struct census_answer {
 /* 'port' is one of the Service's, or NULL.  The result lasts until the next change or round. */
 const struct census_answer *census_ask(struct census *, const struct service *,
                                        const struct service_port *port);
+
+/* The same, but for a share of traffic, which stays where it is stored unless the Service is known
+ * to select a ready pod.  Nor does a subset widen, or lose a pod, because that cannot be read. */
+const struct census_answer *census_follow(struct census *, const struct service *,
+                                          const struct service_port *port, struct stored *);

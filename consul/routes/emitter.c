@@ -181,6 +181,15 @@ emitter_add_subset(struct emitter *emitter, struct destination to, const char *n
     return true;
 }
 
+void
+emitter_offer_subset(struct emitter *emitter, struct destination to, const char *ns,
+                     const char *filter)
+{
+    if (emitter->spec.batch) {
+        subsets_add(emitter->spec.subsets, to.service, ns, to.subset, filter);
+    }
+}
+
 static void
 emit_resolver(struct emitter *emitter, const struct subset_list *list)
 {

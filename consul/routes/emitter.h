@@ -38,6 +38,9 @@ const char *emitter_add_defaults(struct emitter *, const char *name);
  * else's, and the parent is a Gateway: its other routes must not wait for it, as a Service's do. */
 bool emitter_add_subset(struct emitter *, struct destination, const char *ns, const char *filter);
 
+/* The same for a subset that nothing leads to: it is there only if the resolver is anyway. */
+void emitter_offer_subset(struct emitter *, struct destination, const char *ns, const char *filter);
+
 /* Returns the splitter's name, which lasts as long as the plan. */
 const char *emitter_add_splitter(struct emitter *, const struct shares *);
 

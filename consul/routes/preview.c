@@ -42,8 +42,9 @@ pods_of(struct route_manifests *manifests, const char *ns)
 {
     struct manifest_pods *pods = dict_get(&manifests->pods, ns);
     if (!pods) {
+        static const struct dict none;
         pods = xcalloc(1, sizeof *pods);
-        pods->census = census_create(ns, &pods->views, &manifests->services);
+        pods->census = census_create(ns, &pods->views, &none, &manifests->services);
         dict_put(&manifests->pods, ns, pods);
     }
     return pods;

@@ -69,11 +69,21 @@ def test_a_promotion_never_leads_to_an_empty_subset(site, node, label):
             seen.append(site.pods("quote"))
 
     proxy.on_request = look
+
+    # A leader that never saw the old selector holds the share just the same.
+    if label == HASH:
+        agent.stop()
     select(site, "canary", **{label: "bbb"})
     add_pod("bbb", ready=False)
+    if label == HASH:
+        agent.start()
     assert "selects no ready pod" in site.expect("quote", degraded())
     site.settle(agent)
     assert site.pods("quote") == {old: 100}
+    written = site.writes()
+    agent.restart()
+    site.settle(agent)
+    assert site.writes() == written and site.pods("quote") == {old: 100}
 
     # As with the readiness gate, the pod is passing in Consul before it is ready.
     site.consul.put(f"/v1/agent/check/pass/{site.ns}/{new}-quote/kubernetes-health-check")
@@ -105,6 +115,29 @@ def test_a_promotion_never_leads_to_an_empty_subset(site, node, label):
 
     site.ns.delete("HTTPRoute", "quote")
     wait_equal(site.entries, {})
+
+
+def test_a_pod_that_cannot_be_read_keeps_its_share(site, node):
+    site.services("quote")
+    for version in ("old", "new"):
+        site.services(version, selector={"version": version})
+        mesh_pod(site, node, version, {"version": version})
+    agent = site.agent(node=node, allow=["^Pod/"])
+    site.add(route("quote", QUOTE, rule("/", backend("old", 90), backend("new", 10))))
+    wait_equal(lambda: site.pods("quote"), {"old": 90, "new": 10})
+
+    agent.stop()
+    written = site.writes()
+    site.ns.patch("Pod", "new", {"spec": {"tolerations": [
+        *site.ns.get("Pod", "new")["spec"].get("tolerations", []),
+        *({"key": f"k{i}", "operator": "Exists"} for i in range(30_001))]}})
+    agent.start()
+    assert "too large to read" in site.expect("quote", degraded())
+    site.settle(agent)
+    assert site.writes() == written and site.pods("quote") == {"old": 90, "new": 10}
+
+    site.ns.delete("Pod", "new")
+    site.expect("quote", verdict())
 
 
 def test_what_cannot_work_says_so(site, node):

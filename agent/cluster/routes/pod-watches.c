@@ -50,8 +50,9 @@ pod_watches_destroy(struct pod_watches *all)
 static void
 on_state(void *aux)
 {
-    const struct pod_watches *all = ((struct pod_watch *) aux)->all;
-    all->changed(all->aux);
+    const struct pod_watch *watch = aux;
+    census_note_change(watch->census, true); /* The unreadable pods may be others. */
+    watch->all->changed(watch->all->aux);
 }
 
 static void
@@ -62,7 +63,7 @@ on_change(void *aux, const char *key UNUSED, const void *old, const void *now)
     bool matters = !before || !after || before->hash != after->hash;
     census_note_change(watch->census, matters);
     if (matters) {
-        on_state(watch);
+        watch->all->changed(watch->all->aux);
     }
 }
 
@@ -84,7 +85,8 @@ pod_watches_census(struct pod_watches *all, const char *ns)
             .aux = watch,
         };
         *watch = (struct pod_watch){.all = all, .informer = informer_create(all->kube, &spec)};
-        watch->census = census_create(ns, informer_objects(watch->informer), all->services);
+        watch->census = census_create(ns, informer_objects(watch->informer),
+                                      informer_unreadable(watch->informer), all->services);
         dict_put(&all->by_namespace, ns, watch);
     }
     watch->asked = true;

@@ -169,6 +169,150 @@ TEST(a_share_waits_for_the_pods_of_a_new_selector)
     CHECK_INT(warning_of(site, "shop/r")->reason, REASON_NONE);
 }
 
+/* Returns what a new leader writes.  The one after it must find nothing to write. */
+static const char *
+lead_anew(struct site *site, const char *unreadable)
+{
+    site_restart(site, unreadable);
+    site_compile(site);
+    AUTO_FREE char *writes = xstrdup(site_write_all(site));
+    site_restart(site, NULL);
+    site_compile(site);
+    CHECK_STR(site_write_all(site), "");
+    text_puts(&site->answer, writes);
+    return text_cstr(&site->answer);
+}
+
+TEST(a_new_leader_holds_a_subset_while_one_of_its_pods_is_ready)
+{
+    AUTO_SITE struct site *site = create_versions();
+    site_write_all(site);
+    load_service(site, "web", "'v':'2'");
+    load_service(site, "b", "'v':'3'");
+    CHECK_STR(lead_anew(site, NULL), "");
+    CHECK_INT(warning_of(site, "shop/r")->reason, REASON_SELECTOR_PENDING);
+    load_pod(site, "next", NULL, "'v':'3'", AS("web"), false);
+    CHECK_STR(lead_anew(site, NULL), "");
+
+    load_pod(site, "web.x", NULL, "'v':'2'", AS("web"), false);
+    CHECK_STR(lead_anew(site, NULL), "V");
+    CHECK_STR(filter_of(site, "web", "b"), NAMED("next"));
+    CHECK_INT(warning_of(site, "shop/r")->reason, REASON_NONE);
+}
+
+/* The route leads to all the pods of 'name', by the Service a.  Then that selects an unready pod.
+ */
+static struct site *
+create_moved(const char *as_name)
+{
+    struct site *site = site_create();
+    load_service(site, "a", "'v':'1'");
+    load_service(site, "b", "'v':'1'");
+    load_pod(site, "old", NULL, "'v':'1'", as_name, true);
+    site_route(site, "shop/r", WEB, TO("a"));
+    CHECK_STR(lead_anew(site, NULL), "DDDR");
+    load_service(site, "a", "'v':'2'");
+    load_pod(site, "new", NULL, "'v':'2'", as_name, false);
+    return site;
+}
+
+TEST(a_new_leader_holds_a_whole_name_on_the_pods_that_it_had)
+{
+    static const char *const cases[][2] = {{"cart", AS("cart")}, {"a", AS("a")}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_SITE struct site *site = create_moved(cases[i][1]);
+        CHECK_STR(lead_anew(site, NULL), "VR");
+        CHECK_STR(filter_of(site, cases[i][0], "a"), NAMED("old"));
+        CHECK_INT(warning_of(site, "shop/r")->reason, REASON_SELECTOR_PENDING);
+
+        load_service(site, "b", "'app':'x'");
+        load_pod(site, "old", NULL, "'app':'x'", cases[i][1], true);
+        load_pod(site, "third", NULL, "'app':'x'", cases[i][1], true);
+        CHECK_STR(lead_anew(site, NULL), "");
+        load_pod(site, "new", NULL, "'v':'2'", cases[i][1], true);
+        CHECK_STR(lead_anew(site, NULL), "V");
+        CHECK_STR(filter_of(site, cases[i][0], "a"), NAMED("new"));
+    }
+}
+
+TEST(a_hold_needs_no_resolver_but_pods_that_are_still_registered)
+{
+    AUTO_SITE struct site *site = create_moved(AS("cart"));
+    site_put(site, ENTRY_RESOLVER, "{'Name':'cart'}");
+    CHECK_STR(lead_anew(site, NULL), "");
+    CHECK_INT(warning_of(site, "shop/r")->reason, REASON_SELECTOR_PENDING);
+    load_service(site, "b", "'v':'2'");
+    CHECK_STR(lead_anew(site, NULL), "");
+    CHECK_INT(warning_of(site, "shop/r")->reason, REASON_NONE);
+}
+
+TEST(a_backend_that_never_had_a_ready_pod_gets_none_of_anothers)
+{
+    AUTO_SITE struct site *site = site_create();
+    load_service(site, "a", "'v':'1'");
+    load_service(site, "web", "'v':'2'");
+    load_pod(site, "old", NULL, "'v':'1'", AS("web"), true);
+    load_pod(site, "new", NULL, "'v':'2'", AS("web"), false);
+    site_route(site, "shop/r", WEB, TO("web"));
+    lead_anew(site, NULL);
+    CHECK_STR(filter_of(site, "web", "web"), NAMED("new"));
+    CHECK_INT(warning_of(site, "shop/r")->reason, REASON_NONE);
+}
+
+TEST(a_backend_without_a_share_is_held_for_when_it_gets_one)
+{
+    for (int with_pod = 0; with_pod < 2; with_pod++) {
+        AUTO_SITE struct site *site = site_create();
+        load_service(site, "a", "'v':'1'");
+        load_service(site, "b", "'v':'1'");
+        load_pod(site, "old", NULL, "'v':'1'", AS("web"), true);
+        site_route(site, "shop/r", WEB, "{'backendRefs':[{'name':'a'},{'name':'b','weight':0}]}");
+        lead_anew(site, NULL);
+        if (with_pod) {
+            load_service(site, "web", "'v':'2'");
+            load_pod(site, "new", NULL, "'v':'2'", AS("web"), false);
+            lead_anew(site, NULL);
+        }
+        load_service(site, "b", "'v':'2'");
+        lead_anew(site, NULL);
+        site_route(site, "shop/r", WEB, SPLIT);
+        lead_anew(site, NULL);
+        CHECK_STR(filter_of(site, "web", "b"), NAMED("old"));
+    }
+}
+
+TEST(a_pod_that_cannot_be_read_neither_empties_nor_widens_a_subset)
+{
+    AUTO_SITE struct site *site = create_versions();
+    site_write_all(site);
+    CHECK_STR(lead_anew(site, "shop/web.x"), "");
+    CHECK_INT(warning_of(site, "shop/r")->reason, REASON_PODS_UNREADABLE);
+
+    /* The pods that are known are still followed. */
+    load_pod(site, "web-2-aaaaa", "web-2", "'v':'2'", AS("web"), true);
+    CHECK_STR(lead_anew(site, NULL), "V");
+    CHECK_STR(filter_of(site, "web", "b"), NAMED("web-2-.{5}|web[.]x"));
+
+    dict_clear(&site->unreadable, NULL);
+    CHECK_STR(lead_anew(site, NULL), "V");
+    CHECK_STR(filter_of(site, "web", "b"), NAMED("web-2-.{5}"));
+    CHECK_INT(warning_of(site, "shop/r")->reason, REASON_NONE);
+}
+
+TEST(pods_that_are_too_many_to_name_keep_their_share)
+{
+    AUTO_SITE struct site *site = site_create();
+    load_service(site, "a", "'v':'1'");
+    load_pod(site, "p", NULL, "'v':'1'", AS("cart"), true);
+    site_route(site, "shop/r", WEB, TO("a"));
+    lead_anew(site, NULL);
+    site_restart(site, "shop/p");
+    dict_clear(&site->unreadable, NULL);
+    CHECK_STR(lead_anew(site, "shop/"), "");
+    CHECK_STR(site_routes(site, "web"), "/ cart");
+    CHECK_INT(warning_of(site, "shop/r")->reason, REASON_PODS_UNREADABLE);
+}
+
 static struct census *
 no_census(void *aux UNUSED, const char *ns UNUSED)
 {

@@ -32,6 +32,32 @@ site_load(struct site *site, const char *kind, const char *key, const char *fiel
     va_end(args);
     AUTO_JSON json_object *object = site_object(site, kind, key, text);
     CHECK(route_manifests_load(&site->manifests, object));
+    if (site->census) {
+        census_note_change(site->census, true);
+    }
+    if (str_eq(kind, "Pod") && str_starts(key, "shop/")) {
+        backend_pod_view.destroy(dict_put(&site->pods, key, backend_pod_view.parse(object)));
+    }
+}
+
+static struct census *
+find_census(void *site, const char *ns UNUSED)
+{
+    return ((struct site *) site)->census;
+}
+
+void
+site_restart(struct site *site, const char *unreadable)
+{
+    route_plan_destroy(STEAL(site->plan));
+    census_destroy(site->census);
+    if (unreadable) {
+        backend_pod_view.destroy(dict_remove(&site->pods, unreadable));
+        dict_put(&site->unreadable, unreadable, NULL);
+    }
+    site->census = census_create("shop", &site->pods, &site->unreadable, &site->manifests.services);
+    site->inputs.census = find_census;
+    site->inputs.census_aux = site;
 }
 
 void
@@ -75,6 +101,9 @@ void
 site_cleanup(struct site **variable)
 {
     struct site *site = *variable;
+    census_destroy(site->census);
+    dict_clear(&site->pods, backend_pod_view.destroy);
+    dict_clear(&site->unreadable, NULL);
     route_manifests_clear(&site->manifests);
     dict_clear(&site->catalog, name_destroy);
     entry_cache_destroy(site->entry_cache);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "consul/names/names.h"
+#include "consul/routes/census.h"
 #include "consul/routes/preview.h"
 #include "consul/routes/status.h"
 #include "k8s/json/js.h"
@@ -20,6 +21,10 @@ struct site {
     struct route_plan *plan;
     int loaded;
     struct text answer;
+
+    /* For site_restart(): the pods of shop, and the census that has taken the place of its own. */
+    struct dict pods, unreadable;
+    struct census *census;
 };
 
 #define AUTO_SITE __attribute__((cleanup(site_cleanup)))
@@ -40,6 +45,10 @@ void site_guard_names(struct site *);
 /* Answers a lookup with one instance, or with none if 'item' is NULL. */
 void site_catalog(struct site *, const char *name, const char *item);
 void site_put(struct site *, enum entry_kind, const char *text);
+
+/* Forgets all that is not in the cache, as a new leader does; which cannot read the pod with this
+ * key, if one is given.  From then on only shop has pods. */
+void site_restart(struct site *, const char *unreadable);
 
 /* Compiles, and checks that starting from the last plan changes nothing. */
 void site_compile(struct site *);
