@@ -192,6 +192,24 @@ move_to_host(struct definition *definition, const struct pod *pod, const struct 
     definition->port = port;
 }
 
+bool
+plain_lost_its_port(const struct definition *definition, const struct pod *pod,
+                    const struct service *service)
+{
+    bool lost =
+        pod->host_ip && str_eq(definition->address, pod->host_ip) && !str_eq(pod->ip, pod->host_ip);
+    for (size_t i = 0; lost && i < service->n_ports; i++) {
+        lost = service->ports[i].port.on_node != definition->port;
+    }
+    for (size_t i = 0; lost && i < pod->containers.count; i++) {
+        const struct container *container = &pod->containers.items[i];
+        for (size_t j = 0; lost && j < container->n_ports; j++) {
+            lost = container->ports[j].on_node != definition->port;
+        }
+    }
+    return lost;
+}
+
 /* There is no pod-name: a mesh pod's init container counts the instances that have it. */
 static void
 add_origin(struct definition *definition, const struct pod *pod, const struct endpoint *endpoint,

@@ -1,6 +1,7 @@
 #include "consul/sync/planner.h"
 
 #include "consul/registration/builder.h"
+#include "consul/registration/plain.h"
 #include "consul/sync/admission.h"
 #include "consul/sync/pod-health.h"
 #include "k8s/objects/scope.h"
@@ -276,12 +277,23 @@ remove_instance(struct pod_planner *planner, const struct instance *instance, en
     sync_plan_offer(planner->plan, world, rank, call);
 }
 
+/* An instance is held for its clients' sake, and on a port that has been freed it would harm them.
+ */
+static bool
+is_worth_holding(const struct pod_planner *planner, const struct instance *instance)
+{
+    const struct endpoint *endpoint = endpoints_find(&planner->endpoints, instance->service);
+    return !instance->plain || !endpoint ||
+           !plain_lost_its_port(instance->definition, planner->pod, endpoint->service);
+}
+
 static bool
 is_held(const struct pod_planner *planner, const struct instance *instance)
 {
+    bool awaits = dict_has(&planner->held_ids, str_or(instance->destination, instance->id)) ||
+                  dict_has(&planner->held_services, instance->service);
     return planner->world->no_rewrites || planner->plan->endpoints_unknown ||
-           dict_has(&planner->held_ids, str_or(instance->destination, instance->id)) ||
-           dict_has(&planner->held_services, instance->service) ||
+           (awaits && is_worth_holding(planner, instance)) ||
            world_pod_is_unknown(planner->world, instance) ||
            world_service_is_unknown(planner->world, instance);
 }

@@ -136,3 +136,23 @@ def test_a_host_address_and_a_consul_that_keeps_no_whole_output(lab, ns, node, c
     assert consul.writes() == writes
     ns.set_ready("web-0", False)
     wait_equal(consul.health, {instance["ID"]: "critical"})
+
+
+def test_no_instance_is_held_on_a_node_port_that_is_freed(lab, ns, node, consul):
+    ns.pod("web-0", node)
+    ns.patch_status("Pod", "web-0", {"hostIP": "192.0.2.7", "hostIPs": [{"ip": "192.0.2.7"}]})
+    for name in ("freed", "faulty", "kept"):
+        ns.service(name, sync=True, selector={"app": "web"}, type="NodePort",
+                   annotations={"meshlet.io/address": "host"})
+    ns.service("by-pod", sync=True, selector={"app": "web"})
+    agent = lab.agent(node=node, consul=consul, allow=["^(Pod|Service)/"])
+    assert len(consul.services()) == 4
+
+    # Any other problem leaves an instance where its clients can still reach it.
+    ns.annotate("Service", "by-pod", {"meshlet.io/address": "host"})
+    for name in ("faulty", "kept"):
+        ns.annotate("Service", name, {"~/service-weight": "heavy"})
+    for name in ("faulty", "freed"):
+        ns.patch("Service", name, {"spec": {"type": "ClusterIP"}})
+    wait_equal(consul.health, {f"{ns}_web-0_{name}": "passing" for name in ("by-pod", "kept")})
+    wait_for(lambda: "InvalidAddress" in [each["reason"] for each in agent.problems()])
