@@ -57,6 +57,11 @@ struct resolution {
     struct table_route *route;
     struct emitter *emitter;
     struct attachment *attachment;
+
+    /* The marks of backends without a share.  They are no cause to rewrite a router that leads only
+     * to Services' own names, and so count only if it 'follows_pods'. */
+    struct strlist idle_marks;
+    bool follows_pods;
 };
 
 struct backends *
@@ -306,8 +311,8 @@ emit_target(struct emitter *emitter, struct backend_target *target, struct desti
 
 /* Returns the sink if the target is invalid. */
 static struct destination
-resolve_target(const struct resolution *r, const struct backend *backend,
-               struct backend_target *target, bool is_used)
+resolve_target(struct resolution *r, const struct backend *backend, struct backend_target *target,
+               bool is_used)
 {
     const struct service *service = backend->service;
     struct finding *resolved = &r->attachment->resolved;
@@ -327,8 +332,10 @@ resolve_target(const struct resolution *r, const struct backend *backend,
     struct destination to = {target->name, target->filter ? service->meta.name : NULL};
     bool may_lose_subset = !is_used && backend->answer->selector_pending;
     if (backend->answer->count && (!to.subset || may_lose_subset)) {
-        stored_mark(service, to.service, &r->route->uses);
+        stored_mark(service, to.service, is_used ? &r->route->uses : &r->idle_marks);
     }
+    bool is_own = strcasecmp(to.service, service_consul_name(service)) == 0;
+    r->follows_pods |= is_used && (to.subset || !is_own);
     if (!settle_protocol(r, backend, target)) {
         return sink;
     } else if (!is_used) {
@@ -352,7 +359,7 @@ resolve_target(const struct resolution *r, const struct backend *backend,
                     "Service %s needs a subset, but " FOREIGN_MESSAGE, service->meta.key, key);
 
         /* A Service's own name stands for it well enough; another's would mix up versions. */
-        if (strcasecmp(to.service, service_consul_name(service)) != 0) {
+        if (!is_own) {
             return sink;
         }
         to.subset = NULL;
@@ -362,7 +369,7 @@ resolve_target(const struct resolution *r, const struct backend *backend,
 }
 
 static void
-resolve_backend(const struct resolution *r, const struct backend_ref *ref, struct shares *shares)
+resolve_backend(struct resolution *r, const struct backend_ref *ref, struct shares *shares)
 {
     struct backend *backend =
         find_backend(r->backends, r->route->route, ref, &r->attachment->resolved);
@@ -415,7 +422,7 @@ void
 backends_resolve(struct backends *backends, struct table_route *route, struct emitter *emitter,
                  struct attachment *attachment)
 {
-    const struct resolution resolution = {backends, route, emitter, attachment};
+    struct resolution resolution = {backends, route, emitter, .attachment = attachment};
     const char *sink = emitter_sink(emitter);
     route->fates = xcalloc(route->route->n_rules, sizeof *route->fates);
     for (size_t i = 0; i < route->route->n_rules; i++) {
@@ -438,4 +445,8 @@ backends_resolve(struct backends *backends, struct table_route *route, struct em
             strlist_take(&attachment->trace, describe_rule(rule, fault, &shares, sink));
         }
     }
+    if (resolution.follows_pods) {
+        strlist_extend(&route->uses, &resolution.idle_marks);
+    }
+    strlist_clear(&resolution.idle_marks);
 }

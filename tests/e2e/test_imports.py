@@ -259,12 +259,14 @@ def test_many_imports_share_few_connections_and_a_change_reads_one(lab, redis):
     wait_equal(lambda: len(watched()), 48)
     agent.cli("wait")
     polled = sorted(set(names) - watched())
+    changed = set()
     for name, change in ((min(watched()), "status"), (polled[0], "status"), (polled[1], "node")):
         asked, written = len(proxy.requests), len(slice_writes(agent))
         put_vm(consul, name, names.index(name) + 1, **{change: "critical"})
         wait_equal(lambda: list(served(ns, name).values()), [False])
         agent.cli("wait")
-        assert set(reads(asked)) == {name} and len(slice_writes(agent)) == written + 1
+        changed.add(name)  # Two queries may tell of one change, the second of them late.
+        assert {name} <= set(reads(asked)) <= changed and len(slice_writes(agent)) == written + 1
 
     # An instance that joins or leaves a name without a query does not wait for the resync.
     for change, count in ((lambda: put_vm(consul, polled[2], 99), 2),
@@ -272,7 +274,7 @@ def test_many_imports_share_few_connections_and_a_change_reads_one(lab, redis):
         asked = len(proxy.requests)
         change()
         wait_equal(lambda: len(served(ns, polled[2])), count)
-        assert not set(reads(asked)) & set(polled[3:])
+        assert set(reads(asked)) <= {polled[2], *changed}
 
     # Nor can a Service that keeps changing its mind pile up queries.
     fickle = max(watched())

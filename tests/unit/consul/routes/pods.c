@@ -6,6 +6,7 @@
 
 #define TO(name) "{'backendRefs':[{'name':'" name "','port':80}]}"
 #define SPLIT "{'backendRefs':[{'name':'a','weight':9},{'name':'b'}]}"
+#define IDLE_B "{'backendRefs':[{'name':'a'},{'name':'b','weight':0}]}"
 #define HTTP "{'name':'http','port':80,'protocol':'HTTP'}"
 #define AS(name) ",'" CONSUL_KEY("connect-service") "':'" name "'"
 #define IN_SHOP "Service.Meta[\"k8s-namespace\"] == \"shop\" and "
@@ -266,7 +267,7 @@ TEST(a_backend_without_a_share_is_held_for_when_it_gets_one)
         load_service(site, "a", "'v':'1'");
         load_service(site, "b", "'v':'1'");
         load_pod(site, "old", NULL, "'v':'1'", AS("web"), true);
-        site_route(site, "shop/r", WEB, "{'backendRefs':[{'name':'a'},{'name':'b','weight':0}]}");
+        site_route(site, "shop/r", WEB, IDLE_B);
         lead_anew(site, NULL);
         if (with_pod) {
             load_service(site, "web", "'v':'2'");
@@ -279,6 +280,18 @@ TEST(a_backend_without_a_share_is_held_for_when_it_gets_one)
         lead_anew(site, NULL);
         CHECK_STR(filter_of(site, "web", "b"), NAMED("old"));
     }
+}
+
+TEST(a_router_that_leads_only_to_own_names_gets_no_mark)
+{
+    AUTO_SITE struct site *site = site_create();
+    load_service(site, "a", "'v':'1'");
+    load_service(site, "b", "'v':'2'");
+    site_route(site, "shop/r", WEB, IDLE_B);
+    lead_anew(site, NULL);
+    load_pod(site, "own", NULL, "'v':'1'", "", true);
+    load_pod(site, "idle", NULL, "'v':'2'", AS("cart"), true);
+    CHECK_STR(lead_anew(site, NULL), "");
 }
 
 TEST(a_pod_that_cannot_be_read_neither_empties_nor_widens_a_subset)
