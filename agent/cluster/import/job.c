@@ -96,17 +96,11 @@ list(void *state)
 static void
 count(const void *state, json_object *counts)
 {
-    AUTO_JSON json_object *rows = importer_list(((const struct import_job *) state)->importer);
-    int64_t endpoints = 0, ready = 0, empty = 0;
-    JS_FOR_EACH (row, rows) {
-        endpoints += js_int(row, "endpoints", 0);
-        ready += js_int(row, "ready", 0);
-        empty += !js_int(row, "ready", 0);
-    }
-    js_set_int(counts, "imports", (int64_t) js_length(rows));
-    js_set_int(counts, "imports_empty", empty);
-    js_set_int(counts, "imported_endpoints", endpoints);
-    js_set_int(counts, "imported_endpoints_ready", ready);
+    struct import_counts sums = importer_count(((const struct import_job *) state)->importer);
+    js_set_int(counts, "imports", sums.imports);
+    js_set_int(counts, "imports_empty", sums.empty);
+    js_set_int(counts, "imported_endpoints", sums.endpoints);
+    js_set_int(counts, "imported_endpoints_ready", sums.ready);
 }
 
 const struct job_class imports_job = {
