@@ -5,25 +5,34 @@ from contextlib import ExitStack
 from random import Random
 from typing import Iterator, Sequence
 
-from lab import HttpError, Lab
+from lab import HttpError, Json, Lab
 
-from .kinds import PROMPT, Kind, Strike
+from .catalog import Honesty
 from .imports import Import
+from .intents import Intent
+from .kinds import PROMPT, Kind, Strike
+from .names import NAMESPACES, Names
 from .others import Profile, Route
 from .pods import Pods, create_services
 from .record import Record, say
 from .resources import Resources
 from .rollouts import Rollouts
-from .site import Node, Site
+from .site import Member, Site
 from .workload import Workload
 
 CHANGES_PER_SECOND = 5
 GIVE_UP_AFTER = 120  # Seconds past the deadline.
 WARM_UP = 600  # Seconds, after which memory has reached its size.
 TRIES = 6  # For a kind to take effect in the first pass.
-WRITABLE = ("virtualservices", "destinationrules", "events", "httproutes/status", "nodeprofiles",
-            "nodeprofiles/status", "nodesummaries", "nodesummaries/status", "nodeconfigurations",
-            "consulnames", "consulnames/status", "endpointslices")
+WORTH_A_LINE = 5  # Seconds of waiting, after which the log says what for.
+SWEEP = 30  # Seconds between the audit's visits to a ConsulName.
+CLUSTER_LEASES = ["import", "names", "profiles", "routes"]
+WRITABLE = {
+    "node": ("events", "consulnames", "consulnames/status", "virtualservices", "destinationrules",
+             "trafficintents/status", "nodesummaries/status", "nodeconfigurations"),
+    "cluster": ("events", "consulnames", "consulnames/status", "httproutes/status", "nodeprofiles",
+                "nodeprofiles/status", "nodesummaries", "nodesummaries/status",
+                "nodeconfigurations", "endpointslices")}
 
 
 class Stuck(Exception):
@@ -37,19 +46,25 @@ class Campaign:
         self.record = Record()
         self._kinds, self._slack = kinds, slack
         self._rng = rng = Random(seed)
-        self._site = site = Site(lab)
+        self._site = site = Site(lab, self.record)
         main, other = lab.namespace("shop"), lab.namespace("jobs")
         create_services(main, other)
         routed = lab.namespace("routed", {"meshlet.io/routes": "true"})
+        # First, since Rollouts judges every Istio object that is written after it has begun.
+        intent = Intent(site, lab.namespace("canary"), rng, self.record)
         self._rollouts = Rollouts(site, lab.namespace("releases"), rng, self.record)
+        self._names = Names(site, rng, self.record)
         self._workloads: dict[Workload, int] = {  # with their shares of the churn
-            **{Pods(node, main, other, rng, self.record): 22 for node in site.nodes},
+            **{Pods(node, site.consul, main, other, rng, self.record): 22 for node in site.nodes},
             self._rollouts: 28,
             Route(site, routed, rng, self.record): 5,
+            intent: 5,
+            self._names: 4,
             Import(site, rng, self.record): 3,
             Profile(site, self.record): 1}
         site.start_agents()
-        self._resources = Resources([node for node in site.nodes if not node.mortal])
+        self._resources = Resources([each for each in site.members if not each.mortal])
+        self._judges = [Honesty(node, site.consul, self.record, slack) for node in site.nodes]
 
     def run(self, duration: float) -> list[str]:
         """Each brief kind once, however long that takes, then any. Returns the summary."""
@@ -64,6 +79,7 @@ class Campaign:
                 self._take_stock()
             self._rounds_until(start + duration, deck)
             self._take_stock()
+            self._await_sweep()
         except Stuck as stuck:
             self.record.violate("convergence", f"gave up: {stuck}")
         return self._finish()
@@ -73,6 +89,14 @@ class Campaign:
         self._converge(PROMPT * self._slack)
         self._resources.take_stock()
         self._converge(PROMPT * self._slack)
+
+    def _await_sweep(self) -> None:
+        end = time.monotonic() + (SWEEP + PROMPT) * self._slack
+        while left := self._names.unswept():
+            if time.monotonic() > end:
+                self.record.violate("names", f"the records of {left} were never removed")
+                return
+            time.sleep(0.5)
 
     def _rounds_until(self, end: float, deck: list[Kind]) -> None:
         while time.monotonic() < end:
@@ -95,13 +119,13 @@ class Campaign:
         for kind in untried():
             self.record.violate("coverage", f"{kind.name} never took effect")
 
-    def _deal(self, deck: list[Kind], most: int, overlap: bool) -> Iterator[tuple[Kind, Node]]:
+    def _deal(self, deck: list[Kind], most: int, overlap: bool) -> Iterator[tuple[Kind, Member]]:
         """Takes kinds that can strike together from the deck. Without `overlap`, a fault gets no
         node whose meshlet is down, where it would meet nothing."""
-        nodes = self._site.nodes
+        nodes = self._site.members
         taken: set[tuple[str, str]] = set()
 
-        def needs(kind: Kind, node: Node) -> set[tuple[str, str]]:
+        def needs(kind: Kind, node: Member) -> set[tuple[str, str]]:
             parts = {kind.also or kind.part}
             if "meshlet" in parts and not overlap:
                 parts |= {"api", "consul"}
@@ -137,12 +161,16 @@ class Campaign:
                 else:
                     self._churn(seconds)
 
+            healed = time.monotonic()
+            self._site.wait_for_servers()
+            waited = time.monotonic() - healed
             deadline = max(strike.kind.deadline for strike in strikes)
             took = self._converge(deadline * self._slack)
         self.record.recoveries[deadline].append(took)
         self.record.faults.update(
             strike.kind.name for strike, met in zip(strikes, evidence) if met())
-        say(f"  converged in {took:.1f} s of {deadline}; {self._resources.now()}")
+        say(f"  the servers took {waited:.1f} s, and then meshlet {took:.1f} s of {deadline}; "
+            + self._resources.now())
 
     def _churn(self, seconds: float) -> None:
         """The number of changes does not depend on the machine's speed. The last is followed by no
@@ -157,11 +185,15 @@ class Campaign:
         try:
             found = [each for workload in self._workloads for each in workload.lagging()]
             # Last, so that no write that was decided on earlier news is still on its way.
-            for node in self._site.nodes:
+            for node in self._site.members:
                 found += (f"{node.name}: {each}" for each in _unrest(node))
+            held = sorted(lease for each in self._site.members if each.role == "cluster"
+                          for lease in each.leases())
+            if held != CLUSTER_LEASES:
+                found.append(f"the cluster agents hold {held}")
             return found
         except (OSError, HttpError) as error:
-            for node in self._site.nodes:
+            for node in self._site.members:
                 if not node.agent.running:
                     raise Stuck(f"{node.agent.name} has died") from error
             return [repr(error)]
@@ -173,14 +205,17 @@ class Campaign:
         for prod in (False, True):
             for workload in self._workloads if prod else ():
                 workload.prod()
+            last, begun = [], time.monotonic()
             while lagging := self._lagging():
-                waited = time.monotonic() - start
+                last, waited = lagging, time.monotonic() - start
                 if waited > deadline + GIVE_UP_AFTER:
                     raise Stuck("; ".join(lagging))
                 if waited > deadline and not late:
                     late = True
                     self.record.violate("convergence", f"after {deadline:g} s: {lagging}")
                 time.sleep(0.25)
+            if (spent := time.monotonic() - begun) > WORTH_A_LINE:
+                say(f"  {spent:.0f} s, in the end for: {'; '.join(last):.300}")
         took = time.monotonic() - start
         if took > deadline and not late:
             self.record.violate("convergence", f"it took {took:.1f} s, not {deadline:g}")
@@ -189,22 +224,29 @@ class Campaign:
         return took
 
     def _finish(self) -> list[str]:
+        for judge in self._judges:
+            judge.close()
         for fault in self._site.lab.stop_agents():
             self.record.violate("crash", fault)
-        for node in self._site.nodes:
+        for node in self._site.members:
             for write in node.agent.writes():
-                if write.resource not in WRITABLE:
+                if write.resource not in WRITABLE[node.role]:
                     self.record.violate("foreign", f"{node.name} wrote {write.uri}")
         usage = self._resources.judge(self.record)
         return self.record.summary() + usage
 
 
-def _unrest(node: Node) -> Iterator[str]:
+def _is_intended(problem: Json) -> bool:
+    """The churn takes pods out of their Service, and has namespaces vie for names."""
+    return problem["reason"] == "NoService" or (
+        problem["reason"] == "NameConflict" and problem["object"].split("/")[1] in NAMESPACES)
+
+
+def _unrest(node: Member) -> Iterator[str]:
     status = node.agent.status()
     if not (status["healthy"] and status["synced"]):
         yield str([each for each in status["components"] if each["state"] != "ok"])
     if status["pending_writes"]:
         yield f"{status['pending_writes']} writes are pending"
-    # The churn takes pods out of their Service on purpose.
     yield from (f"{each['object']}: {each['message']}" for each in status["problems"]
-                if each["reason"] != "NoService")
+                if not _is_intended(each))

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Callable, Sequence
 from urllib.parse import unquote
 
+from lab import Json
 from lab.consul import TTL_CHECK
 
 from .record import Record
@@ -40,6 +41,9 @@ Fits = Callable[[State], bool]
 def _claim(request: str, body: bytes) -> tuple[str, str, Fits] | None:
     """The instance that a write is about, what it does, and the states that would call for it."""
     path = unquote(request.partition("?")[0]).removeprefix("PUT /v1/agent/")
+    if path == "PUT /v1/catalog/deregister":  # Without an ID it would remove the whole node.
+        return json.loads(body).get("ServiceID", ""), "took from the catalog", lambda state: (
+            not state.live or state.terminating)
     if path.startswith("service/deregister/"):
         return path.rpartition("/")[2], "deregistered", lambda state: not state.live
     if path.startswith("check/update/") and path.endswith(TTL_CHECK):
@@ -54,13 +58,14 @@ def _claim(request: str, body: bytes) -> tuple[str, str, Fits] | None:
 
 
 class History:
-    """Of one node's pods."""
+    """Of one node's pods. A cluster agent has none, so it may write only config entries."""
 
     def __init__(self, node: str, record: Record) -> None:
         self._node = node
         self._record = record
         self._lock = threading.Lock()
         self._pasts: dict[str, list[State]] = {}  # by instance ID, from the cursor on
+        self.on_register: Callable[[Json], None] = lambda sent: None
 
     def add(self, ids: Sequence[str], state: State) -> None:
         with self._lock:
@@ -75,6 +80,8 @@ class History:
     def judge(self, request: str, body: bytes) -> None:
         if request.startswith("GET ") or " /v1/config" in request:
             return  # Config entries are judged by their indexes.
+        if request.startswith("PUT /v1/agent/service/register"):
+            self.on_register(json.loads(body))
         claim = _claim(request, body)
         with self._lock:
             if not claim or claim[0] not in self._pasts:

@@ -16,7 +16,8 @@ class Import:
     """The VM at STEADY never changes, so no version of the slices may ever lack it."""
 
     def __init__(self, site: Site, rng: Random, record: Record) -> None:
-        self._consul, self._rng, self._record = site.consul_server, rng, record
+        self._consul, self._record = site.consul, record
+        self._rng = Random(rng.random())  # Whether Consul has a leader is not fixed by the seed.
         self._ns = site.lab.namespace(annotations={"meshlet.io/consul-imports": NAME})
         self._ns.create(manifests.service(NAME, selector={}, clusterIP="None",
                                           annotations={"meshlet.io/import": NAME}))
@@ -25,7 +26,7 @@ class Import:
         self._put(STEADY, True)
 
     def _put(self, address: str, ready: bool) -> None:
-        self._consul.put("/v1/catalog/register", {
+        self._consul.call("PUT", "/v1/catalog/register", {
             "Node": f"vm-{address}", "Address": address,
             "Service": {"ID": NAME, "Service": NAME, "Port": 23},
             "Check": {"CheckID": "up", "Name": "up", "ServiceID": NAME,
@@ -33,13 +34,14 @@ class Import:
         self._ready[address] = ready
 
     def churn(self) -> None:
-        self.prod()
-        self._record.counts["import changes"] += 1
+        if self._consul.has_quorum and self._consul.find_leader():
+            self.prod()
+            self._record.counts["import changes"] += 1
 
     def prod(self) -> None:
         address = f"10.9.0.{self._rng.randint(2, 6)}"
         if address in self._ready and self._rng.random() < 0.3:
-            self._consul.put("/v1/catalog/deregister", {"Node": f"vm-{address}"})
+            self._consul.call("PUT", "/v1/catalog/deregister", {"Node": f"vm-{address}"})
             del self._ready[address]
         else:
             self._put(address, not self._ready.get(address))

@@ -6,11 +6,12 @@ from functools import partial
 from random import Random
 from typing import Any, Callable, ContextManager, Iterator, Sequence
 
-from lab import HttpProxy, TcpProxy
+from lab import HttpProxy, Redis, TcpProxy, wait_for
 from lab.network import dropping_packets
 from lab.process import Process
 
-from .site import Node, Site
+from .servers import RECOVERY
+from .site import Member, Site
 
 PROMPT, PATIENT = 15, 45  # Seconds in which everything must converge.
 
@@ -24,7 +25,7 @@ class Strike:
 
     kind: "Kind"
     site: Site
-    node: Node
+    node: Member
     rng: Random
     seconds: float
     lasting: ExitStack  # Closed only after convergence.
@@ -36,23 +37,29 @@ class Strike:
 
     @property
     def links(self) -> list[TcpProxy]:
-        """Those that lead to the server that is struck."""
-        nodes = self.site.nodes if self.kind.everywhere else [self.node]
-        return [node.link(self.kind.part) for node in nodes if self.kind.part != "meshlet"]
+        """The node's own, to the server that is struck."""
+        return self.node.links(self.kind.part)
 
     @property
     def process(self) -> Process:
-        return {"meshlet": self.node.agent, "consul": self.node.consul, "redis": self.site.redis,
+        return {"meshlet": self.node.agent, "consul": self.node.consul,
                 "api": self.site.cluster.apiserver}[self.kind.part]
+
+    @property
+    def links_to_process(self) -> list[TcpProxy]:
+        members = self.site.members
+        if self.kind.part == "consul":
+            return [each.consul_link for each in members if each.consul is self.node.consul]
+        return [each.api_link for each in members if self.kind.part == "api"]
 
 
 @dataclass(frozen=True)
 class Kind:
     name: str
-    part: str  # "meshlet", "consul", "redis" or "api"
+    part: str  # "meshlet", "consul", "redis", "sentinel" or "api"
     inject: Callable[[Strike], ContextManager[Evidence]]
     deadline: int = PROMPT
-    suits: Callable[[Node], bool] = lambda node: True
+    suits: Callable[[Member], bool] = lambda node: True
     everywhere: bool = False
     also: str = ""  # The part of its node that it needs for itself too.
     brief: bool = True  # False if it takes too long for the first pass.
@@ -66,21 +73,42 @@ def certain() -> bool:
     return True
 
 
-def _revive(process: Process, links: Sequence[TcpProxy]) -> None:
+@contextmanager
+def _killed(processes: Sequence[Process], links: Sequence[TcpProxy]) -> Iterator[None]:
     """The agents get to see all that a server says while it is starting."""
-    process.start(wait=False)
+    for process in processes:
+        process.kill()
+    for link in links:
+        link.refuse()
+    yield
+    for process in processes:
+        process.start(wait=False)
     for link in links:
         link.restore()
-    process.start()
+    for process in processes:
+        process.start()
 
 
 @contextmanager
-def kill(strike: Strike) -> Iterator[Evidence]:
-    strike.process.kill()
-    for link in strike.links:
-        link.refuse()
-    yield certain
-    _revive(strike.process, strike.links)
+def _frozen(processes: Sequence[Process], _: Sequence[TcpProxy]) -> Iterator[None]:
+    for process in processes:
+        process.freeze()
+    yield
+    for process in processes:
+        process.thaw()
+
+
+Blow = Callable[[Sequence[Process], Sequence[TcpProxy]], ContextManager[None]]
+BLOWS: dict[str, Blow] = {"kill": _killed, "freeze": _frozen}
+
+
+@contextmanager
+def hit(blow: Blow, strike: Strike) -> Iterator[Evidence]:
+    with blow([strike.process], strike.links_to_process):
+        yield certain
+
+
+kill, freeze = partial(hit, _killed), partial(hit, _frozen)
 
 
 @contextmanager
@@ -99,23 +127,56 @@ def wipe(strike: Strike) -> Iterator[Evidence]:
 
 
 @contextmanager
-def freeze(strike: Strike) -> Iterator[Evidence]:
-    strike.process.freeze()
-    yield certain
-    strike.process.thaw()
+def hit_servers(blow: Blow, count: int, strike: Strike) -> Iterator[Evidence]:
+    """Consul's leader, and then others. The Consul agents go on answering."""
+    servers = strike.site.consul
+    leader = servers.leader()
+    servers.struck = sorted(servers.members, key=lambda each: each is not leader)[:count]
+    strike.detail = ", ".join(each.name for each in servers.struck)
+    with blow(servers.struck, ()):
+        yield certain
+    servers.struck = []
 
 
 @contextmanager
-def freeze_servers(strike: Strike) -> Iterator[Evidence]:
-    """The Consul agents go on answering. The fault lasts until they have found their server."""
-    strike.site.consul_server.freeze()
+def _redis_struck(blow: Blow, site: Site, targets: Sequence[Redis]) -> Iterator[None]:
+    redis = site.redis
+    redis.struck += targets
+    with blow(targets, [link for each in targets for link in redis.links_to(each)]):
+        yield
+    redis.struck = [each for each in redis.struck if each not in targets]
+
+
+@contextmanager
+def hit_redis(blow: Blow, strike: Strike) -> Iterator[Evidence]:
+    """The replica too, so that there is nothing to fail over to."""
+    with _redis_struck(blow, strike.site, strike.site.redis.members):
+        yield certain
+
+
+@contextmanager
+def hit_primary(blow: Blow, strike: Strike) -> Iterator[Evidence]:
+    """It stays away until everything has converged, which therefore takes a failover."""
+    redis = strike.site.redis
+    wait_for(redis.can_fail_over, "a replica of Redis", RECOVERY)
+    strike.lasting.enter_context(_redis_struck(blow, strike.site, [redis.primary()]))
     yield certain
-    strike.site.consul_server.thaw()
-    for node in strike.site.nodes:
-        node.consul.wait_until(lambda: node.consul.get("/v1/catalog/nodes"), "to rejoin", 180)
 
 
-def _expired_watches(node: Node) -> float:
+@contextmanager
+def hit_sentinel(blow: Blow, strike: Strike) -> Iterator[Evidence]:
+    """Only an agent that connects asks a Sentinel, so all are made to."""
+    redis = strike.site.redis
+    sentinel = strike.rng.choice(redis.sentinels)
+    strike.detail = sentinel.name
+    with _redis_struck(blow, strike.site, [sentinel]):
+        for server in redis.members:
+            for link in redis.links_to(server):
+                link.disconnect()
+        yield certain
+
+
+def _expired_watches(node: Member) -> float:
     return sum(float(line.split()[-1]) for line in node.agent.get("/metrics").splitlines()
                if line.startswith("meshlet_watch_restarts_total") and '"expired"' in line)
 
@@ -138,18 +199,19 @@ def compact(strike: Strike) -> Iterator[Evidence]:
 
 @contextmanager
 def drop(strike: Strike) -> Iterator[Evidence]:
-    with dropping_packets(strike.links[0].port):
+    with ExitStack() as rules:
+        for link in strike.links:
+            rules.enter_context(dropping_packets(link.port))
         yield certain
 
 
 @contextmanager
 def forget(strike: Strike) -> Iterator[Evidence]:
     """The open connections never come back, so meshlet has to notice and replace them."""
-    link = strike.links[0]
-    ports = link.client_ports()
-    if ports:
-        strike.lasting.enter_context(dropping_packets(link.port, ports))
-    yield lambda: bool(ports)
+    used = {link.port: ports for link in strike.links if (ports := link.client_ports())}
+    for port, peers in used.items():
+        strike.lasting.enter_context(dropping_packets(port, peers))
+    yield lambda: bool(used)
 
 
 def _effect(name: str, strike: Strike) -> dict[str, Any]:
@@ -168,7 +230,8 @@ def tamper(name: str, strike: Strike) -> Iterator[Evidence]:
     link = strike.links[0]
     assert isinstance(link, HttpProxy)
     requests = strike.rng.choice(("all", "all", "reads", "writes"))
-    if strike.kind.part == "api" and requests == "writes" and strike.seconds < 5:
+    if requests == "writes" and strike.seconds < 5 and (
+            strike.kind.part == "api" or strike.node.role == "cluster"):
         requests = "all"  # This node may have nothing to write for so long.
     effect = _effect(name, strike)
     strike.detail = " ".join([requests, *(f"{key}={effect[key]}" for key in ("cut", "slow")
@@ -180,24 +243,29 @@ def tamper(name: str, strike: Strike) -> Iterator[Evidence]:
     link.clear()
 
 
-def _mortal(node: Node) -> bool:
-    return node.mortal
+def _of_role(role: str, mortal: bool = False) -> Callable[[Member], bool]:
+    return lambda node: node.role == role and (node.mortal or not mortal)
 
 
-def _readable(server: str, node: Node) -> bool:
-    return isinstance(node.link(server), HttpProxy)
+def _readable(server: str, node: Member) -> bool:
+    return isinstance(node.links(server)[0], HttpProxy)
 
 
 KINDS = [
-    Kind("kill-meshlet", "meshlet", kill, suits=_mortal),
-    Kind("stop-meshlet", "meshlet", stop, suits=_mortal, brief=False),
-    Kind("freeze-meshlet", "meshlet", freeze),
-    Kind("kill-consul", "consul", kill),
-    Kind("wipe-consul", "consul", wipe),
-    Kind("freeze-consul", "consul", freeze),
-    Kind("freeze-consul-server", "consul", freeze_servers, everywhere=True, brief=False),
-    Kind("kill-redis", "redis", kill, everywhere=True),
-    Kind("freeze-redis", "redis", freeze, everywhere=True),
+    *(kind for name, role in (("meshlet", "node"), ("cluster-agent", "cluster")) for kind in (
+        Kind(f"kill-{name}", "meshlet", kill, suits=_of_role(role, mortal=True)),
+        Kind(f"stop-{name}", "meshlet", stop, suits=_of_role(role, mortal=True), brief=False),
+        Kind(f"freeze-{name}", "meshlet", freeze, suits=_of_role(role)))),
+    Kind("kill-consul", "consul", kill, suits=_of_role("node")),
+    Kind("wipe-consul", "consul", wipe, suits=_of_role("node")),
+    Kind("freeze-consul", "consul", freeze, suits=_of_role("node")),
+    *(Kind(f"{name}-{what}", part, inject, everywhere=True, brief=name in brief)
+      for name, blow in BLOWS.items() for what, part, inject, brief in (
+        ("consul-leader", "consul", partial(hit_servers, blow, 1), ["freeze"]),
+        ("consul-quorum", "consul", partial(hit_servers, blow, 2), ["kill"]),
+        ("redis", "redis", partial(hit_redis, blow), ["kill"]),
+        ("redis-primary", "redis", partial(hit_primary, blow), ["freeze"]),
+        ("sentinel", "sentinel", partial(hit_sentinel, blow), ["kill"]))),
     Kind("kill-api", "api", kill, everywhere=True),
     Kind("freeze-api", "api", freeze, everywhere=True),
     Kind("compact-etcd", "api", compact, everywhere=True, also="meshlet"),

@@ -1,4 +1,4 @@
-"""One HTTPRoute and one NodeProfile, so that the other two leased jobs meet the faults too."""
+"""One HTTPRoute and one NodeProfile, so that these two leased jobs meet the faults too."""
 
 from random import Random
 from typing import Iterator
@@ -15,12 +15,12 @@ FOREIGN_ENTRY = "/v1/config/service-defaults/database"
 
 class Route:
     def __init__(self, site: Site, ns: Namespace, rng: Random, record: Record) -> None:
-        self._consul, self._ns, self._rng, self._record = site.consul_server, ns, rng, record
+        self._consul, self._ns, self._rng, self._record = site.consul, ns, rng, record
         for name in ("cart", "cart-v2"):
             ns.service(name, clusterIP="None")
-        self._consul.put("/v1/config", {"Kind": "service-defaults", "Name": "database",
-                                        "Protocol": "tcp"})
-        self._foreign = self._consul.client.request("GET", FOREIGN_ENTRY).text
+        self._consul.call("PUT", "/v1/config",
+                          {"Kind": "service-defaults", "Name": "database", "Protocol": "tcp"})
+        self._foreign = self._consul.call("GET", FOREIGN_ENTRY)
         self._weight = 50
         self.prod()
 
@@ -34,7 +34,7 @@ class Route:
             "/", backend("cart", 100 - self._weight), backend("cart-v2", self._weight))))
 
     def lagging(self) -> Iterator[str]:
-        shares = Mesh(self._consul).call("cart", Request()).shares
+        shares = Mesh(self._consul.leader()).call("cart", Request()).shares
         if shares != {"cart": 100 - self._weight, "cart-v2": self._weight}:
             yield f"the route's shares are {shares}, not {self._weight} for cart-v2"
         item = self._ns.get("HTTPRoute", "cart")
@@ -45,7 +45,7 @@ class Route:
 
     def checkpoint(self) -> None:
         """The entry's ModifyIndex would also show a change that was undone."""
-        now = self._consul.client.request("GET", FOREIGN_ENTRY).text
+        now = self._consul.call("GET", FOREIGN_ENTRY)
         if now != self._foreign:
             self._record.violate("foreign", f"{self._foreign} has become {now}")
         self._foreign = now

@@ -1,4 +1,4 @@
-"""One node's pods, what its Consul agent should hold of them, and what else that agent holds."""
+"""One node's pods, what Consul should hold of them, and what else the node's Consul agent holds."""
 
 from dataclasses import dataclass, replace
 from random import Random
@@ -7,9 +7,11 @@ from typing import Iterator, Sequence
 from lab import Json, Namespace
 from lab.network import pod_address
 
-from .history import History, State
+from .catalog import View, agent_view, servers_view
+from .history import State
 from .record import Record
-from .site import Node
+from .servers import ConsulServers
+from .site import Member
 
 # Mesh and plain pods in one namespace, and so few in another that its watch of Services comes and
 # goes.
@@ -40,11 +42,11 @@ class Pod:
 
 
 class Pods:
-    def __init__(self, node: Node, main: Namespace, other: Namespace, rng: Random,
-                 record: Record) -> None:
-        self._node, self._rng, self._record = node, rng, record
-        self._history = History(node.name, record)
-        node.consul_link.on_request = self._history.judge
+    def __init__(self, node: Member, servers: ConsulServers, main: Namespace, other: Namespace,
+                 rng: Random, record: Record) -> None:
+        self._node, self._servers, self._rng, self._record = node, servers, rng, record
+        self._history = node.history
+        self._namespaces = (main.name, other.name)
         self._serial = 0
         self._pods = [Pod(other if app == RARE else main, app, self._new_name(app))
                       for app in (*STEADY, *CHURNING)]
@@ -119,14 +121,22 @@ class Pods:
         if pod.ids[0] in services and health.get(pod.ids[0]) != state.health:
             yield f"{pod.ids[0]} is not {state.health}"
 
-    def lagging(self) -> Iterator[str]:
-        services, health = self._node.consul.services(), self._node.consul.health()
+    def _wrongs(self, view: View) -> Iterator[str]:
+        if not view.alive:
+            yield f"{self._node.name} is not alive"
         live = [pod for pod in self._pods if pod.state.live]
         for pod in live:
-            yield from self._differences(pod, services, health)
+            yield from self._differences(pod, view.services, view.health)
         wanted = {instance for pod in live for instance in pod.ids}
-        for instance in sorted(services.keys() - wanted - set(self._foreign_ids)):
-            yield f"{instance} is still there"
+        for instance in sorted(view.services.keys() - wanted - set(self._foreign_ids)):
+            meta = view.services[instance]["Meta"]
+            if meta.get("k8s-namespace", meta.get("external-k8s-ns")) in self._namespaces:
+                yield f"{instance} is still there"
+
+    def lagging(self) -> Iterator[str]:
+        yield from self._wrongs(agent_view(self._node.consul))
+        for each in self._wrongs(servers_view(self._servers.leader(), self._node.name)):
+            yield f"in the catalog, {each}"
 
     def checkpoint(self) -> None:
         self._history.checkpoint()

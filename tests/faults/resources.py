@@ -10,7 +10,7 @@ from typing import NamedTuple, Sequence
 from lab import wait_for
 
 from .record import Record, say
-from .site import Node
+from .site import Member
 
 
 class Usage(NamedTuple):
@@ -25,18 +25,18 @@ SPARE_WARM, SPARE_COLD = Usage(256, 4), Usage(2048, 4)
 MEMORY_WINDOW, DESCRIPTOR_WINDOW = 35, 11
 
 
-def usage(node: Node) -> Usage:
+def usage(node: Member) -> Usage:
     descriptors = len(list(Path(f"/proc/{node.agent.pid}/fd").iterdir()))
     return Usage(node.agent.memory()["RssAnon"], descriptors)
 
 
-def _is_watching(node: Node) -> bool:
+def _is_watching(node: Member) -> bool:
     return bool(node.agent.component("kubernetes")["state"] == "ok" and
                 node.agent.status()["synced"])
 
 
 class Resources:
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Member]) -> None:
         self._nodes = nodes
         self._at_rest: dict[str, list[Usage]] = {node.name: [] for node in nodes}
         # AddressSanitizer holds freed memory back. It finds the leaks at exit instead.
@@ -48,9 +48,10 @@ class Resources:
     def take_stock(self) -> None:
         """The agents need to converge afterwards."""
         for node in self._nodes:
-            node.redis_link.refuse()
-            wait_for(lambda: not any(each["held"] for each in node.agent.get("/v1/leases")),
-                     f"{node.name} to lose its leases")
+            for link in node.redis_links:
+                link.refuse()
+        for node in self._nodes:
+            wait_for(lambda: not node.leases(), f"{node.name} to lose its leases")
             before = node.api_link.connections
             node.api_link.disconnect()
             node.consul_link.disconnect()
@@ -67,7 +68,8 @@ class Resources:
             self._at_rest[node.name].append(Usage(min(each.kib for each in samples),
                                                   min(each.descriptors for each in samples[-4:])))
             say("  at rest, %s: %d KiB, %d fds" % (node.name, *self._at_rest[node.name][-1]))
-            node.redis_link.restore()
+            for link in node.redis_links:
+                link.restore()
 
     def judge(self, record: Record) -> list[str]:
         """Compares the last two stocks, of two or three. Returns lines for the summary."""

@@ -168,8 +168,7 @@ class Rollouts:
                 yield f"the subsets select {stable} and {current}"
 
     def lagging(self) -> Iterator[str]:
-        held = [lease["name"] for node in self._site.nodes
-                for lease in node.agent.get("/v1/leases") if lease["held"]]
+        held = [lease for node in self._site.nodes for lease in node.leases()]
         for rollout in self._rollouts:
             key = f"{rollout.canary.ns}/{rollout.canary.name}"
             yield from (f"Rollout {key}: {each}" for each in self._differences(rollout))

@@ -8,6 +8,7 @@ from typing import Iterator
 from .consul import Consul
 from .manifests import merge
 from .network import dropping, free_port
+from .proxy import HttpProxy
 from .scope import Lab
 from .waiting import wait_for
 from .web import Json
@@ -71,13 +72,24 @@ class Datacenter:
         self.server.put(f"/v1/acl/policy/{ids[name]}" if name in ids else "/v1/acl/policy",
                         {"Name": name, "Rules": rules})
 
-    def settings(self, client: Consul, policy: str) -> Json:
-        """What has a meshlet reach this client over TLS, with a new token of this policy."""
-        token = client.folder / "meshlet-token"
-        token.write_text(
-            self.server.put("/v1/acl/token", {"Policies": [{"Name": policy}]})["SecretID"])
+    def settings(self, client: Consul, *policies: str) -> Json:
+        """What has a meshlet reach this client over TLS, with a new token of these policies."""
+        token = client.folder / self._lab.unique("token")
+        token.write_text(self.server.put("/v1/acl/token", {
+            "Policies": [{"Name": name} for name in policies]})["SecretID"])
         return {"consul.address": f"https://127.0.0.1:{client.config['ports']['https']}",
                 "consul.ca_file": self._authority.cert, "consul.token_file": token}
+
+    def http_proxy(self, client: Consul) -> HttpProxy:
+        """With TLS on both sides. Its `url` goes in the place of the settings' address."""
+        return self._lab.proxy(HttpProxy(client.config["ports"]["https"],
+                                         self._authority.issue("proxy").server_context(),
+                                         self._authority.client_context()))
+
+    def rejoin(self, member: Consul) -> None:
+        """Gossip by itself can take minutes to find a member that it has given up."""
+        other = next(each for each in self.servers if each is not member)
+        member.put(f"/v1/agent/join/{_gossip_address(other)}")
 
     @contextlib.contextmanager
     def gossip_cut(self, client: Consul) -> Iterator[None]:
@@ -89,7 +101,7 @@ class Datacenter:
         with dropping(port, f"udp dport {port}", f"udp sport {port}",
                       f"tcp dport {{ {everyone} }}"):
             yield
-        client.put(f"/v1/agent/join/{_gossip_address(self.server)}")  # Or it takes minutes.
+        self.rejoin(client)
 
     @contextlib.contextmanager
     def out_of_quorum(self) -> Iterator[None]:

@@ -70,6 +70,7 @@ class TcpProxy:
         self.url = f"{scheme}://{self.address}"
         self.connections = 0  # accepted so far
         self.bytes_to_client = 0
+        self.edit_reply: Callable[[bytes], bytes] = lambda data: data  # each piece as it comes
         self._server_tls: ssl.SSLContext | None = None
         self._client_tls: ssl.SSLContext | None = None
         self._links: set[_Link] = set()
@@ -170,7 +171,7 @@ class TcpProxy:
                 body = body or await source.read(65536)
                 data = head + gap + body[:min(cut, len(body) - 1)]
             self.bytes_to_client += len(data)
-            sink.write(data)
+            sink.write(self.edit_reply(data))
             await sink.drain()
             if cut is not None:
                 return

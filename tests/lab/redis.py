@@ -87,7 +87,14 @@ class Sentinel(Redis):
     def master_port(self) -> int:
         return int(self.command("SENTINEL", "get-master-addr-by-name", MASTER_NAME)[1])
 
+    def master(self) -> dict[str, str]:
+        """What it knows of the master: `port`, `flags` and so on."""
+        row = self.command("SENTINEL", "master", MASTER_NAME)
+        return dict(zip(row[::2], row[1::2]))
+
     def replicas_in_sync(self) -> int:
         """How many replicas it could fail over to."""
         rows = self.command("SENTINEL", "replicas", MASTER_NAME)
-        return sum(dict(zip(row[::2], row[1::2]))["master-link-status"] == "ok" for row in rows)
+        replicas = [dict(zip(row[::2], row[1::2])) for row in rows]
+        return sum((each["flags"], each["master-link-status"]) == ("slave", "ok")
+                   for each in replicas)

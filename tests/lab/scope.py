@@ -148,18 +148,19 @@ class Lab:
             agent.wait_synced()
         return agent
 
-    def _open(self, proxy: X) -> X:
+    def proxy(self, proxy: X) -> X:
+        """Opens any proxy, and closes it with the scope."""
         self._proxies.append(proxy)
         proxy.restore()
         return proxy
 
     def tcp_proxy(self, server: ControlPlane | Consul | Redis) -> TcpProxy:
-        return self._open(TcpProxy(server.port, server.url.partition(":")[0]))
+        return self.proxy(TcpProxy(server.port, server.url.partition(":")[0]))
 
     def http_proxy(self, server: ControlPlane | Consul) -> HttpProxy:
         if isinstance(server, Consul):
-            return self._open(HttpProxy(server.port))
-        return self._open(HttpProxy(server.port, server.serving.server_context(),
+            return self.proxy(HttpProxy(server.port))
+        return self.proxy(HttpProxy(server.port, server.serving.server_context(),
                                     server.ca.client_context()))
 
     def stop_agents(self) -> list[str]:
