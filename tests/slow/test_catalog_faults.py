@@ -74,14 +74,20 @@ def test_gossip_cut(ns, node, site):
     expect_one_recovery(ns, agent)
 
 
-def test_a_client_restarts_empty_while_a_pod_is_deleted(ns, node, site):
+def test_a_client_restarts_empty_while_pods_are_deleted(ns, node, site):
+    """One is gone at once, and the other stays terminating."""
     datacenter, client, agent = site
     agent.allow("consul is failing")
+    gated_pod(ns, "web-1", node)
+    wait_gate(ns, "web-1", "True", "Registered")
+    ns.patch("Pod", "web-1", {"metadata": {"finalizers": ["example.com/slow"]}})
     client.kill()
     client.wipe()
     ns.delete("Pod", "web-0")
+    ns.terminate("web-1")
     client.start()
     wait_equal(lambda: catalog(datacenter.server, "web"), {})
+    assert ns.get("Pod", "web-1")["status"]["phase"] == "Running"
     agent.wait_log("which only Consul's catalog still had")
 
 

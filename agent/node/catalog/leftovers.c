@@ -25,18 +25,23 @@ find_removable(const struct leftovers *leftovers, const char *id)
 {
     const struct catalog_sides *sides = leftovers->sides;
     struct comparison comparison;
-
-    /* An ID in the table is about to be registered, and a removal could overtake that. */
-    if (!catalog_sides_compare(sides, &comparison) ||
-        instance_table_get(comparison.agent.table, id)) {
+    if (!catalog_sides_compare(sides, &comparison)) {
         return NULL;
     }
     struct difference difference = difference_of(&comparison, id);
     if (difference.kind != DIFFERENCE_LEFTOVER) {
         return NULL;
     }
+
+    /* A terminating pod is never registered again, so nothing else would turn it critical. */
     const struct pod *pod = world_pod_of(&comparison.agent, difference.instance);
-    return !pod || catalog_sides_settled(sides, pod) ? difference.instance : NULL;
+    const struct instance *known = instance_table_get(comparison.agent.table, id);
+    if (pod && pod->meta.deleting && (!known || instance_is_of(known, pod))) {
+        return difference.instance;
+    }
+
+    /* Any other ID in the table is about to be registered, and a removal could overtake that. */
+    return !known && (!pod || catalog_sides_settled(sides, pod)) ? difference.instance : NULL;
 }
 
 static void
