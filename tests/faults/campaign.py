@@ -245,7 +245,8 @@ def _is_intended(problem: Json) -> bool:
 def _unrest(node: Member) -> Iterator[str]:
     status = node.agent.status()
     if not (status["healthy"] and status["synced"]):
-        yield str([each for each in status["components"] if each["state"] != "ok"])
+        yield str([(each["name"], each["detail"]) for each in status["components"]
+                   if each["state"] not in ("ok", "off")])
     if status["pending_writes"]:
         yield f"{status['pending_writes']} writes are pending"
     yield from (f"{each['object']}: {each['message']}" for each in status["problems"]

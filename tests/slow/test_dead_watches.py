@@ -42,7 +42,7 @@ def registered(lab, ns, node, consul, api):
 
 
 def test_after_a_goaway(lab, cluster, ns, node, consul):
-    api = lab._open(Http2Proxy(cluster))
+    api = lab.proxy(Http2Proxy(cluster))
     agent = registered(lab, ns, node, consul, api)
     assert api.connections == 1
     api.go_away_and_stall()
