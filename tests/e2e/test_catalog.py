@@ -64,6 +64,40 @@ def test_what_only_the_catalog_has_goes_if_it_is_ours_and_its_pod_is_gone(lab, n
     wait_equal(agent.problems, [])
 
 
+def test_writes_that_consul_applies_after_meshlet_has_given_them_up(lab, ns, node):
+    """As it does once a leader is back. Here the proxy fails them, and the test makes them."""
+    def apply_late(verb, change, meanwhile=lambda: None):
+        fault = proxy.fault(f"^PUT /v1/agent/service/{verb}", status=503)
+        change()
+        wait_for(lambda: fault.hits)
+        request, body = next(each for each in reversed(proxy.requests) if f"/{verb}" in each[0])
+        meanwhile()
+        consul.put(request.split()[1], body or None)
+        fault.clear()
+        wait_equal(consul.services, {})
+        agent.cli("wait")
+
+    def delete():
+        ns.delete("Pod", "web-0")
+
+    def delete_and_wait():
+        delete()
+        wait_equal(lambda: agent.status()["pending_writes"], 0)
+
+    consul = acl_consul(lab)
+    proxy = lab.http_proxy(consul)
+    agent = lab.agent({"consul.address": proxy.url, "consul.resync": "1h",
+                       "consul.token": new_token(consul, "meshlet")["SecretID"]},
+                      node=node, consul=consul, allow=["is failing.*injected fault"])
+    ns.service("web", sync=True)
+    ns.pod("web-0", node)
+    wait_for(consul.health)
+    apply_late("deregister", delete)
+    apply_late("register", lambda: ns.pod("web-0", node), delete_and_wait)
+    assert catalog(consul, "web") == {} and agent.problems() == []
+    assert not [request for request, _ in proxy.requests if "/catalog/deregister" in request]
+
+
 def test_a_token_that_cannot_read_its_node(lab, ns, node):
     consul = acl_consul(lab)
     agent = with_policy(lab, consul, node, WRITE, allow=["readiness gate stays closed"])

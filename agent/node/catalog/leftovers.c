@@ -10,6 +10,7 @@
 #include "agent/runtime/queue.h"
 #include "consul/api/outcome.h"
 #include "k8s/json/js.h"
+#include "k8s/util/text.h"
 
 #define NAME "catalog"
 #define CONCURRENT_WRITES 2
@@ -133,17 +134,42 @@ on_pod(void *aux, const struct kube_reply *reply)
     }
 }
 
+/* A registration that timed out may have been applied since the last list.  The agent would not
+ * notice that instance's removal from the catalog before its next full sync. */
+static void
+on_agent(void *aux, const struct http_reply *reply, const char *error)
+{
+    struct work_item *item = aux;
+    const struct catalog_sides *sides = ((const struct leftovers *) item->aux)->sides;
+    const struct instance *instance = find_removable(item->aux, item->key);
+    enum outcome outcome = consul_outcome(reply->status, error);
+    if (!instance) {
+        work_finish(item, WORK_DONE);
+    } else if (outcome == OUTCOME_ABSENT) {
+        kube_get(sides->context->kube, &item->calls, &kube_pods, instance->pod_ns,
+                 instance->pod_name, on_pod, item);
+    } else if (error) {
+        fail(item, outcome, reply->retry_after, error);
+    } else {
+        sides->source.list_again(sides->source.aux);
+        fail(item, OUTCOME_RETRY, 0, "the Consul agent has it after all");
+    }
+}
+
 static void
 run(struct work_item *item)
 {
     const struct leftovers *leftovers = item->aux;
     const struct instance *instance = find_removable(leftovers, item->key);
-    if (instance && work_allowed(item)) {
-        kube_get(leftovers->sides->context->kube, &item->calls, &kube_pods, instance->pod_ns,
-                 instance->pod_name, on_pod, item);
-    } else {
+    if (!instance || !work_allowed(item)) {
         work_finish(item, WORK_DONE);
+        return;
     }
+    AUTO_TEXT struct text path = {0};
+    text_puts(&path, "/v1/agent/service/");
+    text_put_url(&path, instance->id);
+    struct consul_request request = {.path = path.data, .ns = instance->definition->consul_ns};
+    consul_send(leftovers->sides->context->consul, &item->calls, &request, on_agent, item);
 }
 
 struct leftovers *

@@ -240,6 +240,13 @@ explain(void *job, const char *ns, const char *name, struct calls *calls, explai
                 calls, done, aux);
 }
 
+static void
+list_again(void *job)
+{
+    struct services *services = job;
+    resync_within(services->resync, 0);
+}
+
 static void *
 create(const struct job_context *context)
 {
@@ -251,7 +258,7 @@ create(const struct job_context *context)
     services->reconciler =
         reconciler_create(context, services->table, services->resync, on_planned, review, services);
     services->catalog = catalog_follower_create(
-        context, &(struct catalog_source){world_of, certainty_of, services});
+        context, &(struct catalog_source){world_of, certainty_of, list_again, services});
     services->yield = yield_create(context, review, services);
     hook_add(&services->local_hook, local_hooks(context->local), on_local, services);
     hook_add(&services->kube_hook, kube_hooks(context->kube), on_kube, services);

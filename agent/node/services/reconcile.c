@@ -166,11 +166,12 @@ on_reply(void *aux, const struct http_reply *http, const char *error)
 
     /* A busy Consul is only asked again.  One that objects may have lost the instance, which one
      * list will show; until it has objected often enough, that too counts as a passing fault. */
+    AUTO_FREE char *failure = xasprintf("cannot %s: %s", what, error);
     if (reply.outcome != OUTCOME_RETRY &&
-        !worker_key_error(reconciler->worker, item->key).message) {
+        !str_eq(failure, worker_key_error(reconciler->worker, item->key).message)) {
         resync_within(reconciler->resync, 0);
     }
-    work_fail(item, OUTCOME_RETRY, http->retry_after, "cannot %s: %s", what, error);
+    work_fail(item, OUTCOME_RETRY, http->retry_after, "%s", failure);
 }
 
 static void
