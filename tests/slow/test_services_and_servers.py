@@ -66,3 +66,18 @@ def test_held_queries_grow_shorter_where_long_ones_are_cut(lab, ns, node, consul
     wait_for(lambda: any("wait=25s" in request for request, _ in proxy.requests))
     agent.wait_synced()
     assert not [each for each in agent.messages() if "504" in each]
+
+
+def test_the_audit_of_names_recovers_before_its_next_round(lab, ns, node, consul, redis):
+    """Rounds are 30 s apart."""
+    lab.crds("meshlet")
+    proxy = lab.http_proxy(consul)
+    fault = proxy.fault("^GET /v1/catalog/service/.*filter", status=500, body=b"No cluster leader")
+    agent = lab.agent({"consul.address": proxy.url, "redis.url": redis.url}, node=node,
+                      consul=consul, allow=["name-audit is failing"])
+    for name in ("a", "b", "c"):
+        ns.service(name)
+        ns.pod(f"{name}-0", node, app=name, mesh=True)
+    wait_equal(lambda: agent.component("name-audit")["state"], "failing", timeout=60)
+    fault.clear()
+    wait_equal(lambda: agent.component("name-audit")["state"], "ok", timeout=20)

@@ -14,6 +14,7 @@
 /* Each name has a round this often, at a moment of its own. */
 #define ROUND_RESYNCS 3
 #define ROUND_LONGEST SECONDS(30)
+#define READ_RETRY SECONDS(2)
 
 #define CONCURRENT_WRITES 4
 #define CONCURRENT_CATALOG_READS 2
@@ -138,6 +139,17 @@ tidy(struct work_item *item)
                              on_written, item);
 }
 
+/* Failed reads are retried one at a time, so that an outage does not multiply the load. */
+static void
+retry_a_read(struct auditor *auditor, int64_t delay)
+{
+    const struct dict_entry *first = dict_first(&auditor->catalog_errors);
+    if (first) {
+        struct audited_name *name = dict_get(&auditor->names, first->key);
+        timer_within(&name->round, delay);
+    }
+}
+
 /* 'error' may be NULL. */
 static void
 set_catalog_error(struct auditor *auditor, const char *key, const char *error)
@@ -145,13 +157,15 @@ set_catalog_error(struct auditor *auditor, const char *key, const char *error)
     char *old = error ? dict_put(&auditor->catalog_errors, key,
                                  xasprintf("cannot look up %s in the catalog: %s", key, error))
                       : dict_remove(&auditor->catalog_errors, key);
+    if (old && !error) {
+        retry_a_read(auditor, 0);
+    }
     if (!old != !error) {
         auditor->changed(auditor->aux);
     }
     free(old);
 }
 
-/* A read that fails is not retried before the next round. */
 static void
 on_catalog(void *aux, struct catalog_reply *reply)
 {
@@ -166,6 +180,9 @@ on_catalog(void *aux, struct catalog_reply *reply)
                       jobs_fault           ? reply->error
                       : reply->use.partial ? "ACLs hide some of its instances"
                                            : NULL);
+    if (jobs_fault && reply->outcome == OUTCOME_RETRY) {
+        retry_a_read(auditor, MAX(READ_RETRY, reply->retry_after));
+    }
     if (!reply->error && !(name->use_known && name_use_equal(&name->use, &reply->use))) {
         name_use_clear(&name->use);
         name->use = reply->use;
@@ -248,6 +265,7 @@ on_record(void *aux, const char *key, const void *old UNUSED, const void *now)
     struct audited_name *name = dict_get(&auditor->names, key);
     if (!now) {
         audited_name_destroy(dict_remove(&auditor->names, key));
+        retry_a_read(auditor, READ_RETRY);
         auditor->changed(auditor->aux);
         return;
     } else if (!name) {
