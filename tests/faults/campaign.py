@@ -3,9 +3,9 @@
 import time
 from contextlib import ExitStack
 from random import Random
-from typing import Iterator, Sequence
+from typing import Callable, Iterable, Iterator, Sequence
 
-from lab import HttpError, Json, Lab
+from lab import HttpError, Json, Lab, wait_equal
 
 from .catalog import Honesty
 from .imports import Import
@@ -26,6 +26,8 @@ WARM_UP = 600  # Seconds, after which memory has reached its size.
 TRIES = 6  # For a kind to take effect in the first pass.
 WORTH_A_LINE = 5  # Seconds of waiting, after which the log says what for.
 SWEEP = 30  # Seconds between the audit's visits to a ConsulName.
+RESYNC = 10  # Seconds between a refused namespace's tries for a name.
+PERIOD_SPARE = 5
 CLUSTER_LEASES = ["import", "names", "profiles", "routes"]
 WRITABLE = {
     "node": ("events", "consulnames", "consulnames/status", "virtualservices", "destinationrules",
@@ -79,7 +81,7 @@ class Campaign:
                 self._take_stock()
             self._rounds_until(start + duration, deck)
             self._take_stock()
-            self._await_sweep()
+            self._await_names(self._names.unswept, SWEEP)
         except Stuck as stuck:
             self.record.violate("convergence", f"gave up: {stuck}")
         return self._finish()
@@ -90,13 +92,14 @@ class Campaign:
         self._resources.take_stock()
         self._converge(PROMPT * self._slack)
 
-    def _await_sweep(self) -> None:
-        end = time.monotonic() + (SWEEP + PROMPT) * self._slack
-        while left := self._names.unswept():
-            if time.monotonic() > end:
-                self.record.violate("names", f"the records of {left} were never removed")
-                return
-            time.sleep(0.5)
+    def _await_names(self, pending: Callable[[], Iterable[str]], period: float) -> float:
+        """For what meshlet does only once in each period, fault or not. Returns the time taken."""
+        start = time.monotonic()
+        try:
+            wait_equal(lambda: list(pending()), [], (period + PERIOD_SPARE) * self._slack)
+        except AssertionError as late:
+            self.record.violate("names", str(late))
+        return time.monotonic() - start
 
     def _rounds_until(self, end: float, deck: list[Kind]) -> None:
         while time.monotonic() < end:
@@ -203,8 +206,10 @@ class Campaign:
         start = time.monotonic()
         late = False
         for prod in (False, True):
-            for workload in self._workloads if prod else ():
-                workload.prod()
+            if prod:
+                start += self._await_names(self._names.unsettled, RESYNC)
+                for workload in self._workloads:
+                    workload.prod()
             last, begun = [], time.monotonic()
             while lagging := self._lagging():
                 last, waited = lagging, time.monotonic() - start

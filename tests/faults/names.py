@@ -97,6 +97,13 @@ class Names:
         for name in self._site.consul.call("GET", "/v1/catalog/services"):
             if name.startswith(PREFIX) and name.removesuffix("-sidecar-proxy") != self._name:
                 yield f"the catalog still has {name}"
+        if len(self._rivals) == 2:
+            yield from self.unsettled()
+        elif self._winner in self._users(self._name):
+            yield f"{self._winner} still uses {self._name}"
+
+    def unsettled(self) -> Iterator[str]:
+        """A loser that is left alone gets the name only when it next looks, on a timer."""
         record = self._site.lab.kube.find("ConsulName", self._name) or {"spec": {"holders": []}}
         uids = {each["uid"] for each in
                 record["spec"]["holders"] + record.get("status", {}).get("joined", [])}
