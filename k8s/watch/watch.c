@@ -131,6 +131,7 @@ end_backoff(struct watch *watch)
 {
     backoff_reset(&watch->backoff);
     backoff_reset(&watch->overload);
+    backoff_reset(&watch->denial);
 }
 
 static void
@@ -160,6 +161,9 @@ next_wait(struct watch *watch, int status)
 {
     if (status == 429 || status >= 500) {
         return backoff_next(&watch->overload, &watch->rng, RETRY_FIRST, RETRY_OVERLOADED);
+    }
+    if (status == 403) {
+        return backoff_next(&watch->denial, &watch->rng, RETRY_FIRST, RETRY_UNREACHABLE);
     }
     bool not_served = status == 404 && watch->backoff.failures >= PATIENT_AFTER_FAILURES;
     return backoff_next(&watch->backoff, &watch->rng, RETRY_FIRST,

@@ -31,6 +31,7 @@ struct watch {
     /* Counted apart: a server says 429 and 503 while it starts, and the tries that found it down
      * must not make us wait as for one that has long been overloaded. */
     struct backoff overload;
+    struct backoff denial; /* It also says 403, until it has read its roles. */
 };
 
 void watch_init(struct watch *, bool consistent, struct rng);

@@ -227,6 +227,8 @@ TEST(a_server_that_is_starting_is_soon_asked_again)
     CHECK(talk->delay <= 500);
     exchange(talk, "", NULL, 429, "");
     CHECK(talk->delay <= SECONDS(1));
+    exchange(talk, "", NULL, 403, "");
+    CHECK(talk->delay <= 500);
 
     /* One that times out and refuses by turns is still spared. */
     for (int i = 0; i < 6; i++) {
