@@ -63,6 +63,9 @@ class Datacenter:
     def client(self, name: str = "") -> Consul:
         client = self._lab.consul(name, join=self.server, token=MASTER, config=self._member(
             "client", {"acl": {"tokens": {"agent": AGENTS}}}))
+        # It starts with legacy ACLs, and the tokens that it caches until it leaves them are lost.
+        client.wait_until(lambda: client.get("/v1/agent/self")["Member"]["Tags"]["acls"] == "1",
+                          "to leave legacy ACLs")
         self.clients.append(client)
         return client
 
