@@ -58,13 +58,13 @@ class Intent:
         if not applied:
             yield f"the intent's status is {status}"
         leader = self._consul.leader()
-        splits = [each["Weight"] for node in
+        splits = [each.get("Weight", 0) for node in
                   leader.get(f"/v1/discovery-chain/{NAME}")["Chain"]["Nodes"].values()
                   for each in node.get("Splits") or []]
         wanted = [100 - self._weight, self._weight]
         if applied and splits != wanted:
             self._record.violate("intent", f"{wanted} is Applied, but Consul splits by {splits}")
-        shares = PodMesh(leader).call(NAME, Request()).shares
+        shares = PodMesh(leader).call(NAME, Request()).shares if splits == wanted else splits
         if shares != dict(zip(self._pods, wanted)):
             yield f"the canary's shares are {shares}, not {wanted}"
 
