@@ -25,7 +25,7 @@ plan_pod_is_local(const struct plan *plan, json_object *pod)
 }
 
 static struct plan
-plan_create(const struct settings *settings, const struct manifests *manifests)
+load_inputs(const struct settings *settings, const struct manifests *manifests)
 {
     struct plan plan = {
         .settings = settings,
@@ -45,8 +45,8 @@ plan_create(const struct settings *settings, const struct manifests *manifests)
     return plan;
 }
 
-static void
-plan_destroy(struct plan *plan)
+void
+plan_clear(struct plan *plan)
 {
     json_object_put(plan->inputs);
     node_cache_destroy(plan->cache);
@@ -114,6 +114,16 @@ run_previews(struct plan *plan)
                     &plan->problems, &plan->notes);
 }
 
+struct plan
+plan_make(const struct settings *settings, const struct manifests *manifests, bool shows_templates)
+{
+    struct plan plan = load_inputs(settings, manifests);
+    plan.shows_templates = shows_templates;
+    run_previews(&plan);
+    plan_check_templates(&plan);
+    return plan;
+}
+
 static void
 print_json(const struct plan *plan)
 {
@@ -152,17 +162,14 @@ run_plan(const struct arguments *arguments)
         return EXIT_USAGE;
     }
 
-    struct plan plan = plan_create(config_settings(config), &manifests);
-    run_previews(&plan);
-    plan.shows_templates = arguments->templates;
-    plan_check_templates(&plan);
+    struct plan plan = plan_make(config_settings(config), &manifests, arguments->templates);
     if (arguments->json) {
         print_json(&plan);
     } else {
         print_text(&plan);
     }
     enum exit_status status = plan.problems.count ? EXIT_TROUBLE : EXIT_FINE;
-    plan_destroy(&plan);
+    plan_clear(&plan);
     config_destroy(config);
     return status;
 }

@@ -24,6 +24,10 @@ struct plan {
     struct strlist notes; /* Sentences for the text form: why something is left as it is. */
 };
 
+/* Runs every job's preview.  The settings and the manifests must outlive the result. */
+struct plan plan_make(const struct settings *, const struct manifests *, bool shows_templates);
+void plan_clear(struct plan *);
+
 /* True unless node.name is set and the pod is not on that node. */
 bool plan_pod_is_local(const struct plan *, json_object *pod);
 

@@ -2,6 +2,7 @@
 #include "consul/registration/budget.h"
 #include "consul/sync/planner.h"
 #include "consul/sync/preview.h"
+#include "k8s/util/scalar.h"
 #include "tests/fuzz/fuzz.h"
 
 #define META_KEY FUZZ_LABEL "_ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -17,6 +18,7 @@ read_options(json_object *given)
         .name_guard = js_bool(given, "guard", true),
         .plain = js_bool(given, "all", false) ? PLAIN_ALL : PLAIN_ANNOTATED,
         .plain_tag = "k8s",
+        .plain_check_interval = SECONDS(10),
         .namespace_suffix = js_bool(given, "suffix", false),
         .transparent_proxy = js_bool(given, "tproxy", false) ? TPROXY_ON : TPROXY_AUTO,
         .overwrite_probes = true,
@@ -56,7 +58,9 @@ check_owner(const struct instance *instance, const struct node_cache *cache)
     const struct pod *pod = node_cache_pod(cache, instance->pod_key);
     HOLDS(instance->owner == OWNER_MESHLET && pod);
     SAME_TEXT(instance->pod_uid, pod->meta.uid);
-    SAME_TEXT(instance->definition->address, pod->ip);
+    const char *address = instance->definition->address;
+    HOLDS(!str_empty(address) &&
+          (str_eq(address, pod->ip) || (instance->plain && str_eq(address, pod->host_ip))));
 }
 
 /* An agent that starts with these in Consul neither adds nor removes anything. */
@@ -100,11 +104,8 @@ check_amplification(json_object *objects, const struct node_cache *cache, json_o
 static json_object *
 preview(json_object *objects, const struct sync_options *options, bool backwards)
 {
-    struct node_cache *cache = node_cache_create();
     AUTO_JSON json_object *served = fuzz_served(objects, backwards);
-    JS_FOR_EACH (object, served) {
-        node_cache_load(cache, object);
-    }
+    struct node_cache *cache = fuzz_cache(served);
     AUTO_PROBLEMS struct problems problems = {0};
     json_object *bodies = json_object_new_array();
     preview_services(cache, options, bodies, &problems);

@@ -39,3 +39,27 @@ tests_fuzz_rollouts_LDADD = $(FUZZ_LIBS)
 EXTRA_PROGRAMS += tests/fuzz/routes
 tests_fuzz_routes_SOURCES = tests/fuzz/routes.c $(FUZZ_JSON)
 tests_fuzz_routes_LDADD = $(FUZZ_LIBS)
+
+EXTRA_PROGRAMS += tests/fuzz/canary
+tests_fuzz_canary_SOURCES = tests/fuzz/canary.c $(FUZZ_JSON)
+tests_fuzz_canary_LDADD = $(FUZZ_LIBS)
+
+EXTRA_PROGRAMS += tests/fuzz/catalog
+tests_fuzz_catalog_SOURCES = tests/fuzz/catalog.c $(FUZZ_JSON)
+tests_fuzz_catalog_LDADD = $(FUZZ_LIBS)
+
+EXTRA_PROGRAMS += tests/fuzz/imports
+tests_fuzz_imports_SOURCES = tests/fuzz/imports.c $(FUZZ_JSON)
+tests_fuzz_imports_LDADD = $(FUZZ_LIBS)
+
+EXTRA_PROGRAMS += tests/fuzz/names
+tests_fuzz_names_SOURCES = tests/fuzz/names.c $(FUZZ_JSON)
+tests_fuzz_names_LDADD = $(FUZZ_LIBS)
+
+EXTRA_PROGRAMS += tests/fuzz/doctor
+tests_fuzz_doctor_SOURCES = tests/fuzz/doctor.c $(FUZZ_JSON)
+tests_fuzz_doctor_LDADD = $(AGENT_LIBS)
+
+EXTRA_PROGRAMS += tests/fuzz/plan
+tests_fuzz_plan_SOURCES = tests/fuzz/plan.c $(FUZZ_JSON)
+tests_fuzz_plan_LDADD = $(AGENT_LIBS)

@@ -56,7 +56,8 @@ has_valid_fields(json_object *object)
 static bool
 has_valid_name(struct object_ref ref)
 {
-    bool cluster_scoped = str_eq(ref.kind, "Namespace") || str_eq(ref.kind, "GatewayClass");
+    bool cluster_scoped = str_eq(ref.kind, "Namespace") || str_eq(ref.kind, "GatewayClass") ||
+                          str_eq(ref.kind, "ConsulName") || str_starts(ref.kind, "Node");
     return ref.kind && fuzz_is_made_of(ref.name, FUZZ_LABEL ".", 253) &&
            (cluster_scoped ? !ref.ns : fuzz_is_made_of(ref.ns, FUZZ_LABEL, 63)) &&
            (!str_eq(ref.kind, "Pod") || fuzz_is_made_of(ref.uid, FUZZ_LABEL, 36));
@@ -83,6 +84,22 @@ fuzz_served(json_object *objects, bool backwards)
     return served;
 }
 
+struct node_cache *
+fuzz_cache(json_object *objects)
+{
+    struct node_cache *cache = node_cache_create();
+    JS_FOR_EACH (object, objects) {
+        node_cache_load(cache, object);
+    }
+    return cache;
+}
+
+const char *
+fuzz_reply(json_object *body)
+{
+    return js_string(body, "") ? js_string(body, "") : js_dump(body);
+}
+
 bool
 fuzz_is_printable(const char *string)
 {
@@ -99,5 +116,14 @@ fuzz_check_problems(const struct problems *problems)
         HOLDS(!str_empty(problem->ref.kind));
         HOLDS(isupper((unsigned char) *problem->reason) && !strchr(problem->reason, ' '));
         HOLDS(*problem->message);
+    }
+}
+
+void
+fuzz_check_explanation(json_object *explanation)
+{
+    HOLDS(!str_empty(js_string(explanation, "summary")));
+    JS_FOR_EACH (step, js_array(explanation, "steps")) {
+        HOLDS(!str_empty(js_string(step, "check")) && !str_empty(js_string(step, "detail")));
     }
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "k8s/json/js.h"
-#include "k8s/report/problem.h"
+#include "k8s/objects/node-cache.h"
 #include "k8s/util/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -22,6 +22,12 @@ json_object *fuzz_object(const uint8_t *data, size_t size);
 /* A new array of those objects whose names and labels an API server would take, each name once. */
 json_object *fuzz_served(json_object *objects, bool backwards);
 
+/* A new cache of those that it takes. */
+struct node_cache *fuzz_cache(json_object *objects);
+
+/* The body of a server's reply: a string as it is, and any other value as JSON. */
+const char *fuzz_reply(json_object *);
+
 #define FUZZ_LABEL "abcdefghijklmnopqrstuvwxyz0123456789-"
 bool fuzz_is_made_of(const char *, const char *alphabet, size_t longest); /* And not empty. */
 
@@ -30,6 +36,9 @@ bool fuzz_is_printable(const char *);
 
 /* Each problem names its object and reason, and says something. */
 void fuzz_check_problems(const struct problems *);
+
+/* It has a summary, and each of its steps says something. */
+void fuzz_check_explanation(json_object *);
 
 _Noreturn void fuzz_fail(const char *file, int line, const char *what, const char *a,
                          const char *b);

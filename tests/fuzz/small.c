@@ -3,8 +3,10 @@
 
 #include "agent/settings/redis-url.h"
 #include "consul/api/address.h"
+#include "consul/api/reap.h"
 #include "consul/api/version.h"
 #include "consul/sync/instance-table.h"
+#include "k8s/files/kustomization.h"
 #include "k8s/util/re2.h"
 #include "k8s/util/scalar.h"
 #include "tests/fuzz/fuzz.h"
@@ -147,6 +149,41 @@ fuzz_lists(char *text)
     instance_table_destroy(table);
 }
 
+/* One that names other files is never taken for a plain list, and one that is refused names none. */
+static void
+fuzz_kustomization(char *text)
+{
+    AUTO_STRLIST struct strlist others = {0};
+    bool transforms = false;
+    AUTO_FREE char *error = kustomization_read(text, strlen(text), &others, &transforms);
+    HOLDS(transforms || !others.count);
+    HOLDS(!error || (fuzz_is_printable(error) && !transforms));
+}
+
+/* Takes the description of a login's token.  Its pod goes into a URL, and is not its own former
+ * self. */
+static void
+fuzz_token(char *text)
+{
+    AUTO_JSON json_object *token = json_object_new_object();
+    js_set_string(token, "AccessorID", "a");
+    js_set_string(token, "AuthMethod", "k8s");
+    js_set_string(token, "CreateTime", "2020-01-01T00:00:00Z");
+    js_set_string(token, "Description", text);
+    AUTO_FREE char *key = reap_pod_of(token, "k8s", SECONDS(INT32_MAX));
+    if (!key) {
+        return;
+    }
+    HOLDS(fuzz_is_made_of(key, FUZZ_LABEL "./", SIZE_MAX));
+    HOLDS(strchr(key, '/') && strchr(key, '/') == strrchr(key, '/'));
+
+    const char *brace = strchr(text, '{');
+    AUTO_JSON json_object *meta = js_parse(brace, strlen(brace), NULL);
+    AUTO_JSON json_object *pod = json_object_new_object();
+    js_set_string(js_ensure_object(pod, "metadata"), "uid", js_string(meta, "pod-uid"));
+    HOLDS(!reap_is_of_former_pod(token, pod));
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -157,7 +194,9 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                    {"redis", fuzz_redis},
                    {"re2", fuzz_re2},
                    {"scalars", fuzz_scalars},
-                   {"lists", fuzz_lists}};
+                   {"lists", fuzz_lists},
+{"kustomization", fuzz_kustomization},
+{"token", fuzz_token}};
 
     AUTO_FREE char *text = xmemdup0(data, size);
     char *rest = text;

@@ -5,6 +5,9 @@
  * where a part that is a string is sent as it is, and any other as a line of JSON. */
 #include <inttypes.h>
 
+#include "consul/import/slices.h"
+#include "consul/names/record.h"
+#include "consul/routes/backend-pod.h"
 #include "consul/sync/consul-k8s-lease.h"
 #include "k8s/argo/replicas.h"
 #include "k8s/argo/rollout.h"
@@ -34,6 +37,10 @@ static const struct kind {
     {"NodeProfile", &profile_view},
     {"NodeSummary", &summary_view},
     {"NodeConfiguration", &configuration_view},
+    {"ConsulName", &name_record_view},
+    {"BackendPod", &backend_pod_view},
+    {"ImportRequest", &import_request_view},
+    {"ImportSlice", &import_slice_view},
 };
 
 struct run {
