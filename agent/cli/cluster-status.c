@@ -41,14 +41,20 @@ put_headline(struct text *out, const struct terminal *terminal, json_object *sta
                     count.name);
     }
     bool healthy = js_bool(status, "healthy", false);
-    const char *verdict = healthy                           ? "healthy"
+    bool unverified = js_field(counts, "unverified") != NULL;
+    const char *verdict = healthy ? (unverified ? "healthy when last heard from" : "healthy")
                           : js_bool(status, "known", false) ? "unhealthy"
                                                             : "unknown";
     text_puts(out, "Agents: ");
-    terminal_put(out, terminal, healthy ? TONE_GOOD : TONE_BAD, verdict);
+    terminal_put(out, terminal, !healthy ? TONE_BAD : unverified ? TONE_NOTICE : TONE_GOOD, verdict);
     text_putc(out, '\n');
     if (line.length) {
         terminal_put_folded(out, terminal, 0, line.data);
+    }
+    if (unverified) {
+        terminal_put_folded(out, terminal, 0,
+                            "An unverified agent has no pod to show that it still runs. If it has "
+                            "crashed, \"meshlet doctor\" finds what it has left undone.");
     }
 }
 
@@ -67,13 +73,14 @@ put_nodes(struct text *out, const struct terminal *terminal, json_object *nodes,
     AUTO_JSON json_object *shown = json_object_new_array();
     size_t well = 0;
     JS_FOR_EACH (node, nodes) {
-        if (wide || !js_is(node, "state", "ok") || well++ < MOST_WELL_NODES) {
+        bool is_well = js_is(node, "state", "ok") || js_is(node, "state", "unverified");
+        if (wide || !is_well || well++ < MOST_WELL_NODES) {
             js_append(shown, json_object_get(node));
         }
     }
     text_putc(out, '\n');
     table_render(out, terminal, shown, node_columns, ARRAY_SIZE(node_columns), wide);
-    put_more(out, "", js_length(nodes) - js_length(shown), " that are ok");
+    put_more(out, "", js_length(nodes) - js_length(shown), " with a good report");
 
     bool first = true;
     JS_FOR_EACH (node, shown) {

@@ -18,7 +18,9 @@
 struct process {
     struct agent *agent;
     struct reloader *reloader;
+    struct node_reporter *reporter;
     bool stopping;
+    int parts_stopping;
 
     ev_signal signals[3];
     ev_check woken;
@@ -28,9 +30,12 @@ struct process {
 };
 
 static void
-leave_loop(void *loop)
+on_part_stopped(void *aux)
 {
-    ev_break(loop, EVBREAK_ALL);
+    struct process *process = aux;
+    if (!--process->parts_stopping) {
+        ev_break(process->agent->context.loop, EVBREAK_ALL);
+    }
 }
 
 static void
@@ -40,11 +45,13 @@ on_signal(struct ev_loop *loop, ev_signal *watcher, int events UNUSED)
     if (watcher->signum == SIGHUP) {
         json_object_put(reloader_run(process->reloader));
     } else if (process->stopping) {
-        leave_loop(loop);
+        ev_break(loop, EVBREAK_ALL);
     } else {
         log_info("stopping; what is registered stays in Consul");
         process->stopping = true;
-        agent_shut_down(process->agent, leave_loop, loop);
+        process->parts_stopping = 2;
+        agent_shut_down(process->agent, on_part_stopped, process);
+        node_reporter_shut_down(process->reporter, on_part_stopped, process);
     }
 }
 
@@ -118,9 +125,9 @@ run_agent(struct ev_loop *loop, struct config *config)
         api = api_create(process.agent, process.reloader, &error);
     }
     if (api) {
-        struct node_reporter *reporter = node_reporter_create(process.agent);
+        process.reporter = node_reporter_create(process.agent);
         run_loop(&process);
-        node_reporter_destroy(reporter);
+        node_reporter_destroy(process.reporter);
     } else {
         log_error("%s", error);
     }

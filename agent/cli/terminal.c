@@ -49,8 +49,8 @@ terminal_tone(const char *state)
     } tones[] = {
         {TONE_GOOD, " ok passing registered healthy synced accepted "},
         {TONE_NOTICE, " starting waiting pending held dry-run yielding unsynced skewed "
-                      "unreported unknown "},
-        {TONE_BAD, " failing critical refused rejected unhealthy down missing unready "},
+                      "unreported unknown unverified "},
+        {TONE_BAD, " failing critical refused rejected unhealthy down missing stopped unready "},
     };
     AUTO_FREE char *word = xasprintf(" %s ", str_or(state, ""));
     for (size_t i = 0; i < ARRAY_SIZE(tones); i++) {

@@ -20,6 +20,7 @@
 #define FIRST_LOOK_INTERVAL 250
 #define RETRY_INTERVAL SECONDS(5)
 #define SWEEP_INTERVAL SECONDS(60)
+#define SHUTDOWN_DEADLINE SECONDS(1)
 
 /* The queue's keys are the names of reports: ours to write, and others to remove if orphaned. */
 struct node_reporter {
@@ -44,6 +45,9 @@ struct node_reporter {
     /* Our last write.  An older CRD prunes fields, which must not look like a change. */
     json_object *sent;
     char *sent_version;
+
+    bool stopping;
+    struct timer stopped; /* Calls whoever waits for that. */
 };
 
 /* The content. */
@@ -95,6 +99,10 @@ compose(const struct node_reporter *reporter)
     js_set_bool(status, "inPod", reporter->pod_ns != NULL);
     if (reporter->pod_ns && reporter->is_cluster) {
         js_set_format(status, "pod", "%s/%s", reporter->pod_ns, reporter->name);
+    }
+
+    if (reporter->stopping) {
+        node_report_mark_stopped(status);
     }
 
     json_object *consul = js_ensure_object(status, "consul");
@@ -154,6 +162,9 @@ on_written(void *aux, const struct kube_reply *reply)
         reporter->sent = json_object_get(item->data);
         xreplace(&reporter->sent_version,
                  xstrdup_or_null(js_string(reply->body, "metadata.resourceVersion")));
+        if (js_bool(item->data, "stopped", false) && timer_is_set(&reporter->stopped)) {
+            timer_set(&reporter->stopped, 0);
+        }
     }
     finish(item, reply);
 }
@@ -349,6 +360,13 @@ look(void *aux)
         start_pacing(reporter, report);
     }
 
+    if (reporter->stopping) {
+        if (!js_bool(reporter->sent, "stopped", false)) {
+            reporter->due = compose(reporter);
+            worker_revisit(reporter->worker, reporter->name);
+        }
+        return;
+    }
     follow_token(reporter);
 
     bool is_ours = report && js_is(report, "metadata.resourceVersion", reporter->sent_version);
@@ -421,11 +439,24 @@ node_reporter_create(struct agent *agent)
 }
 
 void
+node_reporter_shut_down(struct node_reporter *reporter, void (*done)(void *aux), void *aux)
+{
+    reporter->stopping =
+        !reporter->pod_ns && is_followed(reporter) && stored(reporter, reporter->name);
+    timer_init(&reporter->stopped, reporter->agent->context.loop, done, aux);
+    timer_set(&reporter->stopped, reporter->stopping ? SHUTDOWN_DEADLINE : 0);
+    if (reporter->stopping) {
+        look_soon(reporter);
+    }
+}
+
+void
 node_reporter_destroy(struct node_reporter *reporter)
 {
     if (reporter) {
         timer_stop(&reporter->look);
         timer_stop(&reporter->sweep);
+        timer_stop(&reporter->stopped);
         worker_destroy(reporter->worker);
         informer_destroy(reporter->reports);
         json_object_put(reporter->due);

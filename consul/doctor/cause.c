@@ -24,6 +24,8 @@ cause_of_state(const struct fleet *fleet, const struct fleet_member *member)
     case AGENT_MISSING:
     case AGENT_NOT_WANTED:
         return member->is_cluster ? REASON_NO_CLUSTER_AGENT : REASON_AGENT_MISSING;
+    case AGENT_STOPPED:
+        return member->is_cluster ? REASON_AGENT_FAILING : REASON_AGENT_MISSING;
     case AGENT_FAILING:
         return cause_of_failure(js_at(js_array(member->report, "failing"), 0));
     case AGENT_UNREADY:

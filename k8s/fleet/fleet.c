@@ -249,6 +249,9 @@ fleet_state(const struct fleet *fleet, const struct fleet_member *member)
     if (lacks_agent(fleet, member)) {
         return member->node_set_apart && !report ? AGENT_NOT_WANTED : AGENT_MISSING;
     }
+    if (!member->pod && js_bool(report, "stopped", false)) {
+        return AGENT_STOPPED;
+    }
 
     /* One that runs but is unready has said why; one that does not run may have said anything. */
     if (!str_empty(member->pod_trouble)) {
@@ -266,7 +269,7 @@ fleet_state(const struct fleet *fleet, const struct fleet_member *member)
     return js_bool(report, "dryRun", false)            ? AGENT_DRY_RUN
            : !js_bool(report, "synced", false)         ? AGENT_UNSYNCED
            : !js_is(report, "version", fleet->version) ? AGENT_OTHER_VERSION
-                                                       : AGENT_WELL;
+           : !member->pod ? AGENT_UNVERIFIED : AGENT_WELL;
 }
 
 static char *
@@ -291,6 +294,9 @@ fleet_detail(const struct fleet *fleet, const struct fleet_member *member)
         return xstrdup(member->is_cluster     ? "no agent runs the cluster-wide jobs"
                        : fleet->has_node_pods ? "no meshlet pod runs here"
                                               : "no agent has reported from here");
+    case AGENT_STOPPED:
+        return xasprintf("the agent was stopped at %s; start it, or delete its NodeReport",
+                         str_or(js_string(member->report, "changed"), "?"));
     case AGENT_FAILING:
         return describe_components(js_array(member->report, "failing"), "failing");
     case AGENT_UNREADY:
@@ -323,6 +329,7 @@ add_row(json_object *rows, const struct fleet *fleet, const struct fleet_member 
     static const char *const words[] = {
         [AGENT_NODE_DOWN] = "down",
         [AGENT_MISSING] = "missing",
+        [AGENT_STOPPED] = "stopped",
         [AGENT_FAILING] = "failing",
         [AGENT_UNREADY] = "unready",
         [AGENT_UNREPORTED] = "unreported",
@@ -331,6 +338,7 @@ add_row(json_object *rows, const struct fleet *fleet, const struct fleet_member 
         [AGENT_OTHER_VERSION] = "skewed",
         [AGENT_UNKNOWN] = "unknown",
         [AGENT_NOT_WANTED] = "none",
+        [AGENT_UNVERIFIED] = "unverified",
         [AGENT_WELL] = "ok",
     };
     json_object *row = js_append_object(rows);
@@ -380,7 +388,7 @@ add_problems(json_object *groups, struct dict *seen, const struct fleet_member *
 static void
 add_leases(struct dict *holders, const struct fleet_member *member, enum agent_state state)
 {
-    if (state == AGENT_NODE_DOWN || state == AGENT_MISSING || !str_empty(member->pod_trouble)) {
+    if (state <= AGENT_STOPPED || !str_empty(member->pod_trouble)) {
         return;
     }
     JS_FOR_EACH (lease, js_array(member->report, "leases")) {

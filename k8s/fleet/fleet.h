@@ -12,6 +12,7 @@
 enum agent_state {
     AGENT_NODE_DOWN,
     AGENT_MISSING,
+    AGENT_STOPPED, /* On a host, and its last report says so. */
     AGENT_FAILING,
     AGENT_UNREADY,
     AGENT_UNREPORTED,
@@ -20,6 +21,7 @@ enum agent_state {
     AGENT_OTHER_VERSION,
     AGENT_UNKNOWN,    /* Nothing that could be read tells. */
     AGENT_NOT_WANTED, /* None runs here, and the Node's taints or its OS say why. */
+    AGENT_UNVERIFIED, /* Its last report is good, but no pod shows that it still runs. */
     AGENT_WELL,
 };
 

@@ -100,6 +100,15 @@ node_report_compose(json_object *agent_status, json_object *leases)
     return status;
 }
 
+void
+node_report_mark_stopped(json_object *status)
+{
+    js_set_bool(status, "stopped", true);
+    js_set_bool(status, "healthy", false);
+    js_set_bool(status, "synced", false);
+    js_set(status, "leases", json_object_new_array());
+}
+
 json_object *
 node_report_object(json_object *stored, const char *name, const char *node_uid, json_object *status,
                    int64_t wall)

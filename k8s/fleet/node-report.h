@@ -12,6 +12,9 @@
 /* Returns a report's "status", but for "changed", from the agent's /v1/status and /v1/leases. */
 json_object *node_report_compose(json_object *agent_status, json_object *leases);
 
+/* Makes a status into the last one of an agent that is stopping. */
+void node_report_mark_stopped(json_object *status);
+
 /* Returns the object to write: 'stored', which may be NULL, with this status.  If 'node_uid' is not
  * NULL, that Node becomes its owner. */
 json_object *node_report_object(json_object *stored, const char *name, const char *node_uid,

@@ -38,7 +38,8 @@ def test_doctor_finds_what_a_dead_agent_cannot_report(lab, ns, node, consul):
     assert laptop.json("doctor", expect=0) == {"findings": [], "skipped": []}
     assert laptop.json("explain", "service", "web", "-n", ns, expect=0)["synced"]
     status = laptop.json("status", "--cluster", expect=0)
-    assert [(each["name"], each["state"]) for each in status["nodes"]] == [(node, "ok")]
+    assert [(each["name"], each["state"]) for each in status["nodes"]] == [(node, "unverified")]
+    assert "healthy when last heard from" in laptop.run("status", "--cluster", expect=0)
 
     agent.kill()
     writes = consul.writes()
@@ -53,6 +54,26 @@ def test_doctor_finds_what_a_dead_agent_cannot_report(lab, ns, node, consul):
     assert {each["pod"]: each["ok"] for each in explanation["pods"]} == {
         "web-0": True, "web-1": False, "web-2": False}
     assert laptop.writes() == [] and consul.writes() == writes
+
+
+def test_a_second_look_that_fails_clears_nothing(lab, cluster, ns, node, consul):
+    lab.crds("meshlet")
+    ns.service("web", sync=True)
+    ns.pod("web-0", node)
+    agent = lab.agent(node=node, consul=consul)
+    wait_for(lambda: catalog(consul, "web") and reported(lab, agent))
+    agent.kill()
+    ns.delete("Pod", "web-0")
+
+    # Only the second look lists one namespace's pods. It gives up on a server that stays busy.
+    laptop, api = Laptop(lab, consul), lab.http_proxy(cluster)
+    cluster.kubeconfig(laptop.kubeconfig, laptop.account.token, {"server": api.url})
+    busy = api.fault(f"/namespaces/{ns}/pods", status=429)
+    result = laptop.json("doctor", expect=1)
+    assert (f"Pod/{ns}/web-0", "InstanceOrphaned") in [(each["object"], each["reason"])
+                                                       for each in result["findings"]]
+    assert [each for each in result["skipped"] if each.startswith("a second look") and "429" in each]
+    assert busy.hits == 5
 
 
 def test_what_cannot_be_read_is_skipped_and_never_taken_for_absent(lab, cluster, ns, node):

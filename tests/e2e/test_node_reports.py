@@ -1,5 +1,6 @@
 """Each agent keeps a NodeReport, and works as well without."""
 
+from doctor import Laptop
 from lab import manifests, wait_equal, wait_for
 
 READING = [{"apiGroups": ["", "discovery.k8s.io", "coordination.k8s.io"],
@@ -15,13 +16,21 @@ def reported(kube, name):
     return (kube.find("NodeReport", name) or {}).get("status", {})
 
 
+def start_as_pod(agent, ns):
+    folder = agent.settings["kubernetes.service_account_dir"]
+    folder.mkdir()
+    (folder / "namespace").write_text(ns.name)
+    agent.start()
+
+
 def test_a_report_follows_its_agent_and_is_no_heartbeat(lab, kube, ns, node, consul):
     lab.crds("meshlet")
     ns.service("web")
     ns.pod("web-0", node, mesh=True)
     ns.pod("bad-0", node, mesh=True, annotations={"~/connect-service-port": "none"})
     agent = lab.agent({"sync.extra_tags": "blue", "consul.token": "s3cret"}, node=node,
-                      consul=consul, allow=["InvalidPort", "is failing"])
+                      consul=consul, allow=["InvalidPort", "is failing"], start=False)
+    start_as_pod(agent, ns)
 
     report = wait_for(lambda: kube.find("NodeReport", node))
     assert [(each["kind"], each["uid"]) for each in report["metadata"]["ownerReferences"]] == [
@@ -45,6 +54,20 @@ def test_a_report_follows_its_agent_and_is_no_heartbeat(lab, kube, ns, node, con
     wait_for(lambda: "consul" in [each["name"] for each in reported(kube, node)["failing"]])
     assert not reported(kube, node)["healthy"]
     assert [each.verb for each in agent.report_writes()] == ["create", "update"]
+
+
+def test_an_agent_on_a_host_says_that_it_has_stopped(lab, kube, node, consul):
+    lab.crds("meshlet")
+    agent = lab.agent(node=node, consul=consul)
+    wait_equal(lambda: agent.component("report")["state"], "ok")
+    agent.stop()
+    wait_for(lambda: reported(kube, node).get("stopped"))
+    status = Laptop(lab, consul).json("status", "--cluster", expect=1)
+    assert [(each["name"], each["state"]) for each in status["nodes"]] == [(node, "stopped")]
+
+    agent.start()
+    wait_for(lambda: reported(kube, node)["healthy"])
+    assert "stopped" not in reported(kube, node)
 
 
 def test_without_the_right_it_says_so_and_stays_healthy(lab, kube, consul):
@@ -85,10 +108,7 @@ def test_a_cluster_agent_reports_and_removes_the_reports_of_pods_that_are_gone(l
                     "metadata": {"name": name, "labels": {"meshlet.io/role": "cluster"}},
                     "status": {"role": "cluster", "pod": f"{ns}/{name}"}})
     agent = lab.agent({"agent.role": "cluster"}, node="central", consul=consul, start=False)
-    folder = agent.settings["kubernetes.service_account_dir"]
-    folder.mkdir()
-    (folder / "namespace").write_text(ns.name)
-    agent.start()
+    start_as_pod(agent, ns)
 
     wait_equal(lambda: {each["metadata"]["name"] for each in kube.list("NodeReport")},
                {"alive", "central"})

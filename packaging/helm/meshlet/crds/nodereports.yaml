@@ -41,6 +41,9 @@ spec:
                 synced: {type: boolean}
                 dryRun: {type: boolean}
                 inPod: {type: boolean}
+                stopped:
+                  description: An agent that is not in a pod says so when it is stopped.
+                  type: boolean
                 pod:
                   description: For the role cluster, its pod as NAMESPACE/NAME.
                   type: string

@@ -128,3 +128,20 @@ TEST(agents_that_were_pods_are_missed_when_all_have_gone)
     CHECK_STR(js_string(js_find(nodes, "role", "cluster"), "detail"),
               "no agent runs the cluster-wide jobs");
 }
+
+TEST(without_a_pod_no_agent_is_known_to_run)
+{
+    struct fleet *fleet = fleet_create();
+    add_node(fleet, "x", "", NULL, WELL);
+    AUTO_JSON json_object *quiet = finish(fleet, NULL);
+    CHECK(js_bool(quiet, "healthy", false));
+    CHECK_STR(js_string(js_at(js_array(quiet, "nodes"), 0), "state"), "unverified");
+
+    fleet = fleet_create();
+    add_node(fleet, "x", "", NULL, "'stopped': true, 'changed': 'noon', 'leases': ['routes']");
+    AUTO_JSON json_object *stopped = finish(fleet, NULL);
+    CHECK(!js_bool(stopped, "healthy", true));
+    CHECK_STR(js_string(js_at(js_array(stopped, "nodes"), 0), "state"), "stopped");
+    CHECK_HAS(js_string(js_at(js_array(stopped, "nodes"), 0), "detail"), "stopped at noon");
+    CHECK_JSON(js_get(stopped, "leases"), "[]");
+}
