@@ -1,6 +1,7 @@
 #include "consul/doctor/catalog-copy.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "k8s/json/js.h"
 #include "k8s/json/stream.h"
@@ -105,7 +106,8 @@ take_entry(void *aux, const struct json_stream_item *text)
     AUTO_JSON json_object *item = js_parse(text->text, text->length, NULL);
     json_object *service = js_object(item, "Service");
     struct instance *instance = instance_parse(service, catalog->consul_namespaces);
-    if (!instance) {
+    if (!instance || str_empty(instance->definition->name)) {
+        instance_destroy(instance);
         catalog->malformed = true;
         return;
     }
@@ -133,7 +135,8 @@ bool
 catalog_copy_take_name(struct catalog_copy *catalog, const char *reply, size_t length)
 {
     catalog->malformed = false;
-    return json_stream_all(reply, length, take_entry, catalog) && !catalog->malformed;
+    return reply[strspn(reply, " \t\r\n")] == '[' &&
+           json_stream_all(reply, length, take_entry, catalog) && !catalog->malformed;
 }
 
 static void

@@ -140,8 +140,7 @@ cause_blame(const struct snapshot *snapshot, struct symptom *symptom, const char
         symptom_blame(symptom, "Consul's servers have no leader",
                       reason_advice(REASON_NO_CONSUL_LEADER));
     } else if (node && member && member->report) {
-        bool more = js_int(member->report, "problemCount", 0) >
-                    (int64_t) js_length(js_array(member->report, "problems"));
+        bool more = fleet_unlisted(member) > 0;
         AUTO_FREE char *cause =
             more ? xasprintf("perhaps one of the problems on %s that its report has no room for",
                              node)

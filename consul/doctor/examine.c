@@ -68,20 +68,17 @@ is_current(const struct snapshot *snapshot, const char *object)
             snapshot_is_unknown(snapshot, parts.items[1], parts.items[2], NULL));
 }
 
-/* Returns how many its report has no room for. */
-static int64_t
+static void
 take_problems(const struct snapshot *snapshot, struct symptoms *symptoms,
               const struct fleet_member *member)
 {
-    json_object *problems = js_array(member->report, "problems");
-    JS_FOR_EACH (problem, problems) {
+    JS_FOR_EACH (problem, js_array(member->report, "problems")) {
         const char *object = str_or(js_string(problem, "object"), "?");
         if (is_current(snapshot, object)) {
             symptoms_add_reported(symptoms, object, str_or(js_string(problem, "reason"), "Unknown"),
                                   str_or(js_string(problem, "message"), ""));
         }
     }
-    return MAX(js_int(member->report, "problemCount", 0) - (int64_t) js_length(problems), 0);
 }
 
 static void
@@ -95,8 +92,8 @@ examine_agents(const struct snapshot *snapshot, struct symptoms *symptoms,
         if (needed || !snapshot->spec.namespaces->count) {
             examine_agent(snapshot, symptoms, member, needed || !snapshot_can_plan(snapshot));
         }
-        int64_t more = take_problems(snapshot, symptoms, member);
-        unlisted += needed || !snapshot->spec.namespaces->count ? more : 0;
+        take_problems(snapshot, symptoms, member);
+        unlisted += needed || !snapshot->spec.namespaces->count ? fleet_unlisted(member) : 0;
     }
     if (unlisted) {
         strlist_take(skipped, xasprintf("%lld problems that the agents' reports have no room for: "

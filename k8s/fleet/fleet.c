@@ -229,6 +229,15 @@ fleet_any_report(const struct fleet *fleet)
     return fleet->any_report;
 }
 
+/* Bounded, so that the counts of all reports can be added up. */
+int64_t
+fleet_unlisted(const struct fleet_member *member)
+{
+    int64_t count = MIN(js_int(member->report, "problemCount", 0), INT32_MAX);
+    int64_t listed = (int64_t) js_length(js_array(member->report, "problems"));
+    return MAX(count, listed) - listed;
+}
+
 static bool
 lacks_agent(const struct fleet *fleet, const struct fleet_member *member)
 {
@@ -437,14 +446,13 @@ fleet_to_json(const struct fleet *fleet, const char *ns)
             add_row(rows, fleet, member);
             add_problems(groups, &seen, member, ns);
             add_leases(&holders, member, state);
-            unlisted += js_int(member->report, "problemCount", 0) -
-                        (int64_t) js_length(js_array(member->report, "problems"));
+            unlisted += fleet_unlisted(member);
             if (state <= AGENT_UNREADY) {
                 js_set_bool(out, "healthy", false);
             }
         }
     }
-    js_set_int(out, "problems_unlisted", MAX(unlisted, 0));
+    js_set_int(out, "problems_unlisted", unlisted);
     put_leases(js_ensure_array(out, "leases"), &holders);
     dict_clear(&seen, NULL);
     dict_clear(&holders, NULL);

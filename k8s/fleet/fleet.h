@@ -71,6 +71,9 @@ const struct fleet_member *fleet_node(const struct fleet *, const char *name);
 /* The report of some agent that registers pods, or NULL. */
 json_object *fleet_any_report(const struct fleet *);
 
+/* How many of its problems its report has no room for. */
+int64_t fleet_unlisted(const struct fleet_member *);
+
 enum agent_state fleet_state(const struct fleet *, const struct fleet_member *);
 
 /* What that state rests on, as a clause that the caller frees; "" if all is well. */

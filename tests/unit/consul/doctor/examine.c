@@ -339,3 +339,14 @@ TEST(a_trace_goes_on_to_all_that_uses_the_name)
     CHECK_HAS(js_dump(trace), "weight 20 in force");
     CHECK_HAS(js_dump(js_get(trace, "advice")), "meshlet.io/consul-imports");
 }
+
+TEST(a_health_reply_is_a_list_of_named_instances)
+{
+    const char *replies[] = {"{}", "[{\"Service\": {\"ID\": \"a\"}}]"};
+    struct catalog_copy *catalog = catalog_copy_create(false);
+    for (size_t i = 0; i < ARRAY_SIZE(replies); i++) {
+        CHECK(!catalog_copy_take_name(catalog, replies[i], strlen(replies[i])));
+    }
+    CHECK_INT(dict_count(catalog_copy_names(catalog)), 0);
+    catalog_copy_destroy(catalog);
+}

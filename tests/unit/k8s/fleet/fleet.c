@@ -145,3 +145,13 @@ TEST(without_a_pod_no_agent_is_known_to_run)
     CHECK_HAS(js_string(js_at(js_array(stopped, "nodes"), 0), "detail"), "stopped at noon");
     CHECK_JSON(js_get(stopped, "leases"), "[]");
 }
+
+TEST(no_count_of_problems_overflows_or_cancels_another)
+{
+    struct fleet *fleet = fleet_create();
+    add_node(fleet, "x", "", READY, WELL ", 'problemCount': 9223372036854775807");
+    add_node(fleet, "y", "", READY, WELL ", 'problemCount': 1");
+    add_node(fleet, "z", "", READY, WELL ", 'problemCount': -9223372036854775807");
+    AUTO_JSON json_object *status = finish(fleet, NULL);
+    CHECK_INT(js_int(status, "problems_unlisted", 0), (int64_t) INT32_MAX + 1);
+}
