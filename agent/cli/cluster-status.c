@@ -46,7 +46,11 @@ put_headline(struct text *out, const struct terminal *terminal, json_object *sta
                           : js_bool(status, "known", false) ? "unhealthy"
                                                             : "unknown";
     text_puts(out, "Agents: ");
-    terminal_put(out, terminal, !healthy ? TONE_BAD : unverified ? TONE_NOTICE : TONE_GOOD, verdict);
+    terminal_put(out, terminal,
+                 !healthy     ? TONE_BAD
+                 : unverified ? TONE_NOTICE
+                              : TONE_GOOD,
+                 verdict);
     text_putc(out, '\n');
     if (line.length) {
         terminal_put_folded(out, terminal, 0, line.data);

@@ -278,7 +278,8 @@ fleet_state(const struct fleet *fleet, const struct fleet_member *member)
     return js_bool(report, "dryRun", false)            ? AGENT_DRY_RUN
            : !js_bool(report, "synced", false)         ? AGENT_UNSYNCED
            : !js_is(report, "version", fleet->version) ? AGENT_OTHER_VERSION
-           : !member->pod ? AGENT_UNVERIFIED : AGENT_WELL;
+           : !member->pod                              ? AGENT_UNVERIFIED
+                                                       : AGENT_WELL;
 }
 
 static char *

@@ -66,7 +66,8 @@ check_claim(struct registry *registry, const struct name_claim *claim)
     AUTO_FREE char *refusal = ruling.refusal;
     if (ruling.finding == NAME_IS_TAKEN) {
         HOLDS(!str_empty(refusal) && !(claim->in_force && claim->purpose == NAME_FOR_INSTANCES));
-        HOLDS(!name_is_granted(claim->name, node_cache_namespace(registry->cache, claim->owner.ns)));
+        HOLDS(
+            !name_is_granted(claim->name, node_cache_namespace(registry->cache, claim->owner.ns)));
     } else if (ruling.finding == NAME_IS_LAWFUL &&
                name_record_has_room(registry->record, claim->owner.ns)) {
         AUTO_JSON json_object *body =
@@ -84,7 +85,8 @@ list_living(const struct registry *registry)
     for (size_t i = 0; i < registry->record->n_holders; i++) {
         const struct name_holder *holder = &registry->record->holders[i];
         if (!dict_has(&registry->gone, holder->id)) {
-            strlist_take(&living, xasprintf("%s %d %d", holder->id, holder->purpose, holder->basis));
+            strlist_take(&living,
+                         xasprintf("%s %d %d", holder->id, holder->purpose, holder->basis));
         }
     }
     strlist_sort_unique(&living);
@@ -156,7 +158,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             .purpose = (uint64_t) js_int(given, "purpose", 0) % (NAME_FOR_BACKEND + 1),
             .owner = {"v1", js_is(given, "kind", "Gateway") ? "Gateway" : "Service",
                       str_or(js_string(given, "namespace"), "n"),
-                      str_or(js_string(given, "name"), "web"), str_or(js_string(given, "uid"), "u")},
+                      str_or(js_string(given, "name"), "web"),
+                      str_or(js_string(given, "uid"), "u")},
             .in_force = js_bool(given, "inForce", false),
         };
         if (!name_is_reserved(name) && !strlist_has(&registry.gone_uids, claim.owner.uid)) {

@@ -149,7 +149,8 @@ fuzz_lists(char *text)
     instance_table_destroy(table);
 }
 
-/* One that names other files is never taken for a plain list, and one that is refused names none. */
+/* One that names other files is never taken for a plain list, and one that is refused names none.
+ */
 static void
 fuzz_kustomization(char *text)
 {
@@ -190,13 +191,10 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const struct {
         const char *name;
         void (*fuzz)(char *);
-    } parsers[] = {{"consul", fuzz_consul},
-                   {"redis", fuzz_redis},
-                   {"re2", fuzz_re2},
-                   {"scalars", fuzz_scalars},
-                   {"lists", fuzz_lists},
-{"kustomization", fuzz_kustomization},
-{"token", fuzz_token}};
+    } parsers[] = {{"consul", fuzz_consul}, {"redis", fuzz_redis},
+                   {"re2", fuzz_re2},       {"scalars", fuzz_scalars},
+                   {"lists", fuzz_lists},   {"kustomization", fuzz_kustomization},
+                   {"token", fuzz_token}};
 
     AUTO_FREE char *text = xmemdup0(data, size);
     char *rest = text;
