@@ -72,7 +72,7 @@ def test_a_second_look_that_fails_clears_nothing(lab, cluster, ns, node, consul)
     result = laptop.json("doctor", expect=1)
     assert (f"Pod/{ns}/web-0", "InstanceOrphaned") in [(each["object"], each["reason"])
                                                        for each in result["findings"]]
-    assert [each for each in result["skipped"] if each.startswith("a second look") and "429" in each]
+    assert [each for each in result["skipped"] if "a second look" in each and "429" in each]
     assert busy.hits == 5
 
 
