@@ -29,17 +29,38 @@ endpoint_sets_clear(struct endpoint_sets *sets)
     dict_clear(&sets->serving, NULL);
 }
 
-/* With a 'source', only those in the slices that were filled from it. */
 static struct endpoint_sets
-in_slices(const struct dict *slices, const char *source)
+in_slices(const struct dict *slices)
 {
     struct endpoint_sets sets = {0};
     DICT_FOR_EACH (entry, slices) {
         const struct import_slice *slice = entry->value;
-        for (size_t i = 0; i < slice->n_endpoints && (!source || str_eq(slice->source, source));
-             i++) {
+        for (size_t i = 0; i < slice->n_endpoints; i++) {
             add_endpoint(&sets, slice->port, slice->endpoints[i].address,
                          slice->endpoints[i].serving);
+        }
+    }
+    return sets;
+}
+
+/* The import's endpoints that ACLs may be hiding: not those at a node that the roster shows. */
+static struct endpoint_sets
+maybe_hidden(const struct import_request *request, const struct roster *roster,
+             const struct dict *slices)
+{
+    struct endpoint_sets sets = {0};
+    DICT_FOR_EACH (entry, slices) {
+        const struct import_slice *slice = entry->value;
+        for (size_t i = 0; i < slice->n_endpoints; i++) {
+            const char *address = slice->endpoints[i].address;
+            bool hidden = str_eq(slice->source, request->name) && request->serves[slice->family];
+            for (size_t j = 0; hidden && j < roster->count; j++) {
+                hidden =
+                    !roster->entries[j].at_node || !str_eq(roster->entries[j].address, address);
+            }
+            if (hidden) {
+                add_endpoint(&sets, slice->port, address, false);
+            }
         }
     }
     return sets;
@@ -51,7 +72,7 @@ in_roster(const struct import_request *request, const struct roster *roster)
     struct endpoint_sets sets = {0};
     for (size_t i = 0; i < roster->count; i++) {
         const struct roster_entry *entry = &roster->entries[i];
-        if (entry->family != IP_UNUSABLE && roster_entry_has_tag(entry, request->tag)) {
+        if (request->serves[entry->family] && roster_entry_has_tag(entry, request->tag)) {
             HOLDS(fuzz_is_made_of(entry->address, "0123456789abcdef.:", 45));
             HOLDS(!str_starts(entry->address, "127.") && !str_starts(entry->address, "169.254."));
             add_endpoint(&sets, entry->port ? entry->port : request->target_port, entry->address,
@@ -96,15 +117,15 @@ pass(const struct import_request *request, const struct roster *roster, struct d
     return plan.n_writes;
 }
 
-/* The slices then say what the roster does, and a roster that may lack some removes none. */
+/* The slices then say what the roster does, and nothing that it may be hiding is removed. */
 static void
 check_roster(const struct import_request *request, const struct roster *roster, struct dict *slices)
 {
-    struct endpoint_sets before = in_slices(slices, request->name);
+    struct endpoint_sets before = maybe_hidden(request, roster, slices);
     if (pass(request, roster, slices)) {
         HOLDS(!pass(request, roster, slices));
     }
-    struct endpoint_sets wanted = in_roster(request, roster), after = in_slices(slices, NULL);
+    struct endpoint_sets wanted = in_roster(request, roster), after = in_slices(slices);
     HOLDS(is_within(&wanted.all, &after.all) && is_within(&wanted.serving, &after.serving));
     if (!roster->partial) {
         HOLDS(is_within(&after.all, &wanted.all) && is_within(&after.serving, &wanted.serving));
