@@ -122,6 +122,15 @@ view_port_ref(json_object *value)
     return ref;
 }
 
+/* For a field that cannot name a port. */
+static int
+view_port_number(json_object *value)
+{
+    struct port_ref ref = view_port_ref(value);
+    free(ref.name);
+    return ref.number;
+}
+
 static void *
 json_parse(json_object *object)
 {
@@ -150,7 +159,7 @@ service_parse(json_object *object)
     for (size_t i = 0; i < service->n_ports; i++) {
         struct service_port *port = &service->ports[i];
         port->port = view_named_port(js_at(ports, i), "port");
-        port->port.on_node = view_port_ref(js_get(js_at(ports, i), "nodePort")).number;
+        port->port.on_node = view_port_number(js_get(js_at(ports, i), "nodePort"));
         port->target = view_port_ref(js_get(js_at(ports, i), "targetPort"));
         port->app_protocol = xstrdup_or_null(js_string(js_at(ports, i), "appProtocol"));
         if (!port->target.name && !port->target.number) {
@@ -264,7 +273,7 @@ add_container(struct containers *containers, json_object *object)
     container->ports =
         view_named_ports(js_array(object, "ports"), "containerPort", &container->n_ports);
     JS_FOR_EACH (port, js_array(object, "ports")) {
-        container->ports[port_index].on_node = view_port_ref(js_get(port, "hostPort")).number;
+        container->ports[port_index].on_node = view_port_number(js_get(port, "hostPort"));
     }
     for (size_t i = 0; i < N_PROBES; i++) {
         json_object *get = js_object(object, probes[i]);

@@ -49,3 +49,16 @@ TEST(ready_may_lag_behind_the_gate_but_counts_once_it_is_taken_back)
     CHECK(ready_but_for_gate(OURS, STARTED BY_HAND IS("Ready", "False", 1)));
     CHECK(!ready_but_for_gate(OURS, STARTED BY_HAND IS("Ready", "False", 3)));
 }
+
+TEST(a_name_for_a_port_on_the_node_is_none_and_is_not_leaked)
+{
+    AUTO_JSON json_object *object =
+        test_json("{'spec': {'ports': [{'port': 80, 'nodePort': 'web'}], 'containers': [{'ports': "
+                  "[{'containerPort': 80, 'hostPort': 'web'}]}]}}");
+    struct service *service = service_view.parse(object);
+    struct pod *pod = pod_view.parse(object);
+    CHECK_INT(service->ports[0].port.on_node, 0);
+    CHECK_INT(pod->containers.items[0].ports[0].on_node, 0);
+    service_view.destroy(service);
+    pod_view.destroy(pod);
+}
