@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Callable, Sequence
 
 from lab import Agent, Json, wait_for
-from lab.argo import header_step
+from lab.argo import HASH_LABEL, header_step
 
 from . import forms, invariant, traffic
 from .forms import CONSUL, FORMS, NAME, SPLITS, STEPS, Form
@@ -169,6 +169,9 @@ def canary_fails(run: Run) -> None:
 def stable_fails(run: Run) -> None:
     """A fix goes out while no stable pod is ready."""
     run.install()
+    if run.case.split == "service":  # Argo adopts it only while all of stable's pods are ready.
+        run.until("Argo to point the stable Service", lambda world: HASH_LABEL in
+                  world.objects["Service", f"{NAME}-stable"]["spec"]["selector"])
     with run.failing(4, "v1"):
         run.ready(v1=0)
         run.update("v2")
