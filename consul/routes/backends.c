@@ -247,8 +247,8 @@ check_backend(const struct resolution *r, const struct backend_ref *ref,
     }
     if (answer->pods_unreadable && ref->weight) {
         warnings_add(warnings, REASON_PODS_UNREADABLE,
-                     "Service %s may select pods that are too many or too large to read; those "
-                     "that had its share keep it, and no other gets it",
+                     "Service %s may select pods that are too many or too large to read, so its "
+                     "share may miss some of its pods or reach others",
                      ref->key);
     }
     if (answer->selector_pending && ref->weight) {

@@ -502,9 +502,10 @@ make_answer(struct census *census, const struct service *service, const struct s
     struct pod_list pods =
         has_selector(service) ? select_pods(census, &service->selector) : (struct pod_list){0};
     struct dict groups = {0};
-    bool port_known = false, port_served = false;
+    bool port_known = false, port_served = false, some_ready = false;
     for (size_t i = 0; i < pods.count; i++) {
         const struct backend_pod *pod = pods.items[i];
+        some_ready |= pod->ready || service->publish_not_ready;
         if (pod->in_mesh) {
             int target = port ? backend_pod_target(pod, port) : 0;
             size_t index = choose_name(pod, service, target);
@@ -514,6 +515,7 @@ make_answer(struct census *census, const struct service *service, const struct s
         }
     }
     struct census_answer answer = {.outside_mesh = pods.count && !dict_count(&groups),
+                                   .ready_outside = some_ready && !dict_count(&groups),
                                    .port_not_served = port_known && !port_served,
                                    .any_ready = count_ready(&pods, service) > 0};
     add_targets(census, &answer, service, &groups, stored);
@@ -588,25 +590,40 @@ may_have_unknown(const struct census *census, const struct stored_target *target
     return false;
 }
 
+/* A pod with several names has a different application behind each. */
+static bool
+serves_port_as(const struct backend_pod *pod, const struct service *service,
+               const struct service_port *port, const char *name)
+{
+    return pod->names.count < 2 ||
+           strcasecmp(pod->names.items[choose_name(pod, service,
+                                                   port ? backend_pod_target(pod, port) : 0)],
+                      name) == 0;
+}
+
 /* Adds the target to the answer if it has, or may have, a ready pod.  A whole name is narrowed to
- * the pods that it has now, so that a version that comes during the hold gets none of the share. */
-static void
+ * the pods that it has now, so that a version that comes during the hold gets none of the share.
+ * Returns true if the target is that of another of the Service's ports. */
+static bool
 hold_target(struct census *census, struct census_answer *answer, const struct service *service,
-            const struct stored_target *target)
+            const struct service_port *port, const struct stored_target *target)
 {
     struct dict patterns = {0};
     if (target->filter) {
         pod_filter_parse(target->filter, census->ns, &patterns);
     }
     struct pod_list others = find_others(census, target->name, &service->selector);
-    size_t ready = 0;
+    size_t ready = 0, for_other_ports = 0;
     for (size_t i = 0; i < others.count; i++) {
         const struct backend_pod *pod = others.items[i];
-        ready += (pod->ready || service->publish_not_ready) &&
+        bool serves = serves_port_as(pod, service, port, target->name);
+        for_other_ports += !serves;
+        ready += serves && (pod->ready || service->publish_not_ready) &&
                  (!target->filter || pod_filter_find(&patterns, pod->meta.name)) &&
                  is_registered(census, pod);
     }
-    bool in_doubt = may_have_unknown(census, target, &patterns);
+    bool is_anothers = for_other_ports && !ready;
+    bool in_doubt = !is_anothers && may_have_unknown(census, target, &patterns);
     census->steps += dict_count(&patterns) + census->unknown.count;
 
     char *filter = ready || in_doubt ? xstrdup_or_null(target->filter) : NULL;
@@ -622,16 +639,13 @@ hold_target(struct census *census, struct census_answer *answer, const struct se
     answer->any_ready |= ready > 0;
     dict_clear(&patterns, NULL);
     free(others.items);
+    return is_anothers;
 }
 
 static bool
-same_filters(const struct census_answer *a, const struct census_answer *b)
+is_served(const struct census_answer *answer)
 {
-    bool same = a->count == b->count;
-    for (size_t i = 0; same && i < a->count; i++) {
-        same = str_eq(a->targets[i].filter, b->targets[i].filter);
-    }
-    return same;
+    return answer->any_ready || answer->ready_outside;
 }
 
 static struct census_answer
@@ -639,16 +653,21 @@ make_held(struct census *census, const struct service *service, const struct ser
           const struct census_answer *plain, const struct stored_backend *stored)
 {
     struct census_answer held = {.port_not_served = plain->port_not_served};
-    for (size_t i = 0; !plain->any_ready && i < stored->count && held.count < CENSUS_MAX_TARGETS;
+    bool any_anothers = false;
+    for (size_t i = 0; !is_served(plain) && i < stored->count && held.count < CENSUS_MAX_TARGETS;
          i++) {
-        hold_target(census, &held, service, &stored->targets[i]);
+        any_anothers |= hold_target(census, &held, service, port, &stored->targets[i]);
+    }
+    if (any_anothers && !held.count) {
+        /* A port that leads to the Service's own name has left no mark. */
+        AUTO_FREE char *own = xstrdup(service_consul_name(service));
+        hold_target(census, &held, service, port, &(struct stored_target){.name = own});
     }
     held.selector_pending = held.any_ready;
     if (census->unknown.count && !held.count) {
         held = make_answer(census, service, port, stored);
     }
-    held.pods_unreadable =
-        census->unknown.count && (!plain->any_ready || !same_filters(&held, plain));
+    held.pods_unreadable = census->unknown.count > 0;
     return held;
 }
 
@@ -659,7 +678,7 @@ census_follow(struct census *census, const struct service *service, const struct
     struct census_entry *entry = renew(census, service, port);
     const struct census_answer *plain = &entry->answer;
     bool has_pods = dict_count(census->pods) > 0, has_unknown = dict_count(census->unreadable) > 0;
-    if (!has_selector(service) || (!has_unknown && (plain->any_ready || !has_pods))) {
+    if (!has_selector(service) || (!has_unknown && (is_served(plain) || !has_pods))) {
         return plain;
     }
 

@@ -34,6 +34,7 @@ struct census_answer {
     struct census_target *targets; /* None if no selected pod is in the mesh. */
     size_t count;
     bool outside_mesh;    /* It selects pods, and none of them has a sidecar. */
+    bool ready_outside;   /* And one of them is ready. */
     bool port_not_served; /* The port leads to none that the pods have in the mesh. */
 
     bool any_ready; /* Some target has a ready pod. */

@@ -236,6 +236,39 @@ TEST(a_new_leader_holds_a_whole_name_on_the_pods_that_it_had)
     }
 }
 
+TEST(each_port_is_held_on_its_own_name)
+{
+    static const char *const cases[][2] = {
+        {AS("cart,admin") ",'" CONSUL_KEY("connect-service-port") "':'8080,9090'", "cart"},
+        {AS("a,admin") ",'" CONSUL_KEY("connect-service-port") "':'8080,9090'", "a"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_SITE struct site *site = site_create();
+        load_service(site, "a", "'v':'1'");
+        load_service(site, "admin", "'v':'1'");
+        load_pod(site, "old", NULL, "'v':'1'", cases[i][0], true);
+        site_route(site, "shop/r", WEB,
+                   "{'matches':[{'path':{'type':'Exact','value':'/x'}}],"
+                   "'backendRefs':[{'name':'a','port':9090}]}," TO("a"));
+        lead_anew(site, NULL);
+        load_service(site, "a", "'v':'2'");
+        lead_anew(site, NULL);
+        AUTO_FREE char *wanted = xasprintf("/ %s", cases[i][1]);
+        CHECK_HAS(site_routes(site, "web"), "/x admin");
+        CHECK_HAS(site_routes(site, "web"), wanted);
+    }
+}
+
+TEST(a_selector_that_moves_to_ready_pods_outside_the_mesh_is_not_held)
+{
+    AUTO_SITE struct site *site = create_moved(AS("cart"));
+    site_load(site, "Pod", "shop/new",
+              "'metadata':{'labels':{'v':'2'}},"
+              "'status':{'conditions':[{'type':'Ready','status':'True'}]}");
+    lead_anew(site, NULL);
+    CHECK_INT(site_attachment(site, "shop/r")->resolved.reason, REASON_NOT_IN_MESH);
+}
+
 TEST(a_hold_needs_no_resolver_but_pods_that_are_still_registered)
 {
     AUTO_SITE struct site *site = create_moved(AS("cart"));
