@@ -70,7 +70,7 @@ take(struct blocking_query *query, const struct http_reply *reply)
     xreplace(&query->error, NULL);
     backoff_reset(&query->backoff);
     int64_t rest = blocking_pace_rest(&query->pace, reply->length, changed, clock_now());
-    timer_set(&query->timer, reply->index ? rest : POLL_INTERVAL);
+    timer_set(&query->timer, reply->index ? MAX(rest, query->spec.least_rest) : POLL_INTERVAL);
 }
 
 static void

@@ -10,7 +10,8 @@ struct blocking_spec {
     const char *path; /* With any query of its own, already escaped. */
     const char *ns;   /* May be NULL. */
     size_t max_body;
-    bool stale; /* Any server may answer, with or without a leader. */
+    bool stale;         /* Any server may answer, with or without a leader. */
+    int64_t least_rest; /* For an answer that costs the servers more than its size shows. */
 
     /* If set, runs just before each request. */
     void (*asking)(void *aux);

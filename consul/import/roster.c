@@ -73,7 +73,6 @@ read_entry(void *aux, const struct json_stream_item *item)
     if (!js_object(instance, "Service")) {
         bool too_large = item->truncated || js_is_past_limits(item->text, item->length);
         roster->partial |= too_large;
-        roster->oversized |= too_large;
         reader->malformed |= !too_large;
         return;
     }
@@ -82,10 +81,8 @@ read_entry(void *aux, const struct json_stream_item *item)
     struct roster_entry *entry = &roster->entries[roster->count++];
     entry->id = xstrdup(str_or(js_string(instance, "Service.ID"), ""));
     entry->node = xstrdup(str_or(js_string(instance, "Node.Node"), ""));
-    const char *of_node = str_or(js_string(instance, "Node.Address"), "");
-    const char *address = str_or(js_string(instance, "Service.Address"), of_node);
-    set_address(entry, address);
-    entry->at_node = str_eq(address, of_node);
+    set_address(entry, str_or(js_string(instance, "Service.Address"),
+                              str_or(js_string(instance, "Node.Address"), "")));
     int64_t port = js_int(instance, "Service.Port", 0);
     entry->port = port > 0 && port <= UINT16_MAX ? (int) port : 0;
     entry->healthy = !js_find(js_array(instance, "Checks"), "Status", "critical");
@@ -95,11 +92,10 @@ read_entry(void *aux, const struct json_stream_item *item)
 static uint64_t
 digest_of(const struct roster *roster)
 {
-    uint64_t hash = HASH_BASIS + roster->partial + roster->oversized;
+    uint64_t hash = HASH_BASIS + roster->partial;
     for (size_t i = 0; i < roster->count; i++) {
         const struct roster_entry *entry = &roster->entries[i];
-        const int numbers[] = {entry->port, entry->healthy, entry->at_node,
-                               (int) entry->tags.count};
+        const int numbers[] = {entry->port, entry->healthy, (int) entry->tags.count};
         hash = hash_string(hash_string(hash_string(hash, entry->id), entry->node), entry->address);
         hash = hash_bytes(hash, numbers, sizeof numbers);
         for (size_t j = 0; j < entry->tags.count; j++) {

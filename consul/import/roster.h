@@ -20,8 +20,7 @@ struct roster_entry {
     char *id, *node;
     char *address; /* In its canonical form, if it is usable. */
     enum ip_family family;
-    bool at_node; /* The address is its node's too. */
-    int port;     /* 0 if it has none. */
+    int port; /* 0 if it has none. */
     bool healthy;
     struct strlist tags;
 };
@@ -33,7 +32,6 @@ struct roster {
 
     /* Some instances may be missing, as when ACLs hide them; so it cannot show that one is gone. */
     bool partial;
-    bool oversized;  /* One is missing for its size, and so may be on any node. */
     uint64_t digest; /* Of all the above. */
 };
 

@@ -124,7 +124,6 @@ struct slice_layout {
     const struct import_request *request;
     struct dict wanted;   /* struct wanted_endpoint, by endpoint_key(). */
     struct dict untagged; /* The keys of instances that are seen to lack the tag. */
-    struct dict in_sight; /* The addresses of nodes whose instances are all in the roster. */
     struct slice_draft *drafts;
     size_t n_drafts;
 };
@@ -195,9 +194,6 @@ gather(struct slice_layout *layout, const struct roster *roster, struct problems
     struct left_out refused = {0}, other_family = {0};
     for (size_t i = 0; i < roster->count; i++) {
         const struct roster_entry *entry = &roster->entries[i];
-        if (roster->partial && !roster->oversized && entry->at_node) {
-            dict_put(&layout->in_sight, entry->address, NULL); /* ACLs hide only whole nodes. */
-        }
         if (!roster_entry_has_tag(entry, request->tag)) {
             AUTO_FREE char *key = endpoint_key(entry->address, port_of(layout, entry));
             dict_put(&layout->untagged, key, NULL);
@@ -240,8 +236,7 @@ keep_slice(struct slice_layout *layout, const struct import_slice *old, bool kee
         const struct import_endpoint *had = &old->endpoints[i];
         AUTO_FREE char *key = endpoint_key(had->address, old->port);
         struct wanted_endpoint *wanted = dict_get(&layout->wanted, key);
-        if (!wanted && keep_unseen && !dict_has(&layout->untagged, key) &&
-            !dict_has(&layout->in_sight, had->address)) {
+        if (!wanted && keep_unseen && !dict_has(&layout->untagged, key)) {
             add_endpoint(draft, *had);
         } else if (wanted && !wanted->placed && wanted->family == old->family &&
                    draft->count < IMPORT_SLICE_ENDPOINTS) {
@@ -453,7 +448,6 @@ slice_plan_create(const struct import_request *request, const struct roster *ros
     free(layout.drafts);
     dict_clear(&layout.wanted, free);
     dict_clear(&layout.untagged, NULL);
-    dict_clear(&layout.in_sight, NULL);
     return plan;
 }
 

@@ -43,23 +43,16 @@ in_slices(const struct dict *slices)
     return sets;
 }
 
-/* The import's endpoints that ACLs may be hiding: not those at a node that the roster shows. */
+/* The import's endpoints that ACLs may be hiding. */
 static struct endpoint_sets
-maybe_hidden(const struct import_request *request, const struct roster *roster,
-             const struct dict *slices)
+maybe_hidden(const struct import_request *request, const struct dict *slices)
 {
     struct endpoint_sets sets = {0};
     DICT_FOR_EACH (entry, slices) {
         const struct import_slice *slice = entry->value;
         for (size_t i = 0; i < slice->n_endpoints; i++) {
-            const char *address = slice->endpoints[i].address;
-            bool hidden = str_eq(slice->source, request->name) && request->serves[slice->family];
-            for (size_t j = 0; hidden && j < roster->count; j++) {
-                hidden =
-                    !roster->entries[j].at_node || !str_eq(roster->entries[j].address, address);
-            }
-            if (hidden) {
-                add_endpoint(&sets, slice->port, address, false);
+            if (str_eq(slice->source, request->name) && request->serves[slice->family]) {
+                add_endpoint(&sets, slice->port, slice->endpoints[i].address, false);
             }
         }
     }
@@ -121,7 +114,7 @@ pass(const struct import_request *request, const struct roster *roster, struct d
 static void
 check_roster(const struct import_request *request, const struct roster *roster, struct dict *slices)
 {
-    struct endpoint_sets before = maybe_hidden(request, roster, slices);
+    struct endpoint_sets before = maybe_hidden(request, slices);
     if (pass(request, roster, slices)) {
         HOLDS(!pass(request, roster, slices));
     }

@@ -19,6 +19,7 @@
 /* However often the catalog changes, it makes a datacenter's feeds poll 100 times a second at most.
  */
 #define POLL_GAP 10
+#define CATALOG_REST SECONDS(1)
 
 /* Service.Service == "", which no instance passes: the reply has only the index. */
 #define INDEX_ONLY "filter=Service.Service+%3D%3D+%22%22"
@@ -182,7 +183,7 @@ on_catalog(void *aux, const char *body UNUSED, size_t length UNUSED, bool change
     DICT_FOR_EACH (entry, &datacenter->feeds->feeds) {
         struct feed *feed = entry->value;
         if (feed->datacenter == datacenter && feed->polled && !feed->hurried &&
-            datacenter->next_poll < latest) {
+            !feed->roster.partial && datacenter->next_poll < latest) {
             feed->hurried = true;
             timer_within(&feed->poll, datacenter->next_poll - now);
             datacenter->next_poll += POLL_GAP;
@@ -237,9 +238,12 @@ start_polling(struct feed *feed)
             feeds,
             (struct blocking_spec){.path = path, .ns = ns, .take = on_critical, .aux = datacenter});
         AUTO_FREE char *list = path_to(datacenter->name, "/v1/catalog/services", NULL, NULL);
-        datacenter->catalog = follow(
-            feeds,
-            (struct blocking_spec){.path = list, .ns = ns, .take = on_catalog, .aux = datacenter});
+        datacenter->catalog = follow(feeds, (struct blocking_spec){.path = list,
+                                                                   .ns = ns,
+                                                                   .stale = true,
+                                                                   .least_rest = CATALOG_REST,
+                                                                   .take = on_catalog,
+                                                                   .aux = datacenter});
     }
 }
 

@@ -203,24 +203,15 @@ put_at_node(struct depot *depot, int number, const char *node, int port)
     js_set_string(js_ensure_object(js_field(depot->instances, id), "Node"), "Address", node);
 }
 
-TEST(a_filtered_reply_still_shows_what_has_left_a_node_in_sight)
+TEST(a_hidden_node_may_have_the_address_of_one_in_sight)
 {
     AUTO_DEPOT struct depot depot = depot_create();
     put_at_node(&depot, 0, "10.1.0.1", 80);
     put_at_node(&depot, 1, "10.1.0.1", 81);
-    put_at_node(&depot, 2, "10.1.0.2", 82);
-    put(&depot, 3, "10.2.0.1", 83, true);
-    put(&depot, 4, "10.2.0.1", 84, true);
-    CHECK_STR(settle(&depot), "+0 +1 +2 +3 +4");
-
-    /* Those at an address that is not their node's may be on several nodes. */
+    CHECK_STR(settle(&depot), "+0 +1");
     depot.filtered = true;
     js_unset(depot.instances, "1");
-    js_unset(depot.instances, "2");
-    js_unset(depot.instances, "4");
-    CHECK_STR(settle(&depot), "-1");
-    put_at_node(&depot, 0, "10.1.0.1", 90);
-    CHECK_STR(settle(&depot), "=0");
+    CHECK_STR(settle(&depot), "");
 }
 
 /* Sets these fields of the Service's spec. */
