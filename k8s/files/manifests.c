@@ -37,6 +37,7 @@ static const struct kind {
     {"Job", "batch/v1", false},
     {"CronJob", "batch/v1", false},
     {"Rollout", "argoproj.io/v1alpha1", false},
+    {"TrafficIntent", "meshlet.io/v1alpha1", false},
     {"VirtualService", "networking.istio.io/v1", false},
     {"DestinationRule", "networking.istio.io/v1", false},
     {"GatewayClass", "gateway.networking.k8s.io/v1", true},

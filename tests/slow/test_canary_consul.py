@@ -127,10 +127,13 @@ def test_consul_alone_under_the_manuals_policy_and_through_an_outage(lab, ns, no
     assert entries(consul) == {}
     ns.set_ready(new, True)
     canary.answered("Applied", 50)
-    objects = [*ns.list("Rollout"), *ns.list("ReplicaSet"), *ns.list("TrafficIntent")]
-    planned = json.loads(run_meshlet("plan", "-o", "json", "-f", "-",
-                                     stdin=json.dumps(objects)).stdout)["config_entries"]
-    assert planned[1]["Splits"] == entries(consul)["service-splitter"]["Splits"]
+
+    def planned_splits(*kinds):
+        objects = [each for kind in ("Rollout", "ReplicaSet", *kinds) for each in ns.list(kind)]
+        plan = run_meshlet("plan", "-o", "json", "-f", "-", stdin=json.dumps(objects)).stdout
+        return json.loads(plan)["config_entries"][1]["Splits"]
+
+    assert planned_splits() == entries(consul)["service-splitter"]["Splits"]
 
     purge = run_meshlet("purge", "--routes", "--dry-run", *agent.options()).stdout
     assert "service-splitter" in purge and "service-resolver" in purge
@@ -143,6 +146,7 @@ def test_consul_alone_under_the_manuals_policy_and_through_an_outage(lab, ns, no
     proxy.restore()
     canary.answered("Applied", 30)
     assert shares(consul, name) == {old: 70, new: 30}
+    assert planned_splits("TrafficIntent") == entries(consul)["service-splitter"]["Splits"]
 
     canary.abort()
     wait_equal(lambda: shares(consul, name), {old: 100})
