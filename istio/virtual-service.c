@@ -187,4 +187,8 @@ virtual_service_read(const struct edit *edit, struct split *split)
             split->most = MAX(split->most, weight);
         }
     }
+    JS_FOR_EACH (route, js_array(edit->object, "spec.http")) {
+        split->routed |=
+            strlist_has(&edit->rollout->managed_routes, str_or(js_string(route, "name"), ""));
+    }
 }

@@ -78,13 +78,18 @@ canary_sight_clear(struct canary_sight *sight)
     json_object_put(STEAL(sight->passing));
 }
 
-static void
-add_share(json_object *chain, const char *node, int weight, struct split *split)
+static const char *
+subset_at(json_object *chain, const char *node)
 {
     const char *target =
         js_string(js_field(js_object(chain, "Nodes"), str_or(node, "")), "Resolver.Target");
-    const char *subset =
-        js_string(js_field(js_object(chain, "Targets"), str_or(target, "")), "ServiceSubset");
+    return js_string(js_field(js_object(chain, "Targets"), str_or(target, "")), "ServiceSubset");
+}
+
+static void
+add_share(json_object *chain, const char *node, int weight, struct split *split)
+{
+    const char *subset = subset_at(chain, node);
     if (str_starts(subset, STABLE_PREFIX)) {
         split->stable_hash = str_after(subset, STABLE_PREFIX);
     } else if (str_starts(subset, CANARY_PREFIX)) {
@@ -103,6 +108,13 @@ read_split(json_object *reply)
         name = str_or(js_string(js_at(routes, js_length(routes) - 1), "NextNode"), "");
     }
     struct split split = {0};
+    for (size_t i = 0; i + 1 < js_length(routes); i++) {
+        const char *subset = subset_at(chain, js_string(js_at(routes, i), "NextNode"));
+        if (str_starts(subset, CANARY_PREFIX)) {
+            split.canary_hash = str_after(subset, CANARY_PREFIX);
+            split.routed = true;
+        }
+    }
     add_share(chain, name, 100, &split);
     JS_FOR_EACH (share, js_array(js_field(nodes, name), "Splits")) {
         double weight = MAX(0, MIN(js_double(share, "Weight", 0), 100));

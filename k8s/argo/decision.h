@@ -40,6 +40,7 @@ struct hold {
 struct split {
     int weight;      /* The canary's in the first route, or -1. */
     int least, most; /* The same, over all routes. */
+    bool routed;     /* A managed route leads to the canary, whatever its weight. */
 
     /* What each side selects; NULL for every revision, or if that is not known. */
     const char *stable_hash, *canary_hash;

@@ -94,19 +94,6 @@ intent_is_outdated(const struct intent *intent, const struct rollout *rollout)
             !(str_empty(canary) || js_is(status, "currentPodHash", canary) || drains));
 }
 
-/* The canary that may have traffic, or "".  Only an intent that is in force releases one. */
-static const char *
-fed_canary(json_object *object, const struct intent_answer *answer)
-{
-    const char *was = js_string(object, "status.canaryHash");
-    if (answer->reason && !str_empty(was)) {
-        return was;
-    }
-    bool feeds =
-        js_int(object, "spec.weight", 0) || js_length(js_array(object, "spec.managedRoutes"));
-    return feeds ? str_or(js_string(object, "spec.canaryHash"), "") : "";
-}
-
 static json_object *
 last_condition(json_object *object)
 {
@@ -133,7 +120,9 @@ intent_status_patch(json_object *object, const struct intent_answer *answer, int
     js_set_int(status, "observedGeneration", js_int(object, "metadata.generation", 0));
     js_set_nonempty(status, "stableHash",
                     str_or(answer->stable_hash, js_string(old, "stableHash")));
-    js_set_string(status, "canaryHash", fed_canary(object, answer));
+    js_set_string(status, "canaryHash",
+                  answer->canary_hash ? answer->canary_hash
+                                      : str_or(js_string(old, "canaryHash"), ""));
     js_set_int(status, "weight", answer->weight < 0 ? js_int(old, "weight", 0) : answer->weight);
 
     const char *verdict = answer->reason ? "False" : "True";

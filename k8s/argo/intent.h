@@ -30,7 +30,9 @@ struct intent_answer {
     enum reason reason; /* Why it is not applied, if so. */
     const char *message;
     bool passing; /* That is trouble of our own, which does not undo an earlier Applied. */
-    const char *stable_hash; /* These two as they are in force; NULL and -1 if unknown. */
+
+    /* As they are in force; NULL and -1 if unknown.  The canary is "" if none has traffic. */
+    const char *stable_hash, *canary_hash;
     int weight;
 };
 

@@ -101,12 +101,24 @@ decide_for_plugin(const struct routing_inputs *inputs, const struct split *split
     }
 }
 
+static const char *
+fed_canary(const struct split *split)
+{
+    if (split->most <= 0 && !split->routed) {
+        return split->weight < 0 ? NULL : "";
+    }
+    return split->canary_hash && str_eq(split->canary_hash, split->stable_hash)
+               ? ""
+               : split->canary_hash;
+}
+
 struct routing
 routing_decide(const struct routing_inputs *inputs, const struct split *split)
 {
     const struct rollout *rollout = inputs->rollout;
     struct routing routing = {.live_weight = split->weight,
-                              .live_stable = xstrdup_or_null(split->stable_hash)};
+                              .live_stable = xstrdup_or_null(split->stable_hash),
+                              .live_canary = xstrdup_or_null(fed_canary(split))};
     AUTO_PROBLEMS struct problems ignored = {0};
     bool aborted = rollout_is_plainly_aborted(rollout);
     problems_extend(&routing.problems, &rollout->problems);
@@ -208,5 +220,6 @@ routing_clear(struct routing *routing)
     json_object_put(STEAL(routing->replayed));
     intent_clear(&routing->intent);
     free(STEAL(routing->live_stable));
+    free(STEAL(routing->live_canary));
     problems_clear(&routing->problems);
 }

@@ -24,6 +24,7 @@ struct routing {
     bool stands_in; /* For the plugin: the decision is from the status, not from the intent. */
     struct decision decision;
     char *live_stable;     /* The revision that the stable side selects now, or NULL. */
+    char *live_canary;     /* The canary that has traffic now: "" if none has, NULL if unknown. */
     int live_weight;       /* As the back end has it now, or -1. */
     json_object *replayed; /* From replay_routes(); NULL unless the decision wants them. */
     struct problems problems;

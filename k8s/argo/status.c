@@ -128,6 +128,7 @@ rollout_status_planned(const struct rollout *rollout, const struct routing *rout
         decision->hold || routing->problems.count ? routing->live_weight : decision->weight;
     status.settled = is_settled(rollout, routing);
     status.live_stable = xstrdup_or_null(str_or(routing->live_stable, decision->stable_hash));
+    status.live_canary = xstrdup_or_null(routing->live_canary);
     status.shortfall = shortfall_of(routing);
     routing_changes(routing, &status.changes);
     problems_extend(&status.problems, &routing->problems);
@@ -141,6 +142,17 @@ rollout_status_planned(const struct rollout *rollout, const struct routing *rout
     return status;
 }
 
+/* A canary is without traffic only if every back end says so.  Of two canaries, the one in the back
+ * end that lags is the one that Argo might remove. */
+static bool
+overrules_canary(const struct rollout_status *one, const char *canary)
+{
+    if (str_empty(one->live_canary)) {
+        return !one->live_canary && str_empty(canary);
+    }
+    return str_empty(canary) || one->reason || one->changes.count;
+}
+
 void
 rollout_status_merge(struct rollout_status *all, const struct rollout_status *one, bool first)
 {
@@ -150,6 +162,9 @@ rollout_status_merge(struct rollout_status *all, const struct rollout_status *on
     }
     if (first || (one->live_stable && (one->reason || one->changes.count))) {
         xreplace(&all->live_stable, xstrdup_or_null(one->live_stable));
+    }
+    if (first || overrules_canary(one, all->live_canary)) {
+        xreplace(&all->live_canary, xstrdup_or_null(one->live_canary));
     }
     if (first) {
         all->rule = one->rule;
@@ -190,6 +205,7 @@ rollout_status_answer(const struct rollout_status *status, struct hold obstacle,
         .message = hold.detail,
         .passing = hold.reason == REASON_UNREADABLE || hold.reason == REASON_WRITE_FAILED,
         .stable_hash = status->live_stable,
+        .canary_hash = status->live_canary,
         .weight = status->live_weight,
     };
     bool under_way = !hold.reason || hold.reason == REASON_AWAITING_PODS;
@@ -200,6 +216,7 @@ void
 rollout_status_clear(struct rollout_status *status)
 {
     free(status->live_stable);
+    free(status->live_canary);
     free(status->detail);
     problems_clear(&status->problems);
     strlist_clear(&status->changes);

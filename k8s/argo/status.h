@@ -13,6 +13,7 @@ struct rollout_status {
     int weight, live_weight; /* -1 if unknown. */
     struct strlist changes;  /* Those that are due. */
     char *live_stable;       /* The revision that has stable's share, or NULL. */
+    char *live_canary;       /* The canary that has traffic: "" if none has, NULL if unknown. */
     struct hold shortfall;   /* Why the routing, though as decided, is not what the intent asks. */
     bool settled;            /* Nothing is due, nor will be without a change to the Rollout. */
 };

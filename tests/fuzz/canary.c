@@ -50,6 +50,7 @@ check_answer(const struct routing *routing)
     struct intent_answer answer = {.reason = problem ? problem->code : REASON_NONE,
                                    .message = problem ? problem->message : NULL,
                                    .stable_hash = routing->live_stable,
+                                   .canary_hash = routing->live_canary,
                                    .weight = routing->live_weight};
     HOLDS(answer.weight >= -1 && answer.weight <= 100);
     AUTO_JSON json_object *object = js_copy(routing->intent.object);

@@ -120,6 +120,7 @@ def test_consul_alone_under_the_manuals_policy_and_through_an_outage(lab, ns, no
     canary.step(2)
     canary.intend(50)
     canary.answered("UnsupportedProtocol", 0)
+    assert not ns.get("TrafficIntent", "web")["status"]["canaryHash"]
     ns.set_ready(new, False)
     wait_equal(lambda: passing(consul, name), {old})
     set_http(consul, name)

@@ -88,6 +88,21 @@ TEST(a_split_is_in_force_only_once_the_chain_shows_it)
                   "'canary-new'}}}}");
     CHECK_INT(plan(&bench, "{'weight': 20}")->changes.count, 0);
     CHECK_INT(bench.plan.routing.live_weight, 20);
+    CHECK_STR(bench.plan.routing.live_canary, "new");
+}
+
+TEST(a_header_route_is_traffic_for_the_canary)
+{
+    AUTO_BENCH struct canary_bench bench = bench_create();
+    CHECK_STR(plan(&bench, "{'weight': 20}")->routing.live_canary, "");
+    bench.sight.chain =
+        test_json("{'Chain': {'StartNode': 'r', 'Nodes': {'r': {'Routes': [{'NextNode': 'b'},"
+                  " {'NextNode': 'a'}]},"
+                  " 'a': {'Resolver': {'Target': 'y'}}, 'b': {'Resolver': {'Target': 'z'}}},"
+                  " 'Targets': {'y': {'ServiceSubset': 'stable-old'}, 'z': {'ServiceSubset': "
+                  "'canary-new'}}}}");
+    CHECK_STR(plan(&bench, "{'weight': 0}")->routing.live_canary, "new");
+    CHECK_INT(bench.plan.routing.live_weight, 0);
 }
 
 TEST(weight_waits_until_enough_instances_pass)

@@ -109,26 +109,55 @@ TEST(the_status_stands_in_for_an_intent_that_argo_has_left_behind)
     }
 }
 
-TEST(a_canary_is_released_only_by_an_intent_that_is_in_force)
+TEST(the_status_names_the_canary_that_has_traffic_whatever_the_intent_asks)
 {
     static const struct {
         const char *spec;
-        enum reason reason;
-        const char *canary;
+        int live;
+        const char *selected, *canary;
     } turns[] = {
-        {"{'canaryHash': 'b'}", REASON_NONE, ""},
-        {"{'canaryHash': 'b', 'weight': 20}", REASON_AWAITING_INSTANCES, "b"},
-        {"{'canaryHash': 'c'}", REASON_FOREIGN_ENTRY, "b"},
-        {"{'canaryHash': 'c', 'managedRoutes': [{}]}", REASON_NONE, "c"},
-        {"{'canaryHash': 'c'}", REASON_NONE, ""},
+        {"{'weight': 20}", 0, "new", ""},
+        {"{'weight': 0}", 20, "new", "new"},
+        {"{'weight': 0}", -1, "new", "new"},
+        {"{'weight': 250}", 20, "third", "third"},
+        {"{'weight': 20}", 20, "old", ""},
     };
     AUTO_JSON json_object *intent = json_object_new_object();
     for (size_t i = 0; i < ARRAY_SIZE(turns); i++) {
-        js_set(intent, "spec", test_json(turns[i].spec));
-        AUTO_JSON json_object *patch = intent_status_patch(
-            intent, &(struct intent_answer){.reason = turns[i].reason, .message = ""}, 0);
+        AUTO_RIG struct rig rig = rig_plugged();
+        rig_intend(&rig, turns[i].spec);
+        rig_toy_set(&rig, turns[i].live);
+        rig_select(&rig, "live", "old");
+        rig_select(&rig, "next", turns[i].selected);
+        const struct routing *routing = rig_plan(&rig);
+        struct rollout_status status =
+            rollout_status_planned(rig.rollout, routing, VERDICT_REST, ROLE_LEADER);
+        struct intent_answer given;
+        CHECK(rollout_status_answer(&status, (struct hold){REASON_WRITE_REFUSED, "no"}, &given));
+        js_set(intent, "spec", js_copy(js_field(routing->intent.object, "spec")));
+        js_set_int(js_ensure_object(intent, "metadata"), "generation", (int64_t) i + 1);
+        AUTO_JSON json_object *patch = intent_status_patch(intent, &given, 0);
         CHECK_STR(js_string(patch, "status.canaryHash"), turns[i].canary);
         js_set(intent, "status", js_copy(js_field(patch, "status")));
+        rollout_status_clear(&status);
+    }
+}
+
+TEST(a_canary_has_traffic_if_either_back_end_gives_it_any)
+{
+    static const char *const rows[][3] = {
+        {"", "", ""},     {"b", "", "b"},   {"", "b", "b"},   {"b", NULL, "b"},
+        {NULL, "b", "b"}, {"", NULL, NULL}, {NULL, "", NULL},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        struct rollout_status all = {0};
+        for (size_t j = 0; j < 2; j++) {
+            struct rollout_status one = {.live_canary = xstrdup_or_null(rows[i][j])};
+            rollout_status_merge(&all, &one, !j);
+            rollout_status_clear(&one);
+        }
+        CHECK_STR(all.live_canary, rows[i][2]);
+        rollout_status_clear(&all);
     }
 }
 
