@@ -29,6 +29,7 @@ type Rollout struct {
 		}
 	}
 	Status struct {
+		Abort                               bool
 		StableRS, CurrentPodHash            string
 		CurrentStepIndex, AvailableReplicas int32
 		Canary                              struct{ Weights struct{ Stable, Canary Arm } }

@@ -110,10 +110,11 @@ func hasNothingToRoute(rollout *Rollout, i *intent) bool {
 }
 
 // endangersPods is true if Argo, taking wanted for applied, would remove pods that still have their
-// traffic, and for another cause than that the present canary is given less.
+// traffic, and for another cause than that the present canary is given less. An abort gives up any
+// canary, also one that has been replaced.
 func endangersPods(rollout *Rollout, wanted intentSpec, now routed) bool {
 	return now.stableHash != "" && now.stableHash != wanted.StableHash ||
-		now.canaryHash != "" && now.canaryHash != wanted.CanaryHash ||
+		now.canaryHash != "" && now.canaryHash != wanted.CanaryHash && !rollout.Status.Abort ||
 		rollout.Spec.Strategy.Canary.DynamicStableScale && wanted.Weight > now.weight
 }
 

@@ -174,6 +174,21 @@ func TestPatienceNeverRemovesACanaryThatHasTraffic(t *testing.T) {
 	r.expect(r.pass("aaa", "ccc", 0), "")
 }
 
+func TestAnAbortReleasesAReplacedCanaryAfterThePatience(t *testing.T) {
+	for _, next := range []string{"aaa", "ccc"} {
+		r := newRig(t, time.Hour)
+		r.expect(r.pass("aaa", "bbb", 50), unanswered)
+		r.api.answer("cart", "True", "InForce")
+		r.rollout.Status.Abort = true
+		r.expect(r.pass("aaa", next, 0), unanswered)
+
+		r.router.patience = 0
+		r.expect(r.pass("aaa", next, 0), "")
+		r.expectVerified(0, false)
+		r.expect(r.pass("bbb", "bbb", 0), unanswered) // Stable's pods are never given up.
+	}
+}
+
 func TestADrainBeforeTheHashesNamesTheNewCanary(t *testing.T) {
 	r := newRig(t, 0)
 	r.expect(r.pass("aaa", "bbb", 50), "")
