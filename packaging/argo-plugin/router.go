@@ -134,8 +134,10 @@ func recorded(rollout *Rollout) routed {
 func (r *router) setWeight(rollout *Rollout, weight int32, arms []Arm) error {
 	n, intents := r.notesOf(rollout), r.intentsOf(rollout)
 	n.inForce = nil
-	if n.hashes == nil && weight == 0 {
+	dynamicUndo := weight > 0 && rollout.Status.StableRS == rollout.Status.CurrentPodHash
+	if n.hashes == nil && !dynamicUndo {
 		// Argo drains a replaced canary before it names the new one, but the agents know by then.
+		// Only on a dynamic undo does it go on naming the old one.
 		r.setHashes(rollout, rollout.Status.StableRS, rollout.Status.CurrentPodHash)
 	}
 	change := func(spec *intentSpec) {

@@ -190,11 +190,16 @@ func TestAnAbortReleasesAReplacedCanaryAfterThePatience(t *testing.T) {
 }
 
 func TestADrainBeforeTheHashesNamesTheNewCanary(t *testing.T) {
-	r := newRig(t, 0)
-	r.expect(r.pass("aaa", "bbb", 50), "")
-	r.rollout.Status.StableRS, r.rollout.Status.CurrentPodHash = "aaa", "ccc"
-	r.expect(r.call("SetWeight", weightCall{Rollout: r.rollout}), "")
-	r.expectSpec(intentSpec{StableHash: "aaa", CanaryHash: "ccc"})
+	for _, row := range []struct {
+		current, named string
+		weight         int32
+	}{{"ccc", "ccc", 0}, {"ccc", "ccc", 20}, {"aaa", "aaa", 0}, {"aaa", "bbb", 20}} {
+		r := newRig(t, 0)
+		r.expect(r.pass("aaa", "bbb", 50), "")
+		r.rollout.Status.StableRS, r.rollout.Status.CurrentPodHash = "aaa", row.current
+		r.expect(r.call("SetWeight", weightCall{Rollout: r.rollout, DesiredWeight: row.weight}), "")
+		r.expectSpec(intentSpec{StableHash: "aaa", CanaryHash: row.named, Weight: row.weight})
+	}
 }
 
 func TestManagedRoutesAndArms(t *testing.T) {
