@@ -77,6 +77,15 @@ refuse_size(struct routing *routing, const struct rollout *rollout)
     problems_file(&routing->problems, rollout_ref(rollout), REASON_OVER_BUDGET, BUDGET_TOO_LARGE);
 }
 
+/* Whether a dynamic abort has got further than the intent, as it does if the plugin cannot write.
+ * Where ours is held, the intent may still take some weight off. */
+static bool
+abort_is_ahead(const struct decision *own, const struct split *split, const struct intent *intent)
+{
+    return own->rule == RULE_ABORTED && own->weight < intent->weight &&
+           (!own->hold || split->most <= intent->weight);
+}
+
 /* Argo does not call the plugin while stable is short of pods, but takes its steps all the same.
  * So where the intent has fallen behind the status, our own table stands in for it. */
 static void
@@ -96,6 +105,10 @@ decide_for_plugin(const struct routing_inputs *inputs, const struct split *split
                             (!doubt && own.unasked && own.weight > intent->weight))) {
         routing->stands_in = true;
         routing->decision = doubt ? (struct decision){.hold = doubt} : own;
+    } else if (abort_is_ahead(&own, split, intent)) {
+        routing->stands_in = true;
+        routing->decision = own;
+        routing->decision.awaits_scaling = true; /* Argo must go on bringing stable back. */
     } else {
         routing->decision = decision_make(rollout, inputs->replica_sets, split, intent);
     }

@@ -71,6 +71,32 @@ TEST(an_abort_overrides_the_intent)
     CHECK_STR(got, "AwaitingArgo 0");
 }
 
+TEST(a_dynamic_abort_does_not_wait_for_the_intent)
+{
+    static const struct {
+        const char *spec;
+        int live, stable, canary;
+        const char *answer;
+    } rows[] = {
+        {"{'weight': 50}", 50, 5, 5, "Applied 50"},
+        {"{'weight': 50}", 50, 8, 5, "AwaitingPods 20"},
+        {"{'weight': 50}", 20, 7, 2, "AwaitingPods 20"},
+        {"{'weight': 50}", 20, 10, 2, "AwaitingPods 0"},
+        {"{'weight': 20}", 50, 8, 5, "Applied 20"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        AUTO_RIG struct rig rig = rig_plugged();
+        rig_canary(&rig, "{'dynamicStableScale': true}");
+        rig_status(&rig, "{'abort': true}");
+        rig_intend(&rig, rows[i].spec);
+        rig_toy_set(&rig, rows[i].live);
+        rig_scale(&rig, "old", 10, rows[i].stable);
+        rig_scale(&rig, "new", rows[i].canary, rows[i].canary);
+        AUTO_FREE char *got = answer(&rig);
+        CHECK_STR(got, rows[i].answer);
+    }
+}
+
 TEST(the_status_stands_in_for_an_intent_that_argo_has_left_behind)
 {
     static const struct {
