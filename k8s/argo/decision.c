@@ -458,6 +458,14 @@ decision_early_hold(const struct rollout *rollout)
     return rollout->replicas ? NULL : &no_replicas;
 }
 
+/* Argo passes a header step without calling the plugin while stable is short of pods. */
+static bool
+has_passed_routes(const struct decision_inputs *facts)
+{
+    return rules[choose_rule(facts)].managed == MANAGED_REPLAYED && !steps_were_skipped(facts) &&
+           last_step(facts, "setHeaderRoute", facts->index + 1);
+}
+
 static void
 aim_by_intent(const struct decision_inputs *facts, const struct intent *intent,
               struct decision *decision)
@@ -465,7 +473,9 @@ aim_by_intent(const struct decision_inputs *facts, const struct intent *intent,
     decision->rule = str_eq(intent->canary_hash, intent->stable_hash) ? RULE_PROMOTED
                      : !facts->canary_available                       ? RULE_NO_CANARY
                                                                       : RULE_INTENT;
-    bool has_routes = js_length(js_array(intent->object, "spec.managedRoutes")) > 0;
+    decision->passed_routes = has_passed_routes(facts);
+    bool has_routes =
+        decision->passed_routes || js_length(js_array(intent->object, "spec.managedRoutes"));
     decision->weight = decision->rule == RULE_INTENT ? intent->weight : 0;
     decision->managed = has_routes ? rules[decision->rule].managed : MANAGED_REMOVED;
     decision->arms = intent->arms;

@@ -56,6 +56,7 @@ struct decision {
 
     int weight;
     enum managed_action managed;
+    bool passed_routes; /* The steps so far have managed routes, which the intent may not list. */
     const struct arm *arms;
     size_t n_arms;
     bool arms_live;

@@ -187,11 +187,13 @@ annotated_steps(const struct rollout *rollout, size_t *count)
 }
 
 static void
-play_intent(struct replay *replay, const struct intent *intent)
+play_intent(struct replay *replay, const struct intent *intent, size_t first)
 {
     JS_FOR_EACH (route, js_array(intent->object, "spec.managedRoutes")) {
         replay->index = (size_t) MAX(js_int(route, "step", 0), 0);
-        play_step(replay, js_at(rollout_steps(replay->rollout), replay->index));
+        if (replay->index >= first) {
+            play_step(replay, js_at(rollout_steps(replay->rollout), replay->index));
+        }
     }
 }
 
@@ -214,14 +216,16 @@ play_steps(struct replay *replay, size_t last)
 }
 
 json_object *
-replay_routes(const struct rollout *rollout, const struct intent *intent, struct problems *problems)
+replay_routes(const struct rollout *rollout, bool steps, const struct intent *intent,
+              struct problems *problems)
 {
     AUTO_JSON json_object *by_name = json_object_new_object();
     struct replay replay = {rollout, problems, 0, by_name};
-    if (intent) {
-        play_intent(&replay, intent);
-    } else {
+    if (steps) {
         play_steps(&replay, rollout_step_index(rollout));
+    }
+    if (intent) {
+        play_intent(&replay, intent, replay.index);
     }
 
     json_object *routes = json_object_new_array();

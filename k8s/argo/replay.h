@@ -5,9 +5,10 @@
 
 /* Returns the routes, in the order of managedRoutes, in Argo's words: each has a "name" and a list
  * "match" of {method, path, headers}, and a mirror route has a "percentage".  The caller owns the
- * array.  A step that makes no sense is added to 'problems'.  An intent, which may be NULL, says
- * itself which steps have run. */
-json_object *replay_routes(const struct rollout *, const struct intent *, struct problems *);
+ * array.  A step that makes no sense is added to 'problems'.  With 'steps', those up to the
+ * status's have run.  An intent, which may be NULL, says which others have. */
+json_object *replay_routes(const struct rollout *, bool steps, const struct intent *,
+                           struct problems *);
 
 /* Adds the problems of all its steps, run yet or not. */
 void replay_check(const struct rollout *, struct problems *);

@@ -147,8 +147,9 @@ routing_decide(const struct routing_inputs *inputs, const struct split *split)
         routing.decision = decision_make(rollout, inputs->replica_sets, split, intent);
     }
     if (!routing.decision.hold && routing.decision.managed == MANAGED_REPLAYED) {
-        routing.replayed =
-            replay_routes(rollout, routing.stands_in ? NULL : intent, &routing.problems);
+        intent = routing.stands_in ? NULL : intent;
+        routing.replayed = replay_routes(rollout, !intent || routing.decision.passed_routes, intent,
+                                         &routing.problems);
     }
     return routing;
 }

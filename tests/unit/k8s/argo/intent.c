@@ -135,6 +135,35 @@ TEST(the_status_stands_in_for_an_intent_that_argo_has_left_behind)
     }
 }
 
+TEST(header_steps_count_though_the_intent_has_missed_them)
+{
+    static const struct {
+        const char *status, *spec;
+        size_t routes;
+    } rows[] = {
+        {"{'currentStepIndex': 0}", "{'weight': 20}", 0},
+        {"{'currentStepIndex': 2}", "{'weight': 20}", 1},
+        {"{'currentStepIndex': 4}", "{'weight': 20, 'managedRoutes': [{'step': 1}]}", 0},
+        {"{'currentStepIndex': 2, 'promoteFull': true}", "{'weight': 20}", 0},
+
+        /* The intent can be seen before the status. */
+        {"{'currentStepIndex': 0}", "{'weight': 20, 'managedRoutes': [{'step': 1}]}", 1},
+        {"{'currentStepIndex': 2}", "{'weight': 20, 'managedRoutes': [{'step': 3}]}", 0},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        AUTO_RIG struct rig rig = rig_plugged();
+        rig_canary(&rig, "{'trafficRouting': {'managedRoutes': [{'name': 'a'}]}, 'steps': ["
+                         "{'setWeight': 20}, {'setHeaderRoute': {'name': 'a', 'match': ["
+                         "{'headerName': 'x', 'headerValue': {'exact': 'y'}}]}}, {'pause': {}},"
+                         " {'setHeaderRoute': {'name': 'a'}}, {'pause': {}}]}");
+        rig_status(&rig, rows[i].status);
+        rig_intend(&rig, rows[i].spec);
+        rig_toy_set(&rig, 20);
+        CHECK_STR(rig_problem(&rig), "");
+        CHECK_INT(js_length(rig.routing.replayed), rows[i].routes);
+    }
+}
+
 TEST(the_status_names_the_canary_that_has_traffic_whatever_the_intent_asks)
 {
     static const struct {
