@@ -171,10 +171,8 @@ TEST(the_status_names_the_canary_that_has_traffic_whatever_the_intent_asks)
         int live;
         const char *selected, *canary;
     } turns[] = {
-        {"{'weight': 20}", 0, "new", ""},
-        {"{'weight': 0}", 20, "new", "new"},
-        {"{'weight': 0}", -1, "new", "new"},
-        {"{'weight': 250}", 20, "third", "third"},
+        {"{'weight': 20}", 0, "new", ""},    {"{'weight': 0}", 20, "new", "new"},
+        {"{'weight': 0}", -1, "new", "new"}, {"{'weight': 250}", 20, "third", "third"},
         {"{'weight': 20}", 20, "old", ""},
     };
     AUTO_JSON json_object *intent = json_object_new_object();
