@@ -31,6 +31,7 @@ type notes struct {
 	removeRoutes bool
 	routes       []managedRoute
 	failingSince time.Time
+	aborted      bool   // During this wait, and no canary has been given weight since.
 	inForce      *int32 // The weight that this pass has found applied.
 }
 
@@ -112,9 +113,9 @@ func hasNothingToRoute(rollout *Rollout, i *intent) bool {
 // endangersPods is true if Argo, taking wanted for applied, would remove pods that still have their
 // traffic, and for another cause than that the present canary is given less. An abort gives up any
 // canary, also one that has been replaced.
-func endangersPods(rollout *Rollout, wanted intentSpec, now routed) bool {
+func (n *notes) endangersPods(rollout *Rollout, wanted intentSpec, now routed) bool {
 	return now.stableHash != "" && now.stableHash != wanted.StableHash ||
-		now.canaryHash != "" && now.canaryHash != wanted.CanaryHash && !rollout.Status.Abort ||
+		now.canaryHash != "" && now.canaryHash != wanted.CanaryHash && !n.aborted ||
 		rollout.Spec.Strategy.Canary.DynamicStableScale && wanted.Weight > now.weight
 }
 
@@ -134,6 +135,8 @@ func recorded(rollout *Rollout) routed {
 func (r *router) setWeight(rollout *Rollout, weight int32, arms []Arm) error {
 	n, intents := r.notesOf(rollout), r.intentsOf(rollout)
 	n.inForce = nil
+	// After an undo, Argo clears an abort in the first pass that gets through.
+	n.aborted = rollout.Status.Abort || n.aborted && weight == 0
 	dynamicUndo := weight > 0 && rollout.Status.StableRS == rollout.Status.CurrentPodHash
 	if n.hashes == nil && !dynamicUndo {
 		// Argo drains a replaced canary before it names the new one, but the agents know by then.
@@ -151,10 +154,10 @@ func (r *router) setWeight(rollout *Rollout, weight int32, arms []Arm) error {
 	if err != nil {
 		wanted := firstSpec(rollout)
 		change(&wanted)
-		return r.hold(n, endangersPods(rollout, wanted, recorded(rollout)), fmt.Errorf(
+		return r.hold(n, n.endangersPods(rollout, wanted, recorded(rollout)), fmt.Errorf(
 			"cannot write the TrafficIntent (is its CRD installed, and has Argo its role?): %w", err))
 	}
-	*n = notes{failingSince: n.failingSince}
+	*n = notes{failingSince: n.failingSince, aborted: n.aborted}
 
 	inForce := func(i *intent) bool { return i.isApplied() || hasNothingToRoute(rollout, i) }
 	mayGoOn := func(i *intent) bool { return inForce(i) || i.awaitsPods() }
@@ -173,7 +176,7 @@ func (r *router) setWeight(rollout *Rollout, weight int32, arms []Arm) error {
 	if answer := current.answer(); answer != nil {
 		err = fmt.Errorf("%s: %s", answer.Reason, answer.Message)
 	}
-	return r.hold(n, endangersPods(rollout, current.Spec, current.routed()), err)
+	return r.hold(n, n.endangersPods(rollout, current.Spec, current.routed()), err)
 }
 
 // hold returns cause, or nil once patience has run out and giving way is safe.

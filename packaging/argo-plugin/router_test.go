@@ -185,7 +185,13 @@ func TestAnAbortReleasesAReplacedCanaryAfterThePatience(t *testing.T) {
 		r.router.patience = 0
 		r.expect(r.pass("aaa", next, 0), "")
 		r.expectVerified(0, false)
+		r.rollout.Status.Abort = false
+		r.expect(r.pass("aaa", next, 0), "")
 		r.expect(r.pass("bbb", "bbb", 0), unanswered) // Stable's pods are never given up.
+
+		// A retry ends it.
+		r.expect(r.pass("aaa", "bbb", 20), "")
+		r.expect(r.pass("aaa", next, 0), unanswered)
 	}
 }
 
