@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any, Callable, Iterator
 
-from lab import Json, wait_for
+from lab import Agent, Json, wait_for
 from lab.argo import HASH_LABEL
 from lab.kube import MERGE_PATCH
 from lab.kubelet import Rule, running_image
@@ -130,6 +130,30 @@ class Run(Subject):
         self.together(self.stage.argo.start)
         self.until("Argo to be back", lambda _: self._observed())
         self.history.note(invariant.ARGO_UP)
+
+    @contextlib.contextmanager
+    def plugin_args(self, *args: str) -> Iterator[None]:
+        def restart(*args: str) -> None:
+            self.stage.configure_plugin(*args)
+            self.stage.argo.kill()
+            self.stage.argo.start()
+
+        self.together(lambda: restart(*args))
+        try:
+            yield
+        finally:
+            self.together(restart)
+
+    @contextlib.contextmanager
+    def agents_stopped(self) -> Iterator[None]:
+        def for_all(action: Callable[[Agent], None]) -> None:
+            self.together(lambda: [action(agent) for agent in self.stage.agents])
+
+        for_all(Agent.stop)
+        try:
+            yield
+        finally:
+            for_all(Agent.start)
 
     # Waiting.
 

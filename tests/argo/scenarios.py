@@ -6,6 +6,7 @@ from typing import Any, Callable, Sequence
 
 from lab import Agent, Json, wait_for
 from lab.argo import HASH_LABEL, header_step
+from lab.kube import MERGE_PATCH
 
 from . import forms, invariant, traffic
 from .forms import CONSUL, FORMS, NAME, SPLITS, STEPS, Form
@@ -404,7 +405,7 @@ def malformed_config(run: Run) -> None:
 
 
 @scenario(_uses_plugin)
-def malformed_intent(run: Run) -> None:
+def unsupported_weight(run: Run) -> None:
     """The plugin passes on what meshlet cannot carry out: a scale of weights, here."""
     def configure(most: int | None) -> None:
         run.edit(strategy={"canary": {"trafficRouting": {"maxTrafficWeight": most}}})
@@ -422,22 +423,60 @@ def malformed_intent(run: Run) -> None:
 @scenario(_uses_plugin, alone=True)
 def agents_stopped(run: Run) -> None:
     """Argo takes no step, and removes no pod that has traffic."""
-    def for_all(action: Callable[[Agent], None]) -> None:
-        run.together(lambda: [action(agent) for agent in run.stage.agents])
-
     _to_second_pause(run, dynamic=True)
     run.ready(v1=1)
-    for_all(Agent.stop)
-    try:
+    with run.agents_stopped():
         run.resume()
         # With dynamic scaling, the last stable pod would go as soon as Argo took 100 for applied.
         run.hears("no meshlet has applied", times=2)
         assert run.status["stableRS"] == run.hash("v1")
         assert set(traffic.canary_weights(run.history.world)) == {75}
         assert not invariant.faults(run.history.world)
-    finally:
-        for_all(Agent.start)
     run.promoted("v2")
+
+
+@scenario(_uses_plugin, alone=True)
+def abort_without_agents(run: Run) -> None:
+    with run.plugin_args("-patience=1s"):
+        _to_first_pause(run)
+        with run.agents_stopped():
+            run.abort()
+            run.hears("no meshlet has applied")
+            run.ready(v1=4, v2=0)
+    run.rest(0)
+
+
+@scenario(_uses_plugin, alone=True)
+def undo_without_agents(run: Run) -> None:
+    """The canary keeps its pods past the patience, until a person aborts."""
+    with run.plugin_args("-patience=1s"):
+        _to_first_pause(run)
+        with run.agents_stopped():
+            run.update("v1")
+            run.hears("no meshlet has applied", times=3)  # Each is a wait of 2 s.
+            run.ready(v2=1)
+            run.abort()
+            run.ready(v1=4, v2=0)
+    run.rest(0)
+
+
+@scenario(_uses_plugin, alone=True)
+def malformed_intent(run: Run) -> None:
+    """The plugin writes none of its own accord, and repairs this one in Argo's next pass."""
+    def answered(reason: str) -> None:
+        run.until(f"the answer {reason}",
+                  lambda _: api.call("GET", path)["status"]["conditions"][0]["reason"] == reason)
+
+    api = run.ns.kube.client
+    path = run.ns.kube.path("TrafficIntent", NAME, run.ns.name, "meshlet.io/v1alpha1")
+    run.expected_warnings.append("weight is 250")
+    _to_first_pause(run)
+    with run.argo_killed():
+        api.call("PATCH", path, {"spec": {"weight": 250}}, headers=MERGE_PATCH)
+        answered("InvalidIntent")
+        run.rest(25)
+    answered("Applied")
+    run.rest(25)
 
 
 @scenario(alone=True)

@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from lab import Json, Lab, crds
+from lab.kube import MERGE_PATCH
 from lab.network import free_port
 from lab.process import Process
 
@@ -24,6 +25,7 @@ SPARE_CPU = {"GOGC": "400"}
 # A development server declares a node dead, and all its instances with it, after a stall of less
 # than a second, which a busy machine brings about.
 PATIENT_GOSSIP = {"probe_interval": "5s", "probe_timeout": "3s", "suspicion_mult": 6}
+_CONFIG_MAP = "argo-rollouts-config"
 # The controller does not start without these.
 _OTHER_KINDS = ("Experiment", "AnalysisRun", "AnalysisTemplate", "ClusterAnalysisTemplate")
 
@@ -33,6 +35,12 @@ def _other_crd(kind: str) -> Json:
     crd = crds.small(crds.GROUPS["argo"], kind, f"{kind.lower()}s", scope, "v1alpha1")
     del crd["spec"]["versions"][0]["subresources"]  # Argo writes their status in place.
     return crd
+
+
+def _plugin_config(*args: str) -> Json:
+    plugins = [{"name": forms.PLUGIN, "location": f"file://{os.path.abspath(PLUGIN)}",
+                "args": args}]
+    return {"data": {"trafficRouterPlugins": json.dumps(plugins)}}
 
 
 class Controller(Process):
@@ -100,9 +108,13 @@ class ArgoStage(Stage):
     def _offer_plugin(self) -> None:
         self.consul.put("/v1/config", {"Kind": "proxy-defaults", "Name": "global",
                                        "Config": {"protocol": "http"}})
-        plugins = [{"name": forms.PLUGIN, "location": f"file://{os.path.abspath(PLUGIN)}"}]
-        self.lab.kube.create({"kind": "ConfigMap", "metadata": {"name": "argo-rollouts-config"},
-                              "data": {"trafficRouterPlugins": json.dumps(plugins)}}, "default")
+        self.lab.kube.create({"kind": "ConfigMap", "metadata": {"name": _CONFIG_MAP},
+                              **_plugin_config()}, "default")
+
+    def configure_plugin(self, *args: str) -> None:
+        """Takes effect when the controller next starts."""
+        self.lab.kube.client.call("PATCH", self.lab.kube.path("ConfigMap", _CONFIG_MAP, "default"),
+                                  _plugin_config(*args), headers=MERGE_PATCH)
 
     def writers(self) -> dict[int, str]:
         """Who made each version of an Istio object, by the API server's audit log."""
