@@ -298,6 +298,9 @@ spec:
                 synced: {type: boolean}
                 dryRun: {type: boolean}
                 inPod: {type: boolean}
+                stopped:
+                  description: An agent that is not in a pod says so when it is stopped.
+                  type: boolean
                 pod:
                   description: For the role cluster, its pod as NAMESPACE/NAME.
                   type: string
@@ -508,6 +511,9 @@ spec:
                 observedGeneration: {type: integer, format: int64}
                 stableHash:
                   description: The revision that has the stable share now.
+                  type: string
+                canaryHash:
+                  description: The canary that may have traffic now, by weight or by a header.
                   type: string
                 weight:
                   description: The canary's share that is in force.
