@@ -168,7 +168,9 @@ class TcpProxy:
                 head, gap, body = data.partition(b"\r\n\r\n")
                 if re.search(rb"(?im)^content-length: *0\b", head):
                     return  # With no body to cut, the whole reply is lost.
-                body = body or await source.read(65536)
+                if not body:  # A quiet watch may have none for minutes, and is not to look dead.
+                    sink.write(head + gap)
+                    head, gap, body = b"", b"", await source.read(65536)
                 data = head + gap + body[:min(cut, len(body) - 1)]
             self.bytes_to_client += len(data)
             sink.write(self.edit_reply(data))
