@@ -98,6 +98,14 @@ def test_writes_that_consul_applies_after_meshlet_has_given_them_up(lab, ns, nod
     assert not [request for request, _ in proxy.requests if "/catalog/deregister" in request]
 
 
+def test_the_catalog_shows_that_the_agent_has_lost_an_instance(lab, ns, node, consul):
+    ns.service("web", sync=True)
+    ns.pod("web-0", node)
+    lab.agent({"consul.resync": "1h"}, node=node, consul=consul).cli("wait")
+    consul.deregister(f"{ns}_web-0_web")
+    wait_equal(consul.health, {f"{ns}_web-0_web": "passing"})
+
+
 def test_a_token_that_cannot_read_its_node(lab, ns, node):
     consul = acl_consul(lab)
     agent = with_policy(lab, consul, node, WRITE, allow=["readiness gate stays closed"])

@@ -23,7 +23,8 @@
 /* An instance that differs. */
 struct lag {
     int64_t since;
-    bool seen; /* By the review under way. */
+    bool seen;   /* By the review under way. */
+    bool listed; /* The Consul agent has been asked afresh because of it. */
 };
 
 struct catalog_follower {
@@ -56,7 +57,7 @@ note_difference(void *aux, struct difference difference)
     struct lag *lag = dict_get(&follower->lags, id);
     if (!lag) {
         lag = xmalloc(sizeof *lag);
-        lag->since = survey->now;
+        *lag = (struct lag){.since = survey->now};
         dict_put(&follower->lags, id, lag);
     }
     lag->seen = true;
@@ -64,10 +65,19 @@ note_difference(void *aux, struct difference difference)
         survey->since = lag->since;
         survey->oldest = difference;
     }
-    if (difference.kind != DIFFERENCE_LEFTOVER) {
-        leftovers_forget(follower->leftovers, id);
-    } else if (survey->now >= lag->since + OVERDUE) {
-        leftovers_remove(follower->leftovers, id);
+    bool overdue = survey->now >= lag->since + OVERDUE;
+    if (difference.kind == DIFFERENCE_LEFTOVER) {
+        if (overdue) {
+            leftovers_remove(follower->leftovers, id);
+        }
+        return;
+    }
+    leftovers_forget(follower->leftovers, id);
+
+    /* The catalog may be the one that is right, as after a write that the agent applied late. */
+    if (overdue && !lag->listed) {
+        lag->listed = true;
+        follower->sides.source.list_again(follower->sides.source.aux);
     }
 }
 
@@ -86,8 +96,9 @@ survey_lags(struct catalog_follower *follower, const struct comparison *comparis
         } else if (comparison) {
             leftovers_forget(follower->leftovers, entry->key);
             free(dict_remove(&follower->lags, entry->key));
-        } else if (!follower->alarm.cause) {
-            lag->since = now;
+        } else {
+            lag->since = follower->alarm.cause ? lag->since : now;
+            lag->listed = false;
         }
     }
     return survey;

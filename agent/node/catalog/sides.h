@@ -10,7 +10,7 @@ struct catalog_source {
      * again. */
     struct sync_world (*world)(void *aux, const char *ns);
     struct certainty (*certainty)(void *aux);
-    void (*list_again)(void *aux); /* The Consul agent has something that the world lacks. */
+    void (*list_again)(void *aux); /* The Consul agent may differ from the world. */
     void *aux;
 };
 
