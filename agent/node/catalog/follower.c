@@ -19,12 +19,12 @@
 #define REVIEW_INTERVAL SECONDS(1) /* While anything differs or waits. */
 #define OVERDUE SECONDS(2)         /* A change takes milliseconds. */
 #define LONGEST_DOUBT SECONDS(30)
+#define LIST_INTERVAL SECONDS(3)
 
 /* An instance that differs. */
 struct lag {
     int64_t since;
-    bool seen;   /* By the review under way. */
-    bool listed; /* The Consul agent has been asked afresh because of it. */
+    bool seen; /* By the review under way. */
 };
 
 struct catalog_follower {
@@ -37,7 +37,7 @@ struct catalog_follower {
 
     struct dict lags; /* ID -> struct lag */
     struct catalog_alarm alarm;
-    int64_t doubted_at;
+    int64_t doubted_at, listed_at;
     bool reported; /* The component has left its first state. */
 };
 
@@ -57,7 +57,7 @@ note_difference(void *aux, struct difference difference)
     struct lag *lag = dict_get(&follower->lags, id);
     if (!lag) {
         lag = xmalloc(sizeof *lag);
-        *lag = (struct lag){.since = survey->now};
+        lag->since = survey->now;
         dict_put(&follower->lags, id, lag);
     }
     lag->seen = true;
@@ -65,19 +65,10 @@ note_difference(void *aux, struct difference difference)
         survey->since = lag->since;
         survey->oldest = difference;
     }
-    bool overdue = survey->now >= lag->since + OVERDUE;
-    if (difference.kind == DIFFERENCE_LEFTOVER) {
-        if (overdue) {
-            leftovers_remove(follower->leftovers, id);
-        }
-        return;
-    }
-    leftovers_forget(follower->leftovers, id);
-
-    /* The catalog may be the one that is right, as after a write that the agent applied late. */
-    if (overdue && !lag->listed) {
-        lag->listed = true;
-        follower->sides.source.list_again(follower->sides.source.aux);
+    if (difference.kind != DIFFERENCE_LEFTOVER) {
+        leftovers_forget(follower->leftovers, id);
+    } else if (survey->now >= lag->since + OVERDUE) {
+        leftovers_remove(follower->leftovers, id);
     }
 }
 
@@ -96,9 +87,8 @@ survey_lags(struct catalog_follower *follower, const struct comparison *comparis
         } else if (comparison) {
             leftovers_forget(follower->leftovers, entry->key);
             free(dict_remove(&follower->lags, entry->key));
-        } else {
-            lag->since = follower->alarm.cause ? lag->since : now;
-            lag->listed = false;
+        } else if (!follower->alarm.cause) {
+            lag->since = now;
         }
     }
     return survey;
@@ -112,6 +102,17 @@ doubt(struct catalog_follower *follower, int64_t since, int64_t now)
     if (now >= MAX(since, follower->doubted_at) + gap) {
         follower->doubted_at = now;
         node_watch_doubt(follower->sides.watch);
+    }
+}
+
+/* The catalog may be the side that is right.  A write that we gave up can wait in the Consul agent
+ * until its servers are back, and be applied after any one list. */
+static void
+doubt_agent(struct catalog_follower *follower, int64_t now)
+{
+    if (!catalog_follower_outage(follower) && now >= follower->listed_at + LIST_INTERVAL) {
+        follower->listed_at = now;
+        follower->sides.source.list_again(follower->sides.source.aux);
     }
 }
 
@@ -183,7 +184,11 @@ review(void *aux)
     if (wake != NEVER) {
         timer_within(&follower->review, wake - now);
     }
-    report(follower, compared, now - OVERDUE >= survey.since);
+    bool lagging = now - OVERDUE >= survey.since;
+    if (lagging) {
+        doubt_agent(follower, now);
+    }
+    report(follower, compared, lagging);
 }
 
 static void
