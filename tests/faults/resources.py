@@ -72,13 +72,15 @@ class Resources:
                 link.restore()
 
     def judge(self, record: Record) -> list[str]:
-        """Compares the last two stocks, of two or three. Returns lines for the summary."""
+        """Judges the last stock, of two or three. Returns lines for the summary."""
         lines = []
         for name, stocks in self._at_rest.items():
             spare = SPARE_WARM if len(stocks) > 2 else SPARE_COLD
             for measure, values, most in zip(Usage._fields, zip(*stocks), spare):
                 if len(values) > 1 and not (measure == "kib" and self._sanitized):
                     lines.append(f"{name}, {measure} at rest: {', '.join(map(str, values))}")
-                    if values[-1] - values[-2] > most:
+                    # Watches come and go with the pods' namespaces, so one count can be low.
+                    before = values[-2] if measure == "kib" else max(values[:-1])
+                    if values[-1] - before > most:
                         record.violate("growth", lines[-1])
         return lines
