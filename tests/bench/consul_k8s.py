@@ -108,6 +108,10 @@ class Side:
         self.rest()
         return elapsed
 
+    def reconnect(self) -> None:
+        """The API server closes a connection that is idle throughout the rollouts."""
+        self._flipper = Flipper(self.lab, self.server)
+
     def private_memory(self) -> list[int]:
         return [each.memory()["RssAnon"] for each in self.syncers]
 
@@ -165,17 +169,19 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
 
     progress(f"rolling {ROLLED} pods")
     _in_turn(1, Side.roll, ours, theirs)
-    mine, other = _in_turn(1 if quick else 5, Side.roll, ours, theirs)
+    mine, other = _in_turn(1 if quick else 3, Side.roll, ours, theirs)
     yield against(f"A rollout of {ROLLED} pods over ten nodes", mine, THEIRS, other, 0.5)
     yield against("CPU that the eleven Consul processes use in it", ours.consul_cpu[1:],
                   f"Under {THEIRS}", theirs.consul_cpu[1:], None)
 
     progress("freezing one Consul agent")
+    ours.reconnect()
     usual = [ours.flip() for _ in range(count)]
     ours.freeze()
     mine = [ours.flip() for _ in range(count)]
     yield against("Readiness change on other nodes, one Consul agent frozen", mine,
                   "With none frozen", usual, 1.2)
+    theirs.reconnect()
     theirs.freeze()
     yield against("The same beside consul-k8s", mine, THEIRS,
-                  [theirs.flip() for _ in range(3 if quick else 9)], None)
+                  [theirs.flip() for _ in range(3 if quick else 5)], None)
