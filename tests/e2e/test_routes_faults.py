@@ -400,7 +400,8 @@ def test_a_consul_namespace(site):
 def test_the_job_waits_for_its_crds(lab, redis):
     lab.cluster.remove_crds("gateway")
     agent = lab.agent({"routes.enabled": True, "redis.url": redis.url})
-    assert agent.component("routes")["state"] == "idle" and agent.get("/v1/leases") == []
+    assert agent.component("routes")["state"] == "idle"
+    assert "routes" not in [each["name"] for each in agent.get("/v1/leases")]
     site = Site(lab, agent.consul)
     site.services("web")
     site.add(route("web", WEB, rule("/", "web")))

@@ -275,3 +275,4 @@ def test_each_pod_gets_the_share_that_the_gateway_api_prescribes(site, node):
             wait_equal(lambda: site.pods("web", f"/{index}"), pytest.approx(dict(wanted), abs=0.05))
         subsets += sum(len(each.get("Subsets", [])) for each in site.entries().values())
     assert subsets > 10
+    wait_for(lambda: "DeleteRefused" not in str(agent.problems()))

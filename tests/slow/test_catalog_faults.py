@@ -27,7 +27,8 @@ def site(lab, ns, node):
     ns.service("web", sync=True)
     gated_pod(ns, "web-0", node)
     wait_gate(ns, "web-0", "True", "Registered")
-    assert datacenter.resolve("web") == {ns.get("Pod", "web-0")["status"]["podIP"]}
+    # DNS may ask the other server, which can be a heartbeat behind the one that meshlet read.
+    wait_equal(lambda: datacenter.resolve("web"), {ns.get("Pod", "web-0")["status"]["podIP"]})
     return datacenter, client, agent
 
 
