@@ -2,6 +2,9 @@
  * that showed it to be ours.  So is a delete, but before 1.11 Consul ignores "cas" there, so it
  * also follows a fresh read.
  *
+ * The cache knows nothing of a request until its reply.  So an entry is not deleted while a write
+ * that needs it is on its way, nor is such a write sent during that delete.
+ *
  * A secondary datacenter copies what has changed in the order of kinds and names, and in older
  * versions stops for good at the first entry whose needs come later.  So there, each change waits
  * until those that it rests on have been copied. */
@@ -10,6 +13,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utlist.h>
 
 #include "agent/runtime/log.h"
 #include "agent/runtime/offers.h"
@@ -26,21 +30,42 @@ struct entry_writer {
     struct worker *batches, *orphans;
     struct offers offered_batches, offered_orphans;
 
+    struct entry_work *writing;  /* The turns whose write is on its way. */
+    struct entry_work *deleting; /* The one whose delete is, or NULL. */
+    struct strlist held_back;    /* The batches that wait for that delete. */
+
     struct calls probe;
     char *lockout;
 };
 
 struct entry_work {
+    struct entry_writer *writer;
+    struct entry_work *prev, *next; /* In 'writing', if 'prev' is set. */
+
     struct config_entry *entry; /* The one in hand. */
     struct dict tried;          /* Keys that Consul has refused in this turn... */
     enum outcome refusal;       /* ...and how: forbidden, if any of them was. */
     int lost;
 };
 
+/* Its write or delete, if any, is no longer on its way. */
+static void
+entry_work_land(struct entry_work *work)
+{
+    struct entry_writer *writer = work->writer;
+    if (work->prev) {
+        DL_DELETE(writer->writing, work);
+        work->prev = NULL;
+    } else if (writer->deleting == work) {
+        writer->deleting = NULL;
+    }
+}
+
 static void
 entry_work_release(void *data)
 {
     struct entry_work *work = data;
+    entry_work_land(work);
     entry_unref(work->entry);
     dict_clear(&work->tried, NULL);
     free(work);
@@ -49,7 +74,9 @@ entry_work_release(void *data)
 static void
 entry_work_start(struct work_item *item)
 {
-    item->data = xcalloc(1, sizeof(struct entry_work));
+    struct entry_work *work = xcalloc(1, sizeof *work);
+    work->writer = item->aux;
+    item->data = work;
     item->release = entry_work_release;
 }
 
@@ -57,6 +84,12 @@ static const struct config_entry *
 in_hand(const struct work_item *item)
 {
     return ((const struct entry_work *) item->data)->entry;
+}
+
+static bool
+rests_on(const struct config_entry *entry, const char *key)
+{
+    return str_eq(entry->key, key) || strlist_has(&entry->needs, key);
 }
 
 static void
@@ -195,6 +228,7 @@ on_written(void *aux, const struct http_reply *reply, const char *error)
     struct work_item *item = aux;
     struct entry_writer *writer = item->aux;
     struct entry_work *work = item->data;
+    entry_work_land(work);
     if (error) {
         on_write_error(item, reply, error);
     } else if (str_starts(reply->body, "true")) {
@@ -217,8 +251,10 @@ on_written(void *aux, const struct http_reply *reply, const char *error)
 static void
 put(struct work_item *item, int64_t index)
 {
-    const struct entry_writer *writer = item->aux;
-    const char *text = in_hand(item)->body;
+    struct entry_writer *writer = item->aux;
+    struct entry_work *work = item->data;
+    DL_APPEND(writer->writing, work);
+    const char *text = work->entry->body;
     AUTO_JSON json_object *body = js_parse(text, strlen(text), NULL);
     AUTO_FREE char *path = xasprintf("/v1/config?cas=%" PRId64, index);
     entry_watch_send(writer->spec.watch, &item->calls,
@@ -241,7 +277,9 @@ write_next(struct work_item *item)
     struct entry_writer *writer = item->aux;
     const struct entry_work *work = item->data;
     const struct config_entry *entry = next_entry(item);
-    if (entry) {
+    if (entry && writer->deleting && rests_on(entry, writer->deleting->entry->key)) {
+        strlist_add(&writer->held_back, item->key);
+    } else if (entry) {
         /* Consul does not tell the index of what it has just stored. */
         const struct config_entry *there = entry_cache_get(writer->cache, entry->key);
         take_in_hand(item, entry);
@@ -276,9 +314,22 @@ run_batch(struct work_item *item)
 /* Deleting one entry that the job no longer wants. */
 
 static bool
+is_needed_by_a_write(const struct entry_writer *writer, const char *key)
+{
+    const struct entry_work *work;
+    DL_FOREACH (writer->writing, work) {
+        if (rests_on(work->entry, key)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool
 is_orphan(const struct entry_writer *writer, const struct config_entry *entry)
 {
     return writer->spec.is_orphan(writer->spec.aux, entry) &&
+           !is_needed_by_a_write(writer, entry->key) &&
            !entry_cache_is_needed(entry_watch_replica(writer->spec.watch), entry->key);
 }
 
@@ -334,6 +385,12 @@ on_deleted(void *aux, const struct http_reply *reply, const char *error)
     struct work_item *item = aux;
     struct entry_writer *writer = item->aux;
     struct entry_work *work = item->data;
+    entry_work_land(work);
+    for (size_t i = 0; i < writer->held_back.count; i++) {
+        worker_submit(writer->batches, writer->held_back.items[i]);
+    }
+    strlist_clear(&writer->held_back);
+
     if (error) {
         on_delete_error(item, reply, error);
     } else if (!str_starts(reply->body, "false")) {
@@ -351,11 +408,12 @@ static void
 on_read_for_delete(void *aux, const struct http_reply *reply, const char *error)
 {
     struct work_item *item = aux;
-    const struct entry_writer *writer = item->aux;
+    struct entry_writer *writer = item->aux;
     const char *cause = take_read(item, reply, error);
     if (cause) {
         on_delete_error(item, reply, cause);
     } else if (still_orphaned(item)) {
+        writer->deleting = item->data;
         AUTO_FREE char *path = entry_delete_path(entry_cache_get(writer->cache, item->key));
         entry_watch_send(writer->spec.watch, &item->calls,
                          (struct consul_request){.method = "DELETE", .path = path}, on_deleted,
@@ -417,6 +475,7 @@ entry_writer_destroy(struct entry_writer *writer)
     offers_end_round(&writer->offered_orphans, withdraw_problem, writer);
     offers_clear(&writer->offered_batches);
     offers_clear(&writer->offered_orphans);
+    strlist_clear(&writer->held_back);
     free(writer->lockout);
     free(writer);
 }

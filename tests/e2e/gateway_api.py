@@ -236,9 +236,7 @@ class Site:
 
     def agent(self, settings: Json | None = None, **options: Any) -> Agent:
         """Problems with routes are allowed, since the tests read them off the statuses."""
-        # A splitter's delete can meet a router write that is under way, and Consul refuses it.
-        allow = [r"^(HTTPRoute|Gateway|GatewayClass)/",
-                 r"^service-splitter/meshlet-.*DeleteRefused", *options.pop("allow", [])]
+        allow = [r"^(HTTPRoute|Gateway|GatewayClass)/", *options.pop("allow", [])]
         settings = {"routes.enabled": True, "redis.url": self.redis.url, **(settings or {})}
         return self.lab.agent(settings, consul=self.consul, allow=allow, **options)
 
