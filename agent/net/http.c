@@ -15,6 +15,7 @@
 #include "k8s/util/text.h"
 
 #define DEFAULT_TIMEOUT SECONDS(10)
+#define IDLE_LIMIT SECONDS(15) /* Longer than the default consul.resync. */
 #define DEFAULT_MAX_BODY (JS_MAX_BYTES + 65536)
 #define LONGEST_RETRY_AFTER_S 300
 #define FILTERED_HEADER "X-Consul-Results-Filtered-By-ACLs: true"
@@ -46,9 +47,10 @@ struct http {
     struct http_target *target;
     bool borrows_target;
     int max_connections;
+    bool stay_connected;
 
     struct multi multi;
-    struct timer delivery;
+    struct timer delivery, idle;
     struct transfer *transfers, *news;
     size_t n_transfers;
 };
@@ -89,7 +91,9 @@ transfer_destroy(struct transfer *transfer)
     detach(transfer);
     take_news(transfer);
     DL_DELETE(transfer->http->transfers, transfer);
-    transfer->http->n_transfers--;
+    if (!--transfer->http->n_transfers && !transfer->http->stay_connected) {
+        timer_set(&transfer->http->idle, IDLE_LIMIT);
+    }
     if (transfer->request.release) {
         transfer->request.release(transfer->request.aux);
     }
@@ -314,6 +318,16 @@ open_multi(struct http *http)
     multi_open(&http->multi, http->loop, http->max_connections, on_progress, http);
 }
 
+/* libcurl looks at its idle connections only when it starts a transfer.  Until then it keeps them
+ * all, even those that the server has closed. */
+static void
+close_connections(void *aux)
+{
+    struct http *http = aux;
+    multi_close(&http->multi);
+    open_multi(http);
+}
+
 static struct http *
 create(struct ev_loop *loop, struct http_target *target, int max_connections)
 {
@@ -323,6 +337,7 @@ create(struct ev_loop *loop, struct http_target *target, int max_connections)
     http->target = target;
     http->max_connections = max_connections;
     timer_init(&http->delivery, loop, deliver, http);
+    timer_init(&http->idle, loop, close_connections, http);
     open_multi(http);
     return http;
 }
@@ -330,7 +345,9 @@ create(struct ev_loop *loop, struct http_target *target, int max_connections)
 struct http *
 http_create(struct ev_loop *loop, const struct http_server *server)
 {
-    return create(loop, http_target_create(server), server->max_connections);
+    struct http *http = create(loop, http_target_create(server), server->max_connections);
+    http->stay_connected = server->stay_connected;
+    return http;
 }
 
 struct http *
@@ -356,6 +373,7 @@ http_destroy(struct http *http)
         }
         multi_close(&http->multi);
         timer_stop(&http->delivery);
+        timer_stop(&http->idle);
         http_target_destroy(http->borrows_target ? NULL : http->target);
         free(http);
         curl_global_cleanup();
@@ -403,8 +421,7 @@ http_reset(struct http *http, const char *why)
             transfer_end(transfer, why);
         }
     }
-    multi_close(&http->multi);
-    open_multi(http);
+    close_connections(http);
     timer_within(&http->delivery, 0);
 }
 
@@ -462,6 +479,7 @@ http_send(struct http *http, struct calls *calls, const struct http_request *req
     call_join(&transfer->call, calls, transfer_cancel);
     DL_APPEND(http->transfers, transfer);
     http->n_transfers++;
+    timer_stop(&http->idle);
     timer_init(&transfer->deadline, http->loop, on_deadline, transfer);
     timer_set(&transfer->deadline, transfer->request.timeout);
 

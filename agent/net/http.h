@@ -24,6 +24,7 @@ struct http_server {
     bool multiplex;      /* Share one HTTP/2 connection where the server can. */
     bool use_proxy;      /* Obey https_proxy and no_proxy. */
     int max_connections; /* Further calls wait.  0 is no limit. */
+    bool stay_connected; /* Else its connections are closed after 15 s without a call. */
 };
 
 struct http_reply {
