@@ -3,8 +3,10 @@
 Both follow the leases that a node holds and the connections that it has pooled, by more than a slow
 leak would add. So they are compared at rest: with no lease, and every connection new."""
 
+import re
 import time
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple, Sequence
 
 from lab import wait_for
@@ -19,15 +21,35 @@ class Usage(NamedTuple):
 
 
 # The allocator takes a while to reach its size, so a short campaign can show only a fast leak.
+# A second pool for the API server, once made, keeps two descriptors.
 SPARE_WARM, SPARE_COLD = Usage(256, 4), Usage(2048, 4)
 
-# In seconds: meshlet returns free memory every 30, and a resync comes every 10.
-MEMORY_WINDOW, DESCRIPTOR_WINDOW = 35, 11
+# In seconds: meshlet returns free memory every 30, and empties an unused pool after 15.
+MEMORY_WINDOW, DESCRIPTOR_WINDOW = 35, 20
+LAST_SAMPLES = 8
 
 
 def usage(node: Member) -> Usage:
     descriptors = len(list(Path(f"/proc/{node.agent.pid}/fd").iterdir()))
     return Usage(node.agent.memory()["RssAnon"], descriptors)
+
+
+def _by_chance(node: Member) -> int:
+    """The connections whose number no leak is needed to change. A pool has as many idle ones as
+    there have been calls at once, and the namespaces with a pod here come and go. One that leaked
+    before the stock was taken has been broken since, so no proxy lists it."""
+    idle = [request for link in (node.api_link, node.consul_link)
+            for request in link.latest_requests(answered=True)]
+    namespaces = {match[1] for request in node.api_link.latest_requests(answered=False)
+                  if (match := re.search(r"/namespaces/([^/]+)/services\?watch", request))}
+    return len(idle) + len(namespaces)
+
+
+def _steady_usage(node: Member) -> Usage:
+    """A connection that opens or closes meanwhile can only raise the count."""
+    before = _by_chance(node)
+    kib, descriptors = usage(node)
+    return Usage(kib, descriptors - min(before, _by_chance(node)))
 
 
 def _is_watching(node: Member) -> bool:
@@ -62,11 +84,11 @@ class Resources:
         end = time.monotonic() + (DESCRIPTOR_WINDOW if self._sanitized else MEMORY_WINDOW)
         while time.monotonic() < end:
             time.sleep(0.5)
-            seen.append([usage(node) for node in self._nodes])
+            seen.append([_steady_usage(node) for node in self._nodes])
         for node, samples in zip(self._nodes, zip(*seen)):
             # Some watches are still away at first, so the descriptors are those of the end.
-            self._at_rest[node.name].append(Usage(min(each.kib for each in samples),
-                                                  min(each.descriptors for each in samples[-4:])))
+            descriptors = median_low(each.descriptors for each in samples[-LAST_SAMPLES:])
+            self._at_rest[node.name].append(Usage(min(each.kib for each in samples), descriptors))
             say("  at rest, %s: %d KiB, %d fds" % (node.name, *self._at_rest[node.name][-1]))
             for link in node.redis_links:
                 link.restore()
@@ -79,8 +101,6 @@ class Resources:
             for measure, values, most in zip(Usage._fields, zip(*stocks), spare):
                 if len(values) > 1 and not (measure == "kib" and self._sanitized):
                     lines.append(f"{name}, {measure} at rest: {', '.join(map(str, values))}")
-                    # Watches come and go with the pods' namespaces, so one count can be low.
-                    before = values[-2] if measure == "kib" else max(values[:-1])
-                    if values[-1] - before > most:
+                    if values[-1] - values[-2] > most:
                         record.violate("growth", lines[-1])
         return lines

@@ -53,6 +53,7 @@ class _Link:
     writers: list[Writer]
     dead: bool = False
     request: str = ""  # the latest
+    answered: bool = False  # Its reply has begun; that of a watch, ended.
     fault: Fault = field(default_factory=lambda: Fault(""))  # of the latest request
 
     def abort(self) -> None:
@@ -119,6 +120,11 @@ class TcpProxy:
         """The ports that the open connections come from."""
         return [link.writers[0].get_extra_info("peername")[1] for link in self._links.copy()]
 
+    def latest_requests(self, answered: bool) -> list[str]:
+        """Of the open connections that are idle, or of the others. Only an HttpProxy knows any."""
+        return [link.request for link in self._links.copy()
+                if link.request and link.answered == answered]
+
     def close(self) -> None:
         async def finish() -> None:
             tasks = asyncio.all_tasks() - {asyncio.current_task()}
@@ -172,6 +178,7 @@ class TcpProxy:
                     sink.write(head + gap)
                     head, gap, body = b"", b"", await source.read(65536)
                 data = head + gap + body[:min(cut, len(body) - 1)]
+            link.answered = "watch=true" not in link.request or data.endswith(b"0\r\n\r\n")
             self.bytes_to_client += len(data)
             sink.write(self.edit_reply(data))
             await sink.drain()
@@ -234,7 +241,7 @@ class HttpProxy(TcpProxy):
             if link.dead:
                 continue
             request = head.split(b" HTTP/", 1)[0].decode(errors="replace")
-            link.request = request
+            link.request, link.answered = request, False
             self.on_request(request, body)
             fault = self._pick(request)
             await asyncio.sleep(fault.delay)
