@@ -98,12 +98,47 @@ add_share(json_object *chain, const char *node, int weight, struct split *split)
     }
 }
 
+/* Consul adds the last, which takes whatever the router's own do not. */
+static json_object *
+routes_of(json_object *chain)
+{
+    const char *start = str_or(js_string(chain, "StartNode"), "");
+    return js_array(js_field(js_object(chain, "Nodes"), start), "Routes");
+}
+
+static bool
+same_headers(json_object *a, json_object *b)
+{
+    static const char *const fields[] = {"Name", "Exact", "Prefix", "Regex"};
+    bool same = js_length(a) == js_length(b);
+    for (size_t i = 0; same && i < js_length(a); i++) {
+        for (size_t j = 0; j < ARRAY_SIZE(fields); j++) {
+            same &= str_eq(str_or(js_string(js_at(a, i), fields[j]), ""),
+                           str_or(js_string(js_at(b, i), fields[j]), ""));
+        }
+    }
+    return same;
+}
+
+static bool
+shows_router(json_object *reply, const struct config_entry *router)
+{
+    AUTO_JSON json_object *body = js_parse(router->body, strlen(router->body), NULL);
+    json_object *wanted = js_array(body, "Routes"), *shown = routes_of(js_object(reply, "Chain"));
+    bool same = js_length(shown) == js_length(wanted) + 1;
+    for (size_t i = 0; same && i < js_length(wanted); i++) {
+        same = same_headers(js_array(js_at(wanted, i), "Match.HTTP.Header"),
+                            js_array(js_at(shown, i), "Definition.Match.HTTP.Header"));
+    }
+    return same;
+}
+
 static struct split
 read_split(json_object *reply)
 {
     json_object *chain = js_object(reply, "Chain"), *nodes = js_object(chain, "Nodes");
     const char *name = str_or(js_string(chain, "StartNode"), "");
-    json_object *routes = js_array(js_field(nodes, name), "Routes");
+    json_object *routes = routes_of(chain);
     if (js_length(routes)) {
         name = str_or(js_string(js_at(routes, js_length(routes) - 1), "NextNode"), "");
     }
@@ -145,24 +180,26 @@ finish(const struct canary_planner *planner, enum entry_kind kind, json_object *
     entry_batch_add(&planner->plan->batch, entry);
 }
 
+/* A side that loses its last instance falls back, even with every agent dead.  Consul follows only
+ * one failover, so each goes straight to the widest subset. */
 static void
-add_subset(json_object *resolver, const char *name, const char *filter)
+add_subset(const struct canary_planner *planner, json_object *resolver, const char *name,
+           const char *filter)
 {
     js_set_string(js_ensure_object(js_ensure_object(resolver, "Subsets"), name), "Filter", filter);
-}
-
-/* A side that loses its last instance falls back, even with every agent dead. */
-static void
-add_side(const struct canary_planner *planner, json_object *resolver, const char *name,
-         const char *hash, const char *fallback)
-{
-    AUTO_FREE char *filter = canary_filter(planner->rollout->meta.ns, hash);
-    add_subset(resolver, name, filter);
-    if (fallback) {
+    if (!str_eq(name, ANY_SUBSET)) {
         json_object *failover = js_ensure_object(js_ensure_object(resolver, "Failover"), name);
         js_set_string(failover, "Service", planner->service);
-        js_set_string(failover, "ServiceSubset", fallback);
+        js_set_string(failover, "ServiceSubset", ANY_SUBSET);
     }
+}
+
+static void
+add_side(const struct canary_planner *planner, json_object *resolver, const char *name,
+         const char *hash)
+{
+    AUTO_FREE char *filter = canary_filter(planner->rollout->meta.ns, hash);
+    add_subset(planner, resolver, name, filter);
 }
 
 static void
@@ -170,10 +207,10 @@ add_resolver(const struct canary_planner *planner, bool uses_canary)
 {
     const struct entry_cache *cache = planner->inputs->cache;
     json_object *json = start(planner, ENTRY_RESOLVER);
-    add_side(planner, json, ANY_SUBSET, NULL, NULL);
-    add_side(planner, json, planner->stable, planner->decision->stable_hash, ANY_SUBSET);
+    add_side(planner, json, ANY_SUBSET, NULL);
+    add_side(planner, json, planner->stable, planner->decision->stable_hash);
     if (uses_canary) {
-        add_side(planner, json, planner->canary, planner->decision->canary_hash, planner->stable);
+        add_side(planner, json, planner->canary, planner->decision->canary_hash);
     }
 
     const struct config_entry *there = entry_cache_find(cache, ENTRY_RESOLVER, planner->service);
@@ -182,7 +219,7 @@ add_resolver(const struct canary_planner *planner, bool uses_canary)
         AUTO_FREE char *key = entry_subset_key(planner->service, subset->key);
         if (entry_cache_is_needed(cache, key) &&
             !js_field(js_object(json, "Subsets"), subset->key)) {
-            add_subset(json, subset->key, subset->value);
+            add_subset(planner, json, subset->key, subset->value);
         }
     }
     finish(planner, ENTRY_RESOLVER, json);
@@ -382,13 +419,42 @@ drop_batch(struct entry_batch *batch)
     *batch = (struct entry_batch){0};
 }
 
+/* Clients get the chain, which in a secondary datacenter lags behind the entries. */
+static void
+list_chain_changes(const struct canary_planner *planner)
+{
+    struct canary_plan *plan = planner->plan;
+    const struct decision *decision = planner->decision;
+    const struct split *split = &planner->split;
+    const char *service = planner->service;
+    if (!plan->batch.count) {
+        if (!entry_cache_find(planner->inputs->cache, ENTRY_RESOLVER, service) &&
+            (split->stable_hash || split->canary_hash)) {
+            strlist_take(&plan->changes,
+                         xasprintf("discovery chain of %s: subsets removed", service));
+        }
+        return;
+    }
+
+    bool shown = split->weight == decision->weight &&
+                 (split->weight == 100 || str_eq(split->stable_hash, decision->stable_hash)) &&
+                 (split->weight == 0 || str_eq(split->canary_hash, decision->canary_hash));
+    const struct config_entry *last = plan->batch.entries[plan->batch.count - 1];
+    if (!shown) {
+        strlist_take(&plan->changes, xasprintf("discovery chain of %s: canary %d -> %d", service,
+                                               split->weight, decision->weight));
+    } else if (last->kind == ENTRY_ROUTER
+                   ? !split->routed || !shows_router(planner->inputs->sight->chain, last)
+                   : split->routed) {
+        strlist_take(&plan->changes, xasprintf("discovery chain of %s: header routes", service));
+    }
+}
+
 static void
 list_changes(const struct canary_planner *planner)
 {
     struct canary_plan *plan = planner->plan;
     const struct entry_cache *cache = planner->inputs->cache;
-    const struct decision *decision = planner->decision;
-    const struct split *split = &planner->split;
     for (size_t i = 0; i < plan->batch.count; i++) {
         const struct config_entry *entry = plan->batch.entries[i];
         const struct config_entry *there = entry_cache_get(cache, entry->key);
@@ -409,14 +475,7 @@ list_changes(const struct canary_planner *planner)
             }
         }
     }
-
-    bool shown = split->weight == decision->weight &&
-                 (split->weight == 100 || str_eq(split->stable_hash, decision->stable_hash)) &&
-                 (split->weight == 0 || str_eq(split->canary_hash, decision->canary_hash));
-    if (plan->batch.count && !shown) {
-        strlist_take(&plan->changes, xasprintf("discovery chain of %s: canary %d -> %d",
-                                               planner->service, split->weight, decision->weight));
-    }
+    list_chain_changes(planner);
 }
 
 /* With no stable pod and nothing for the canary, other instances are all that clients have. */

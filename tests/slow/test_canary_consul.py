@@ -2,6 +2,7 @@
 
 import json
 
+from federation import federate
 from lab import run_meshlet, wait_equal
 from lab.argo import CANARY, STABLE, STEPS, header_step
 from rollouts import Plugged, holder, start, wait_routed, wait_row
@@ -27,6 +28,15 @@ def shares(consul, service):
         for each in consul.get(f"/v1/health/connect/{service}", filter=subset.get("Filter", "")):
             found[each["Service"]["Meta"]["pod-name"]] = weight
     return found
+
+
+def failovers(consul, service):
+    """By subset, those that the discovery chain falls back to."""
+    chain = consul.get(f"/v1/discovery-chain/{service}")["Chain"]
+    subset = {name: target["ServiceSubset"] for name, target in chain["Targets"].items()}
+    resolvers = [node["Resolver"] for node in chain["Nodes"].values() if "Resolver" in node]
+    return {subset[each["Target"]]: [subset[name] for name in each["Failover"]["Targets"]]
+            for each in resolvers}
 
 
 def passing(consul, service):
@@ -64,6 +74,7 @@ def test_a_canary_in_consul_and_istio(lab, ns, node, consul, redis):
     ns.set_ready(new, True)
     canary.answered("Applied", 20)
     assert (shares(consul, name), canary.weight()) == ({old: 80, new: 20}, 20)
+    assert failovers(consul, name) == {f"stable-{STABLE}": ["any"], f"canary-{CANARY}": ["any"]}
     assert all(each["Meta"]["managed-by"] == "meshlet-rollouts"
                for each in entries(consul).values())
     assert "20%" in agent.cli("explain", "rollout", f"{ns}/web").stdout
@@ -155,3 +166,28 @@ def test_consul_alone_under_the_manuals_policy_and_through_an_outage(lab, ns, no
     wait_equal(lambda: entries(consul), {})
     wait_equal(lambda: holder(redis, canary), "")
     assert agent.status()["healthy"]
+
+
+def test_in_a_secondary_datacenter_and_an_abort_without_istio(lab, cluster, ns, node, redis):
+    lab.crds("meshlet")
+    primary, consul = federate(lab)
+    api = lab.http_proxy(cluster)
+    agent = start(lab, redis, node=node, consul=consul, api=api, allow=["^Rollout/"])
+    name = lab.unique("cart")
+    ns.service(name)
+    set_http(primary, name)
+    canary = Plugged(ns, service=name)
+    old, new = (canary.mesh_pod(node, each, name) for each in (STABLE, CANARY))
+    canary.step(0)
+    canary.intend(20)
+    canary.answered("Applied", 20)
+    assert shares(consul, name) == {old: 80, new: 20}
+    assert passing(primary, name) == set()
+
+    agent.allow("(?i)kubernetes|virtualservice|lease")
+    api.fault("virtualservices", status=403)
+    api.disconnect()
+    wait_row(agent, canary, reason="Forbidden")
+    canary.abort()
+    wait_equal(lambda: shares(consul, name), {old: 100})
+    assert canary.weight() == 20

@@ -214,12 +214,21 @@ on_instances(void *aux, const struct http_reply *reply, const char *error)
     arrive(read->mesh, "the instances", error);
 }
 
+static const char *
+consul_namespace(const struct rollout_mesh *mesh)
+{
+    const struct sync_options *sync = &mesh->shared->job->settings->sync;
+    return sync->namespaces ? sync->destination_namespace : NULL;
+}
+
+/* Of this datacenter, which has the pods and their callers, wherever the entries are written. */
 static void
 ask(struct rollout_mesh *mesh, const char *path, consul_done_fn *done, void *aux)
 {
     mesh->pending++;
-    entry_watch_send(mesh->shared->watch, &mesh->calls,
-                     (struct consul_request){.path = path, .max_body = MAX_REPLY}, done, aux);
+    struct consul_request request = {
+        .path = path, .ns = consul_namespace(mesh), .max_body = MAX_REPLY};
+    consul_send(mesh->shared->job->consul, &mesh->calls, &request, done, aux);
 }
 
 static void
@@ -377,7 +386,6 @@ rollout_mesh_plan(struct rollout_mesh *mesh, const struct routing_inputs *inputs
                       : rollout_status_unplanned(NULL, MODE_NONE, role);
     }
 
-    const struct sync_options *sync = &mesh->shared->job->settings->sync;
     const struct entry_cache *cache = entry_watch_cache(mesh->shared->watch);
     canary_plan_clear(&mesh->plan);
     name_client_begin(mesh->names, mesh->key);
@@ -388,7 +396,7 @@ rollout_mesh_plan(struct rollout_mesh *mesh, const struct routing_inputs *inputs
             .cache = cache,
             .sight = &mesh->sight,
             .names = name_client_guard(mesh->names),
-            .consul_ns = sync->namespaces ? sync->destination_namespace : NULL,
+            .consul_ns = consul_namespace(mesh),
         });
     }
     name_client_end(mesh->names);

@@ -183,6 +183,7 @@ on_fetched(void *aux, const struct routing_inputs *inputs, const struct fetch_fa
     if (!tracker_may_write(reconcile->tracker)) {
         stand_down(reconcile);
     } else if (failure) {
+        tracker_fetch_failed(reconcile->tracker);
         fail(reconcile, failure->outcome, failure->retry_after, failure->message);
     } else if (reconcile->role == ROLE_CLEANER) {
         reconcile->routing = routing_clean_up(&istio_backend, inputs);

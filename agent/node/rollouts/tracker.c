@@ -48,6 +48,7 @@ struct tracker {
     uint64_t submitted;        /* Stands for what the queue was last asked to do. */
     bool working;
     bool woken, watch_spoke; /* During the work. */
+    bool fetch_failed;       /* The last read of its other objects. */
     bool retired;            /* Its last pod has left, and a read has found the routing settled. */
     unsigned conflicts, clean_up_tries;
 };
@@ -352,6 +353,7 @@ struct routing
 tracker_plan_from(struct tracker *tracker, const struct routing_inputs *inputs)
 {
     struct routing routing = routing_plan(&istio_backend, inputs);
+    tracker->fetch_failed = false;
 
     /* A problem in either back end stops both, but for an abort. */
     bool aborted = rollout_is_plainly_aborted(inputs->rollout);
@@ -367,6 +369,23 @@ tracker_plan_from(struct tracker *tracker, const struct routing_inputs *inputs)
     return routing;
 }
 
+/* An abort needs only the Rollout, so in Consul it does not wait for objects that cannot be read.
+ * Not knowing the pods, it changes entries but never makes them.  Returns false if there is none.
+ */
+static bool
+plan_abort_in_consul(struct tracker *tracker)
+{
+    const struct rollout *rollout = tracker->rollout;
+    if (!rollout || !rollout->router.consul_service || rollout->problems.count ||
+        !rollout_is_plainly_aborted(rollout) ||
+        (tracker->mesh && !rollout_mesh_has_traces(tracker->mesh))) {
+        return false;
+    }
+    static const struct dict none;
+    plan_consul(tracker, &(struct routing_inputs){rollout, .objects = &none});
+    return true;
+}
+
 bool
 tracker_plan(struct tracker *tracker, struct routing *routing)
 {
@@ -377,7 +396,9 @@ tracker_plan(struct tracker *tracker, struct routing *routing)
     }
     struct routing_inputs inputs = rollout_watches_inputs(tracker->watches, tracker->rollout);
     if (hold.reason) {
-        leave_consul_unplanned(tracker);
+        if (hold.reason == REASON_LOADING || !plan_abort_in_consul(tracker)) {
+            leave_consul_unplanned(tracker);
+        }
         conclude(tracker, rollout_status_unread(tracker->rollout, hold),
                  dict_get(inputs.objects, tracker->rollout->intent.key));
         if (hold.reason == REASON_OVER_BUDGET) {
@@ -479,6 +500,9 @@ act_on_caches(struct tracker *tracker)
 static void
 act(struct tracker *tracker)
 {
+    if (tracker->fetch_failed && tracker_must_fetch(tracker) && tracker->role != ROLE_CLEANER) {
+        plan_abort_in_consul(tracker);
+    }
     if (tracker->role == ROLE_EMERGENCY) {
         read_again_within(tracker, 0, tracker->job->settings->redis.lease_ttl / 2);
         publish(tracker);
@@ -561,6 +585,15 @@ void
 tracker_take_object(struct tracker *tracker, const struct target *target, json_object *object)
 {
     rollout_watches_learn(tracker->watches, target, object);
+}
+
+void
+tracker_fetch_failed(struct tracker *tracker)
+{
+    if (!tracker->fetch_failed) {
+        tracker->fetch_failed = true;
+        tracker_wake(tracker);
+    }
 }
 
 void

@@ -71,6 +71,9 @@ struct routing tracker_plan_from(struct tracker *, const struct routing_inputs *
 /* Consults the guard, and updates the status.  True if the writes may go out. */
 bool tracker_judge(struct tracker *, const struct rollout *, const struct routing *);
 
+/* Call when the Rollout has been read, but its other objects cannot be. */
+void tracker_fetch_failed(struct tracker *);
+
 /* How the work has ended. */
 void tracker_wrote(struct tracker *);
 void tracker_found_nothing_to_write(struct tracker *);

@@ -105,6 +105,50 @@ TEST(a_header_route_is_traffic_for_the_canary)
     CHECK_INT(bench.plan.routing.live_weight, 0);
 }
 
+/* A chain that sends everything to stable, but for requests with this header, if any. */
+static void
+show_header(struct canary_bench *bench, const char *header)
+{
+    AUTO_FREE char *text = xasprintf(
+        "{'Chain': {'StartNode': '%s', 'Nodes': {'r': {'Routes': [{'NextNode': 'b', 'Definition':"
+        " {'Match': {'HTTP': {'Header': [%s]}}}}, {'NextNode': 'a'}]},"
+        " 'a': {'Resolver': {'Target': 'y'}}, 'b': {'Resolver': {'Target': 'z'}}},"
+        " 'Targets': {'y': {'ServiceSubset': 'stable-old'}, 'z': {'ServiceSubset': "
+        "'canary-new'}}}}",
+        header ? "r" : "a", str_or(header, ""));
+    json_object_put(bench->sight.chain);
+    bench->sight.chain = test_json(text);
+}
+
+TEST(a_header_route_and_its_removal_are_in_force_only_once_the_chain_shows_them)
+{
+    static const char routed[] = "{'managedRoutes': [{'name': 'a', 'step': 1}]}";
+    AUTO_BENCH struct canary_bench bench = bench_create();
+    REQUIRE(plan(&bench, routed)->batch.count == 3);
+    write_all(&bench);
+    show_header(&bench, NULL);
+    CHECK_INT(plan(&bench, routed)->changes.count, 1);
+    show_header(&bench, "{'Name': 'h', 'Exact': 'older'}");
+    CHECK_INT(plan(&bench, routed)->changes.count, 1);
+    show_header(&bench, "{'Name': 'h', 'Exact': 'x'}");
+    CHECK_INT(plan(&bench, routed)->changes.count, 0);
+
+    entry_cache_set(bench.cache, ENTRY_ROUTER, "service-router/cart", NULL);
+    plan(&bench, "{}");
+    write_all(&bench);
+    CHECK_INT(plan(&bench, "{}")->changes.count, 1);
+    show_header(&bench, NULL);
+    CHECK_INT(plan(&bench, "{}")->changes.count, 0);
+
+    rig_status(&bench.rig, "{'abort': true}");
+    rig_scale(&bench.rig, "new", 0, 0);
+    entry_cache_set(bench.cache, ENTRY_SPLITTER, "service-splitter/cart", NULL);
+    entry_cache_set(bench.cache, ENTRY_RESOLVER, "service-resolver/cart", NULL);
+    CHECK_INT(plan(&bench, "{}")->changes.count, 1);
+    json_object_put(STEAL(bench.sight.chain));
+    CHECK_INT(plan(&bench, "{}")->changes.count, 0);
+}
+
 TEST(weight_waits_until_enough_instances_pass)
 {
     AUTO_BENCH struct canary_bench bench = bench_create();
@@ -142,6 +186,8 @@ TEST(a_subset_stays_while_the_splitter_names_it)
     rig_status(&bench.rig, "{'currentPodHash': 'third'}");
     REQUIRE(plan(&bench, "{'canaryHash': 'third'}")->batch.count == 2);
     CHECK(strmap_get(&bench.plan.batch.entries[0]->subsets, "canary-new") != NULL);
+    CHECK_HAS(bench.plan.batch.entries[0]->body,
+              "\"canary-new\":{\"Service\":\"cart\",\"ServiceSubset\":\"any\"}");
     write_all(&bench);
     REQUIRE(plan(&bench, "{'canaryHash': 'third'}")->batch.count == 2);
     CHECK(!strmap_get(&bench.plan.batch.entries[0]->subsets, "canary-new"));
