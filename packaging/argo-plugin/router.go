@@ -105,7 +105,7 @@ func (n *notes) applyTo(spec *intentSpec) {
 func hasNothingToRoute(rollout *Rollout, i *intent) bool {
 	// The second generation is the one that names the first stable revision.
 	first := i.Generation <= 2 && (i.Spec.StableHash == "" || i.Spec.StableHash == i.Spec.CanaryHash) &&
-		(i.Status.StableHash == "" || i.Status.StableHash == i.Spec.CanaryHash)
+		(i.Status.StableHash == "" || i.Status.StableHash == i.Spec.CanaryHash) && i.Status.CanaryHash == ""
 	return rollout.Spec.Replicas == 0 ||
 		i.Spec.Weight == 0 && (rollout.Status.AvailableReplicas == 0 || first)
 }

@@ -150,6 +150,14 @@ func TestAFirstDeploymentNeedsNoAgent(t *testing.T) {
 	r.expect(r.pass("aaa", "bbb", 0), unanswered)
 }
 
+func TestAnUndoOfAnAdoptedCanaryIsNoFirstDeployment(t *testing.T) {
+	r := newRig(t, time.Hour)
+	r.rollout.ObjectMeta.Name = "adopted"
+	r.expect(r.pass("aaa", "bbb", 50), unanswered)
+	r.api.answer("adopted", "True", "InForce")
+	r.expect(r.pass("aaa", "aaa", 0), unanswered)
+}
+
 func TestPatienceEndsButNeverAtStablesCost(t *testing.T) {
 	r := newRig(t, 0)
 	r.expect(r.pass("aaa", "bbb", 20), "")
