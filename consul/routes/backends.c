@@ -256,6 +256,11 @@ check_backend(const struct resolution *r, const struct backend_ref *ref,
                      "Service %s selects no ready pod in the mesh, so its share stays on the pods "
                      "that had it",
                      ref->key);
+    } else if (answer->falls_to_others && ref->weight) {
+        warnings_add(warnings, REASON_SELECTOR_PENDING,
+                     "Service %s selects no pod, so its share goes to the other pods of the Consul "
+                     "service %s",
+                     ref->key, backend->targets[0].name);
     }
     if (ref->port && !backend->port && backend->service->n_ports) {
         warnings_add(warnings, REASON_PORT_NOT_SERVED, "Service %s has no port %" PRId64, ref->key,

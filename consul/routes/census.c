@@ -519,6 +519,12 @@ make_answer(struct census *census, const struct service *service, const struct s
                                    .port_not_served = port_known && !port_served,
                                    .any_ready = count_ready(&pods, service) > 0};
     add_targets(census, &answer, service, &groups, stored);
+    if (!pods.count && has_selector(service)) {
+        struct pod_list others =
+            find_others(census, service_consul_name(service), &service->selector);
+        answer.falls_to_others = others.count > 0;
+        free(others.items);
+    }
     dict_clear(&groups, list_destroy);
     free(pods.items);
     return answer;

@@ -37,6 +37,8 @@ struct census_answer {
     bool ready_outside;   /* And one of them is ready. */
     bool port_not_served; /* The port leads to none that the pods have in the mesh. */
 
+    bool falls_to_others; /* It selects no pod, and its own name has pods of other Services. */
+
     bool any_ready; /* Some target has a ready pod. */
 
     /* Only from census_follow(). */

@@ -170,6 +170,21 @@ TEST(a_share_waits_for_the_pods_of_a_new_selector)
     CHECK_INT(warning_of(site, "shop/r")->reason, REASON_NONE);
 }
 
+TEST(a_backend_without_pods_tells_that_its_name_has_others)
+{
+    AUTO_SITE struct site *site = site_create();
+    load_service(site, "a", "'v':'1'");
+    load_service(site, "b", "'v':'2'");
+    site_route(site, "shop/r", WEB, TO("a"));
+    site_compile(site);
+    CHECK_INT(warning_of(site, "shop/r")->reason, REASON_NONE);
+
+    load_pod(site, "other", NULL, "'v':'2'", AS("a"), true);
+    site_compile(site);
+    CHECK_INT(warning_of(site, "shop/r")->reason, REASON_SELECTOR_PENDING);
+    CHECK_HAS(warning_of(site, "shop/r")->message, "the other pods of the Consul service a");
+}
+
 /* Returns what a new leader writes.  The one after it must find nothing to write. */
 static const char *
 lead_anew(struct site *site, const char *unreadable)
