@@ -119,8 +119,11 @@ report(struct consul_client *client)
 {
     const struct consul_conn *conn = client->conn;
     if (consul_conn_fault(conn)) {
-        component_set(client->component, COMPONENT_FAILING, "%s: %s", client->address,
-                      consul_conn_fault(conn));
+        component_set(client->component, COMPONENT_FAILING, "%s: %s%s", client->address,
+                      consul_conn_fault(conn),
+                      consul_conn_awaits_servers(conn)
+                          ? " (the agent itself answers; see the component catalog)"
+                          : "");
     } else if (consul_conn_ready(conn) && client->lockout) {
         component_set(client->component, COMPONENT_FAILING, "%s: the ACL token may not write: %s",
                       client->address, client->lockout);
@@ -378,6 +381,7 @@ open_connections(struct consul_client *client, struct ev_loop *loop,
     server.max_connections = 0; /* A held query would keep the next one waiting for minutes. */
     client->blocking = http_create(loop, &server);
     server.max_connections = 1;
+    server.stay_connected = true; /* Its end is how we learn of a restart. */
     client->control = http_create(loop, &server);
 }
 
@@ -450,6 +454,12 @@ bool
 consul_client_ready(const struct consul_client *client)
 {
     return consul_conn_ready(client->conn);
+}
+
+bool
+consul_client_awaits_servers(const struct consul_client *client)
+{
+    return consul_conn_awaits_servers(client->conn);
 }
 
 const char *

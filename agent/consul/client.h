@@ -18,6 +18,7 @@ void consul_client_destroy(struct consul_client *);
 
 /* Consul answers, we have a token if one is needed, and the version is settled. */
 bool consul_client_ready(const struct consul_client *);
+bool consul_client_awaits_servers(const struct consul_client *); /* That is why it is not. */
 
 /* Why it is not ready, or NULL if it is or the first try has not ended. */
 const char *consul_client_error(const struct consul_client *);

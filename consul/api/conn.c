@@ -51,7 +51,9 @@ struct consul_conn {
     struct consul_version version, fallback;
     bool detected;
     char *node_name;
-    char *stall; /* Why the probe timed out, until a ping has told whose fault that is. */
+    char *stall;       /* Why the probe timed out, until a ping has told whose fault that is. */
+    bool auth_stalled; /* The same for the token, which only the servers can vouch for. */
+    bool awaits_servers;
     char *primary;
 };
 
@@ -123,7 +125,7 @@ consul_conn_next(struct consul_conn *s, int64_t now)
     if (now >= s->file_due) {
         return CONN_READ_TOKEN;
     }
-    if (s->stall) {
+    if (s->stall || s->auth_stalled) {
         s->running = CONN_PING;
     } else if (now >= s->auth.due) {
         s->running = s->candidate ? CONN_IDENTIFY : CONN_LOGIN;
@@ -162,6 +164,13 @@ set_reachable(struct consul_conn *s, bool reachable)
     bool was_ready = consul_conn_ready(s);
     s->reachable = reachable;
     s->news |= was_ready != consul_conn_ready(s);
+}
+
+static void
+set_awaits_servers(struct consul_conn *s, bool awaits)
+{
+    s->news |= awaits != s->awaits_servers;
+    s->awaits_servers = awaits;
 }
 
 /* Consul has no status code of its own for this. */
@@ -269,6 +278,10 @@ auth_replied(struct consul_conn *s, bool login, const struct consul_conn_reply *
         task_fail(s, &s->auth, "Consul's reply about our ACL token is malformed",
                   login ? RETRY_LOGIN : RETRY_REFUSED, now);
     }
+
+    s->auth_stalled = !consul_conn_ready(s) &&
+                      (reply->timed_out || (reply->status >= 500 && !token_is_unknown(reply)));
+    set_awaits_servers(s, s->awaits_servers && s->auth_stalled);
 }
 
 static void
@@ -285,7 +298,11 @@ static void
 ping_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int64_t now)
 {
     AUTO_FREE char *stall = STEAL(s->stall);
-    if (!reply->status) {
+    set_awaits_servers(s, stall ? reply->status && !s->reachable
+                                : reply->status >= 500 || str_starts(reply->body, "\"\""));
+    if (!stall) {
+        s->auth_stalled = false;
+    } else if (!reply->status) {
         probe_failed(s, stall, now);
     } else if (!s->reachable) {
         probe_failed(s, "the agent is up, but is stuck waiting for Consul's servers", now);
@@ -311,6 +328,7 @@ probe_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int6
         s->stall = xstrdup(reply->error);
         return;
     }
+    set_awaits_servers(s, false);
     AUTO_JSON json_object *self = reply->error ? NULL : js_parse(reply->body, reply->length, NULL);
     bool may_not_read = reply->status == 403 && !token_is_unknown(reply);
     if (!js_object(self, "Config") && !may_not_read) {
@@ -394,6 +412,12 @@ bool
 consul_conn_ready(const struct consul_conn *s)
 {
     return s->authorized && s->reachable;
+}
+
+bool
+consul_conn_awaits_servers(const struct consul_conn *s)
+{
+    return s->awaits_servers;
 }
 
 const char *

@@ -63,6 +63,9 @@ void consul_conn_hangup(struct consul_conn *, int64_t now);
 
 bool consul_conn_ready(const struct consul_conn *);
 
+/* It is not ready, and the agent itself has said that its servers are the cause. */
+bool consul_conn_awaits_servers(const struct consul_conn *);
+
 /* What is wrong, or NULL.  It can be ready and still have a fault, such as a login
  * that could not be renewed. */
 const char *consul_conn_fault(const struct consul_conn *);

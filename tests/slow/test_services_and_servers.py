@@ -1,5 +1,7 @@
 """What the services job rests on in Consul's servers: their DNS, and their defaults for proxies."""
 
+import re
+
 from lab import wait_equal, wait_for
 from lab.datacenter import Datacenter
 from secured import manual_policy
@@ -48,6 +50,19 @@ def test_an_agent_that_starts_without_the_servers_turns_ready(lab, ns, node):
     assert list(client.services()) == ["web-0-web"]
 
 
+def test_so_does_one_whose_token_they_must_vouch_for(lab, ns, node):
+    datacenter = Datacenter(lab)
+    datacenter.set_policy("meshlet", manual_policy("meshlet"))
+    client = datacenter.client()
+    settings = datacenter.settings(client, "meshlet")
+    datacenter.server.kill()
+    agent = lab.agent(settings, node=node, consul=client, synced=False, allow=["is failing"])
+    wait_equal(lambda: agent.client.request("GET", "/readyz").status, 200, timeout=60)
+    wait_equal(lambda: agent.component("catalog")["state"], "failing")
+    assert "servers do not answer" in agent.component("catalog")["detail"]
+    assert not agent.status()["healthy"]
+
+
 def test_a_mesh_pod_without_a_service_gets_an_event(ns, node, agent):
     agent.allow("NoService")
     ns.pod("web-0", node, mesh=True)
@@ -81,3 +96,21 @@ def test_the_audit_of_names_recovers_before_its_next_round(lab, ns, node, consul
     wait_equal(lambda: agent.component("name-audit")["state"], "failing", timeout=60)
     fault.clear()
     wait_equal(lambda: agent.component("name-audit")["state"], "ok", timeout=20)
+
+
+def test_connections_that_are_not_used_are_closed(lab, ns, node, consul):
+    ns.service("web", sync=True)
+    for i in range(8):
+        ns.pod(f"web-{i}", node)
+    proxy = lab.http_proxy(consul)
+    lab.agent({"consul.address": proxy.url, "consul.resync": "5m"}, node=node, consul=consul)
+    wait_equal(lambda: len(consul.health()), 8)
+
+    def idle(pattern):
+        return [each for each in proxy.latest_requests(answered=True) if re.search(pattern, each)]
+
+    wait_for(lambda: idle("/agent/(service|check)"))
+    wait_equal(lambda: idle("/agent/(service|check)"), [], 60)
+    assert idle("/agent/self"), "the one that tells of a restart stays"
+    ns.set_ready("web-0", False)
+    wait_equal(lambda: consul.health()[f"{ns}_web-0_web"], "critical")

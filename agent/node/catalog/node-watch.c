@@ -72,7 +72,10 @@ find_obstacle(const struct node_watch *watch, struct text *why)
 {
     const struct consul_client *consul = watch->context->consul;
     const struct blocking_query *failing = failing_query(watch);
-    if (!consul_client_ready(consul)) {
+    if (consul_client_awaits_servers(consul)) {
+        text_format(why, AWAY "%s", consul_client_error(consul));
+        return REASON_CONSUL_SERVERS_AWAY;
+    } else if (!consul_client_ready(consul)) {
         text_puts(why, "meshlet cannot use this node's Consul agent");
         return consul_client_error(consul) ? REASON_CONSUL_AGENT_AWAY : REASON_NONE;
     } else if (watch->leaderless) {

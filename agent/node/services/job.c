@@ -122,6 +122,8 @@ review(void *job)
         /* What waits for Consul's servers must not stall the DaemonSet. */
         services->ready =
             local_synced(context->local) && reconciler_has_tried_all(services->reconciler);
+    } else if (consul_client_awaits_servers(context->consul)) {
+        services->ready |= local_synced(context->local);
     }
     if (idle && local_synced(context->local) && !kube_outage(context->kube)) {
         metrics_mark_synced(context->metrics, SERVICES_JOB);

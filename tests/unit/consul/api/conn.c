@@ -100,6 +100,25 @@ TEST(an_agent_that_waits_for_its_servers_is_not_blamed)
     CHECK_STR(consul_conn_fault(s), "timed out");
 }
 
+TEST(a_token_that_waits_for_the_servers_is_not_the_agents_fault)
+{
+    RUN(TOKEN_FIXED, "secret1");
+    EXPECT(0, CONN_IDENTIFY, 0, "timed out");
+    EXPECT(0, CONN_PING, 0, "timed out");
+    CHECK(!consul_conn_awaits_servers(s));
+    EXPECT(SECONDS(5), CONN_IDENTIFY, 500, "No cluster leader");
+    EXPECT(0, CONN_PING, 200, "\"\"");
+    CHECK(consul_conn_awaits_servers(s) && consul_conn_take_news(s));
+    EXPECT(SECONDS(5), CONN_IDENTIFY, 500, "something else");
+    EXPECT(0, CONN_PING, 200, "\"10.0.0.1:8300\"");
+    CHECK(!consul_conn_awaits_servers(s));
+    EXPECT(SECONDS(5), CONN_IDENTIFY, 0, "timed out");
+    EXPECT(0, CONN_PING, 500, "No known Consul servers");
+    CHECK(consul_conn_awaits_servers(s));
+    EXPECT(SECONDS(5), CONN_IDENTIFY, 200, TOKEN(1));
+    CHECK(!consul_conn_awaits_servers(s));
+}
+
 TEST(an_unreachable_consul_is_tried_each_second)
 {
     RUN(TOKEN_FIXED, "secret1");
