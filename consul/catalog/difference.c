@@ -28,8 +28,8 @@ compare(const struct node_copy *catalog, const struct instance *local)
     }
 
     /* How the two APIs spell a proxy varies with Consul's version. */
-    return local->destination || listed->core == local->core ? DIFFERENCE_NONE
-                                                             : DIFFERENCE_DEFINITION;
+    bool comparable = !local->destination && !local->partial && !listed->partial;
+    return comparable && listed->core != local->core ? DIFFERENCE_DEFINITION : DIFFERENCE_NONE;
 }
 
 static const struct instance *

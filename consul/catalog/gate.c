@@ -79,6 +79,7 @@ judge_catalog(const struct gate_input *input)
 {
     const struct comparison *comparison = input->comparison;
     size_t found = 0;
+    bool sliced = false;
     if (comparison && input->verdict.kind == VERDICT_REGISTERED) {
         struct check_summary node = node_copy_checks(comparison->catalog, "");
         if (node.failing || node.failing_alias) {
@@ -94,10 +95,14 @@ judge_catalog(const struct gate_input *input)
                     return held;
                 }
                 found++;
+                sliced |= waits_for_slice(&comparison->agent, instance);
             }
         }
     }
-    return found ? decision(GATE_OPEN, REASON_REGISTERED, "Consul's clients can find the pod")
+    const char *where = sliced ? "the catalog has the pod, but its check follows an EndpointSlice "
+                                 "that says it is not ready"
+                               : "Consul's clients can find the pod";
+    return found ? decision(GATE_OPEN, REASON_REGISTERED, where)
                  : decision(GATE_WAITING, REASON_NOT_IN_CATALOG,
                             "meshlet has yet to register the pod, and to see it in the catalog");
 }

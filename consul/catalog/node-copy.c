@@ -35,14 +35,15 @@ struct node_copy {
 struct list_intake {
     const struct node_copy *copy;
     const struct dict *known;
-    void *(*parse)(const struct node_copy *, json_object *);
+    void *(*parse)(const struct node_copy *, const struct json_stream_item *);
     struct dict items; /* digest -> what was parsed, or NULL if it is known. */
     bool malformed;
 };
 
 static void *
-parse_check(const struct node_copy *copy UNUSED, json_object *item)
+parse_check(const struct node_copy *copy UNUSED, const struct json_stream_item *text)
 {
+    AUTO_JSON json_object *item = js_parse(text->text, text->length, NULL);
     const char *id = js_string(item, "CheckID");
     if (str_empty(id) || !js_string(item, "Status")) {
         return NULL;
@@ -74,9 +75,13 @@ check_destroy(void *value)
 }
 
 static void *
-parse_instance(const struct node_copy *copy, json_object *item)
+parse_instance(const struct node_copy *copy, const struct json_stream_item *item)
 {
-    return instance_parse(item, copy->consul_namespaces);
+    AUTO_JSON json_object *service =
+        item->truncated ? NULL : js_parse(item->text, item->length, NULL);
+    return !service && (item->truncated || js_is_past_limits(item->text, item->length))
+               ? instance_parse_partly(item, copy->consul_namespaces)
+               : instance_parse(service, copy->consul_namespaces);
 }
 
 static void
@@ -90,8 +95,7 @@ on_item(void *aux, const struct json_stream_item *item)
     }
     void *parsed = NULL;
     if (!dict_has(intake->known, digest)) {
-        AUTO_JSON json_object *object = js_parse(item->text, item->length, NULL);
-        parsed = intake->parse(intake->copy, object);
+        parsed = intake->parse(intake->copy, item);
         intake->malformed |= !parsed || item->name;
     }
     dict_put(&intake->items, digest, parsed);

@@ -90,6 +90,8 @@ verdict_of(const struct sync_plan *plan, const struct sync_world *world, const s
                                     .message = diagnosis_note(plan->reason)};
     } else if (certain.agent && is_registered(plan, world, pod)) {
         return (struct pod_verdict){.kind = VERDICT_REGISTERED};
+    } else if (problem && problem->code == REASON_UNSUPPORTED_INJECTOR) {
+        return (struct pod_verdict){.kind = VERDICT_UNWANTED, .message = problem->message};
     } else if (problem && reason_severity(problem->code) == SEVERITY_ERROR) {
         return (struct pod_verdict){VERDICT_BLOCKED, problem->code, problem->message};
     }

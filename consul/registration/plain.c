@@ -156,9 +156,10 @@ wants_host_address(const struct sync_options *options, struct reader *reader)
     return *value ? str_eq(value, "host") : options->plain_address == PLAIN_ADDRESS_HOST;
 }
 
-/* The node's port that leads to the pod's 'port', or 0.  'chosen' is the Service's, or NULL. */
+/* The node's port that leads to the pod's 'port' and to no other pod, or 0.  'chosen' is the
+ * Service's, or NULL. */
 static int
-port_on_host(const struct pod *pod, int port, const struct named_port *chosen)
+own_port_on_host(const struct pod *pod, int port, const struct named_port *chosen)
 {
     for (size_t i = 0; i < pod->containers.count; i++) {
         const struct container *container = &pod->containers.items[i];
@@ -171,7 +172,14 @@ port_on_host(const struct pod *pod, int port, const struct named_port *chosen)
         }
     }
     bool host_network = str_eq(pod->ip, pod->host_ip);
-    return host_network ? port : chosen ? chosen->on_node : 0;
+    return host_network ? port : 0;
+}
+
+static int
+port_on_host(const struct pod *pod, int port, const struct named_port *chosen)
+{
+    int own = own_port_on_host(pod, port, chosen);
+    return own || !chosen ? own : chosen->on_node;
 }
 
 static void
@@ -290,7 +298,10 @@ plain_build(const struct registration_input *input, const struct endpoint *endpo
 
     const struct named_port *chosen = NULL;
     int port = registration.service->port = read_port(endpoint, reader, of_pod, &chosen);
-    if (wants_tcp_check(input->options, reader) && speaks_tcp(pod, port, chosen)) {
+    /* A nodePort is shut until some pod is ready, so its check and the gate would wait for each
+     * other. */
+    if (wants_tcp_check(input->options, reader) && speaks_tcp(pod, port, chosen) &&
+        (!on_host || own_port_on_host(pod, port, chosen))) {
         registration.tcp_check_interval = input->options->plain_check_interval;
     }
     if (on_host && !reader_faults(reader) && !reader_faults(of_pod)) {

@@ -8,8 +8,6 @@
 #include "k8s/json/stream.h"
 #include "k8s/util/text.h"
 
-#define LARGEST_META ((size_t) 256 << 10)
-
 struct instance_table {
     struct dict instances; /* ID -> struct instance */
     struct dict pods;      /* pod key -> its first instance */
@@ -220,24 +218,6 @@ digest_check(void *aux, const struct json_stream_item *item)
     *digest += hash_bytes(HASH_BASIS, item->text, item->length);
 }
 
-/* Of an instance that is too large to parse, as an earlier release could register, this keeps the
- * small members.  They say whose it is, so it can be replaced or removed. */
-static void
-keep_small_member(void *service, const struct json_stream_item *item)
-{
-    if (str_eq(item->name, "Proxy")) {
-        static const char *const names[] = {"DestinationServiceID", "DestinationServiceName"};
-        for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-            AUTO_FREE char *escaped = json_peek_string(item->text, item->length, names[i]);
-            AUTO_FREE char *quoted = xasprintf("\"%s\"", str_or(escaped, ""));
-            js_set(js_ensure_object(service, "Proxy"), names[i],
-                   js_parse(quoted, strlen(quoted), NULL));
-        }
-    } else if (item->name && !str_eq(item->name, "Tags") && item->length <= LARGEST_META) {
-        js_set(service, item->name, js_parse(item->text, item->length, NULL));
-    }
-}
-
 static void
 take_service(void *aux, const struct json_stream_item *item)
 {
@@ -251,15 +231,9 @@ take_service(void *aux, const struct json_stream_item *item)
     }
 
     AUTO_JSON json_object *service = parse_member(listing, item);
-    bool partial = !service;
-    if (partial) {
-        service = json_object_new_object();
-        json_stream_all(item->text, item->length, keep_small_member, service);
-        js_set_string(service, "ID", item->name); /* It is taken in any case. */
-    }
-    struct instance *instance = instance_parse(service, listing->consul_namespaces);
+    struct instance *instance = service ? instance_parse(service, listing->consul_namespaces)
+                                        : instance_parse_partly(item, listing->consul_namespaces);
     if (instance) {
-        instance->partial = partial;
         instance->digest = digest;
         instance_destroy(dict_put(&listing->instances, instance->id, instance));
     } else {

@@ -5,7 +5,11 @@
 
 #include "consul/registration/budget.h"
 #include "k8s/json/js.h"
+#include "k8s/json/peek.h"
+#include "k8s/json/stream.h"
 #include "k8s/util/text.h"
+
+#define LARGEST_META ((size_t) 256 << 10)
 
 #define STRINGS_OF(i)                                                                              \
     {                                                                                              \
@@ -97,6 +101,35 @@ instance_parse(json_object *service, bool consul_namespaces)
     }
     JS_FOR_EACH (check, js_array(service, "Checks")) {
         instance_add_check(instance, check);
+    }
+    return instance;
+}
+
+static void
+keep_small_member(void *service, const struct json_stream_item *item)
+{
+    if (str_eq(item->name, "Proxy")) {
+        static const char *const names[] = {"DestinationServiceID", "DestinationServiceName"};
+        for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+            AUTO_FREE char *escaped = json_peek_string(item->text, item->length, names[i]);
+            AUTO_FREE char *quoted = xasprintf("\"%s\"", str_or(escaped, ""));
+            js_set(js_ensure_object(service, "Proxy"), names[i],
+                   js_parse(quoted, strlen(quoted), NULL));
+        }
+    } else if (item->name && !str_eq(item->name, "Tags") && item->length <= LARGEST_META) {
+        js_set(service, item->name, js_parse(item->text, item->length, NULL));
+    }
+}
+
+struct instance *
+instance_parse_partly(const struct json_stream_item *item, bool consul_namespaces)
+{
+    AUTO_JSON json_object *service = json_object_new_object();
+    json_stream_all(item->text, item->length, keep_small_member, service);
+    js_set_nonempty(service, "ID", item->name); /* The agent's key, which is never cut off. */
+    struct instance *instance = instance_parse(service, consul_namespaces);
+    if (instance) {
+        instance->partial = true;
     }
     return instance;
 }

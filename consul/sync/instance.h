@@ -110,6 +110,11 @@ struct instance *instance_create_proxy(const char *service_id, const struct regi
 /* Takes an item of /v1/agent/services, or a registration body.  Returns NULL if it has no ID. */
 struct instance *instance_parse(json_object *, bool consul_namespaces);
 
+/* The same for one that is too large to parse, as an earlier release could register.  It keeps the
+ * small members, which say whose it is, so that it can be replaced or removed. */
+struct json_stream_item;
+struct instance *instance_parse_partly(const struct json_stream_item *, bool consul_namespaces);
+
 /* A claim on the same ID, with the same definition and checks. */
 struct instance *instance_copy(const struct instance *);
 void instance_destroy(void *);

@@ -258,8 +258,18 @@ slice_destroy(void *view)
 
 const struct view_class slice_view = {slice_parse, slice_destroy};
 
+/* A hostPort that is bound to another address is not open on 'host_ip'. */
+static int
+host_port(json_object *port, const char *host_ip)
+{
+    const char *bound = js_string(port, "hostIP");
+    bool open = str_empty(bound) || str_eq(bound, "0.0.0.0") || str_eq(bound, "::") ||
+                str_eq(bound, host_ip);
+    return open ? view_port_number(js_get(port, "hostPort")) : 0;
+}
+
 static void
-add_container(struct containers *containers, json_object *object)
+add_container(struct containers *containers, json_object *object, const char *host_ip)
 {
     static const char *const probes[N_PROBES] = {
         [PROBE_LIVENESS] = "livenessProbe.httpGet",
@@ -273,7 +283,7 @@ add_container(struct containers *containers, json_object *object)
     container->ports =
         view_named_ports(js_array(object, "ports"), "containerPort", &container->n_ports);
     JS_FOR_EACH (port, js_array(object, "ports")) {
-        container->ports[port_index].on_node = view_port_number(js_get(port, "hostPort"));
+        container->ports[port_index].on_node = host_port(port, host_ip);
     }
     for (size_t i = 0; i < N_PROBES; i++) {
         json_object *get = js_object(object, probes[i]);
@@ -285,14 +295,14 @@ add_container(struct containers *containers, json_object *object)
 }
 
 static void
-containers_parse(struct containers *containers, json_object *spec)
+containers_parse(struct containers *containers, json_object *spec, const char *host_ip)
 {
     JS_FOR_EACH (container, js_array(spec, "containers")) {
-        add_container(containers, container);
+        add_container(containers, container, host_ip);
     }
     JS_FOR_EACH (container, js_array(spec, "initContainers")) {
         if (js_is(container, "restartPolicy", "Always")) {
-            add_container(containers, container);
+            add_container(containers, container, host_ip);
         }
     }
 }
@@ -359,7 +369,7 @@ parse_original(struct pod *pod, const char *text)
         xreplace(&pod->original_error, xasprintf("%s: %s", quoted, pod->original_error));
     }
     pod->has_original = true;
-    containers_parse(&pod->original, js_object(original, "spec"));
+    containers_parse(&pod->original, js_object(original, "spec"), NULL);
 }
 
 static bool
@@ -414,7 +424,7 @@ pod_parse(json_object *object)
     json_object *spec = js_object(object, "spec");
     pod->node = xstrdup(str_or(js_string(spec, "nodeName"), ""));
     pod->redirects_traffic = redirects_traffic(spec);
-    containers_parse(&pod->containers, spec);
+    containers_parse(&pod->containers, spec, js_string(object, "status.hostIP"));
 
     json_object *status = js_object(object, "status");
     pod->ip = xstrdup_or_null(str_or(js_string(status, "podIP"), NULL));

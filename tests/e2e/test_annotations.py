@@ -198,6 +198,7 @@ def test_a_proxy_too_large_to_read_back_is_held_and_goes_with_its_pod(lab, ns, n
     agent.start()
     ns.set_ready("web-0", False)
     wait_equal(consul.health, {"web-0-web": "critical"})
+    agent.cli("wait")
     assert [each["reason"] for each in agent.problems()] == ["OverBudget"]
     assert len(consul.services()[proxy["ID"]]["Proxy"]["Upstreams"]) == len(ports)
     ns.delete("Pod", "web-0")

@@ -46,6 +46,14 @@ TEST(a_bad_annotation_blocks_only_what_is_not_registered)
     CHECK_INT(judge(node, CERTAIN), VERDICT_BLOCKED);
 }
 
+TEST(a_pod_of_a_newer_injector_is_left_to_it)
+{
+    AUTO_NODE struct node *node = node_create();
+    node_put_service(node, "shop", "web", true);
+    node_put_pod(node, (struct test_pod){.annotations = "'~/consul-k8s-version': 'v1.4.0'"});
+    CHECK_INT(judge(node, CERTAIN), VERDICT_UNWANTED);
+}
+
 TEST(a_pod_is_unwanted_only_by_what_is_known)
 {
     AUTO_NODE struct node *node = node_create();

@@ -173,11 +173,14 @@ TEST(the_hosts_address_comes_with_a_host_port_else_a_node_port)
     CHECK_STR(js_string(rig.body, "Address"), "192.0.2.7");
     CHECK_INT(js_int(rig.body, "Port", 0), 30080);
     CHECK(js_is(rig.body, "Meta.port-http", "30080") && !js_get(rig.body, "Meta.port-admin"));
+    CHECK(!tcp_check(&rig, "tcp") && rig.body);
     rig_set(rig.pod, "spec.containers",
             "[{'ports': [{'containerPort': 7001, 'hostPort': 53, 'protocol': 'UDP'},"
+            " {'containerPort': 7001, 'hostPort': 9000, 'hostIP': '127.0.0.1'},"
             " {'name': 'api', 'containerPort': 7001, 'hostPort': 8001}]}]");
     rig_build(&rig);
     CHECK_INT(js_int(rig.body, "Port", 0), 8001);
+    CHECK_STR(js_string(tcp_check(&rig, "tcp"), "TCP"), "192.0.2.7:8001");
 
     json_object *annotations = js_object(rig.service, "metadata.annotations");
     js_set_string(annotations, "meshlet.io/address", "pod");
