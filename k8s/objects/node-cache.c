@@ -8,6 +8,9 @@
 #include "k8s/json/js.h"
 #include "k8s/util/text.h"
 
+/* Filing and unfiling walk a chain, so a long one would cost its square at every list. */
+#define LONGEST_CHAIN 64
+
 /* A chain of the Services filed under one pair.  Nearly all have one link. */
 struct selecting {
     const struct service *service;
@@ -19,6 +22,7 @@ struct space {
     struct dict pods;      /* name -> struct pod */
     struct dict services;  /* name -> struct service */
     struct dict selecting; /* "key=value" -> struct selecting */
+    struct dict crowded;   /* name -> struct service, for those whose every chain is full */
     struct dict naming;    /* pod name -> struct slice_list */
 };
 
@@ -86,6 +90,7 @@ destroy_space(void *value)
     dict_clear(&space->pods, NULL);
     dict_clear(&space->services, NULL);
     dict_clear(&space->selecting, destroy_chain);
+    dict_clear(&space->crowded, NULL);
     dict_clear(&space->naming, destroy_slices);
     free(space);
 }
@@ -152,7 +157,7 @@ static void
 file_service(struct space *space, const struct service *service)
 {
     AUTO_FREE char *rarest = NULL;
-    size_t fewest = SIZE_MAX;
+    size_t fewest = LONGEST_CHAIN;
     for (size_t i = 0; fewest && i < service->selector.count; i++) {
         AUTO_FREE char *key = pair_key(&service->selector.pairs[i]);
         size_t count = 0;
@@ -169,12 +174,17 @@ file_service(struct space *space, const struct service *service)
         struct selecting *link = xmalloc(sizeof *link);
         link->service = service;
         link->next = dict_put(&space->selecting, rarest, link);
+    } else if (service->selector.count) {
+        dict_put(&space->crowded, service->meta.name, (void *) service);
     }
 }
 
 static void
 unfile_service(struct space *space, const struct service *service)
 {
+    if (dict_remove(&space->crowded, service->meta.name)) {
+        return;
+    }
     for (size_t i = 0; i < service->selector.count; i++) {
         AUTO_FREE char *key = pair_key(&service->selector.pairs[i]);
         struct selecting *chain = dict_remove(&space->selecting, key);
@@ -346,6 +356,12 @@ node_cache_services_selecting(const struct node_cache *cache, const struct pod *
                               struct dict *found)
 {
     const struct space *space = find_space(cache, pod->meta.ns);
+    DICT_FOR_EACH (entry, &space->crowded) {
+        const struct service *service = entry->value;
+        if (strmap_contains(&pod->meta.labels, &service->selector)) {
+            dict_put(found, entry->key, entry->value);
+        }
+    }
     for (size_t i = 0; i < pod->meta.labels.count; i++) {
         AUTO_FREE char *key = pair_key(&pod->meta.labels.pairs[i]);
         for (const struct selecting *link = dict_get(&space->selecting, key); link;

@@ -172,3 +172,22 @@ TEST(system_namespaces_then_deny_then_allow)
     strlist_add(&allow, "*");
     CHECK_INT(namespace_scope("c", &allow, &deny), SCOPE_IN);
 }
+
+TEST(any_number_of_services_may_share_a_selector)
+{
+    struct node_cache *cache = node_cache_create();
+    load_pod(cache, "", READY);
+    for (int i = 0; i < 200; i++) {
+        AUTO_FREE char *name = xasprintf("s%d", i);
+        load_service(cache, "shop", name, "'selector': {'app': 'web'}");
+    }
+    load_service(cache, "shop", "s0", "'selector': {'app': 'other'}");
+    load_service(cache, "shop", "s199", "'selector': {'app': 'other'}");
+
+    struct dict found = {0};
+    node_cache_services_selecting(cache, node_cache_pod(cache, "shop/p"), &found);
+    CHECK_INT(dict_count(&found), 198);
+    CHECK(dict_has(&found, "s198") && !dict_has(&found, "s199"));
+    dict_clear(&found, NULL);
+    node_cache_destroy(cache);
+}
