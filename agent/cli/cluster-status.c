@@ -42,14 +42,17 @@ put_headline(struct text *out, const struct terminal *terminal, json_object *sta
     }
     bool healthy = js_bool(status, "healthy", false);
     bool unverified = js_field(counts, "unverified") != NULL;
-    const char *verdict = healthy ? (unverified ? "healthy when last heard from" : "healthy")
+    bool silent = js_field(counts, "unreported") || js_field(counts, "unknown");
+    const char *verdict = healthy                           ? (silent       ? "healthy where they report"
+                                                               : unverified ? "healthy when last heard from"
+                                                                            : "healthy")
                           : js_bool(status, "known", false) ? "unhealthy"
                                                             : "unknown";
     text_puts(out, "Agents: ");
     terminal_put(out, terminal,
-                 !healthy     ? TONE_BAD
-                 : unverified ? TONE_NOTICE
-                              : TONE_GOOD,
+                 !healthy               ? TONE_BAD
+                 : unverified || silent ? TONE_NOTICE
+                                        : TONE_GOOD,
                  verdict);
     text_putc(out, '\n');
     if (line.length) {

@@ -105,6 +105,15 @@ cluster_look(struct cluster_reader *reader, const struct strlist *namespaces, co
         reader->consul = cluster_consul_create(reader->loop, reader->arguments, reader->config,
                                                settings_of(reader, NULL));
     }
+    const struct arguments *arguments = reader->arguments;
+    snapshot->settings_guessed = snapshot_can_plan(snapshot) &&
+                                 !fleet_any_report(snapshot->fleet) && !arguments->config &&
+                                 !arguments->sets.count;
+    if (snapshot->settings_guessed) {
+        strlist_add(&snapshot->skipped,
+                    "the agents' settings: no NodeReport has them, so the defaults were assumed; "
+                    "give any others with --config or --set");
+    }
     cluster_consul_read(reader->consul, snapshot);
     snapshot_settle(snapshot, &reader->kube_nodes);
     terminal_end_progress();

@@ -21,17 +21,23 @@ struct doctor_look {
     struct symptoms symptoms;
     struct strlist skipped;
     bool planned;
-    unsigned known; /* A bit for each snapshot_kind that was read whole, and one for the catalog. */
+    uint64_t known; /* A bit for each list that was read whole, and one for the catalog. */
+    size_t hidden;  /* Consul names that could not be read. */
 };
 
 static struct doctor_look
 look(struct cluster_reader *reader, const struct strlist *namespaces)
 {
     struct snapshot *snapshot = cluster_look(reader, namespaces, NULL);
-    struct doctor_look result = {.planned = snapshot_can_plan(snapshot),
-                                 .known = snapshot->catalog ? 1u << N_SNAPSHOT_KINDS : 0};
+    struct doctor_look result = {
+        .planned = snapshot_can_plan(snapshot),
+        .known = snapshot->catalog != NULL,
+        .hidden = snapshot->catalog ? catalog_copy_count_hidden(snapshot->catalog) : 0};
     for (unsigned kind = 0; kind < N_SNAPSHOT_KINDS; kind++) {
-        result.known |= snapshot->complete[kind] ? 1u << kind : 0;
+        result.known = result.known << 1 | snapshot->complete[kind];
+    }
+    for (enum fleet_source source = 0; source < N_FLEET_SOURCES; source++) {
+        result.known = result.known << 1 | fleet_is_complete(snapshot->fleet, source);
     }
     strlist_extend(&result.skipped, &snapshot->skipped);
     examine_snapshot(snapshot, &result.symptoms, &result.skipped);
@@ -62,7 +68,7 @@ look_again(struct cluster_reader *reader, struct doctor_look *first, int64_t sta
     usleep((useconds_t) MAX(started + SECOND_LOOK_AFTER - clock_now(), LEAST_PAUSE) * 1000);
 
     struct doctor_look second = look(reader, &suspects);
-    if (!(first->known & ~second.known)) {
+    if (!(first->known & ~second.known) && second.hidden <= first->hidden) {
         symptoms_confirm(&first->symptoms, &second.symptoms);
     } else {
         strlist_take(&first->skipped,

@@ -15,6 +15,7 @@ struct agent {
     size_t n_jobs;
     struct hook on_config;
     bool has_synced;
+    bool report_is_false; /* It has long been failing, and its NodeReport still says healthy. */
 };
 
 /* Starts the shared parts and every job.  'config' must outlive the result.  Returns NULL, and a

@@ -49,7 +49,10 @@ serve_health(struct api *api UNUSED, struct exchange *exchange)
 static void
 serve_readiness(struct api *api, struct exchange *exchange)
 {
-    if (agent_ready(api->agent)) {
+    if (api->agent->report_is_false) {
+        server_reply(exchange, 503, PLAIN_TEXT,
+                     "it is failing, and cannot say so in its NodeReport\n");
+    } else if (agent_ready(api->agent)) {
         server_reply(exchange, 200, PLAIN_TEXT, "ok\n");
     } else {
         server_reply(exchange, 503, PLAIN_TEXT, "Consul has not yet accepted the first sync\n");

@@ -20,6 +20,7 @@
 #define FIRST_LOOK_INTERVAL 250
 #define RETRY_INTERVAL SECONDS(5)
 #define SWEEP_INTERVAL SECONDS(60)
+#define LONGEST_FALSEHOOD SECONDS(30)
 #define SHUTDOWN_DEADLINE SECONDS(1)
 
 /* The queue's keys are the names of reports: ours to write, and others to remove if orphaned. */
@@ -45,6 +46,8 @@ struct node_reporter {
     /* Our last write.  An older CRD prunes fields, which must not look like a change. */
     json_object *sent;
     char *sent_version;
+
+    int64_t true_at; /* When the stored report was last no better than the truth. */
 
     bool stopping;
     struct timer stopped; /* Calls whoever waits for that. */
@@ -97,6 +100,7 @@ compose(const struct node_reporter *reporter)
     AUTO_JSON json_object *leases = leases_to_json(context->leases);
     json_object *status = node_report_compose(agent_status, leases);
     js_set_bool(status, "inPod", reporter->pod_ns != NULL);
+    js_set_nonempty(status, "namespace", reporter->pod_ns);
     if (reporter->pod_ns && reporter->is_cluster) {
         js_set_format(status, "pod", "%s/%s", reporter->pod_ns, reporter->name);
     }
@@ -346,12 +350,30 @@ start_pacing(struct node_reporter *reporter, json_object *report)
     }
 }
 
+/* An agent that is cut off from Kubernetes cannot say so in its report, but the kubelet still can.
+ */
+static void
+check_truth(struct node_reporter *reporter)
+{
+    struct agent *agent = reporter->agent;
+    bool says_healthy = js_bool(stored(reporter, reporter->name), "status.healthy", false);
+    int64_t now = clock_now();
+    if (!says_healthy || health_is_good(agent->context.health)) {
+        reporter->true_at = now;
+    }
+    agent->report_is_false = now - reporter->true_at >= LONGEST_FALSEHOOD;
+    if (says_healthy) {
+        timer_set(&reporter->look, LOOK_INTERVAL);
+    }
+}
+
 static void
 look(void *aux)
 {
     struct node_reporter *reporter = aux;
     json_object_put(STEAL(reporter->due));
     show_state(reporter);
+    check_truth(reporter);
     if (!is_followed(reporter)) {
         return;
     }
@@ -409,6 +431,7 @@ node_reporter_create(struct agent *agent)
     const struct job_context *context = &agent->context;
     struct node_reporter *reporter = xcalloc(1, sizeof *reporter);
     reporter->agent = agent;
+    reporter->true_at = clock_now();
     reporter->component = health_add(context->health, "report");
     reporter->name = xstrdup(context->settings->node_name);
     reporter->is_cluster = context->settings->role == AGENT_ROLE_CLUSTER;

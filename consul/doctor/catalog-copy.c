@@ -167,6 +167,12 @@ catalog_copy_hide(struct catalog_copy *catalog, const char *key)
     dict_put(&catalog->hidden, key, NULL);
 }
 
+size_t
+catalog_copy_count_hidden(const struct catalog_copy *copy)
+{
+    return dict_count(&copy->hidden);
+}
+
 bool
 catalog_copy_hides(const struct catalog_copy *catalog, const char *key)
 {

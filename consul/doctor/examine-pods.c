@@ -39,6 +39,17 @@ differs(const struct pod_examiner *examiner, struct symptom *symptom, const char
     cause_blame(examiner->snapshot, symptom, node, absent ? instance : NULL);
 }
 
+/* Settings decide a plain instance's name, and whether it has its node's address. */
+static bool
+may_be_by_settings(const struct instance *actual, const struct instance *wanted,
+                   const struct pod *pod)
+{
+    const struct definition *has = actual->definition;
+    return actual->plain && (str_eq(has->address, wanted->definition->address)
+                                 ? has->port == wanted->definition->port
+                                 : str_eq(has->address, pod->host_ip));
+}
+
 /* Returns NULL if they agree.  Unless 'exact', the agent's settings are only guessed. */
 static char *
 describe_difference(const struct instance *actual, const struct instance *wanted, bool exact)
@@ -71,7 +82,10 @@ compare_instance(const struct pod_examiner *examiner, const struct pod *pod,
     const struct instance *actual = entry->instance;
     const struct fleet_member *member = fleet_node(snapshot->fleet, pod->node);
     bool exact = member && member->report && snapshot->complete[SNAPSHOT_NAMESPACES];
-    AUTO_FREE char *difference = describe_difference(actual, wanted, exact);
+    AUTO_FREE char *difference =
+        snapshot->settings_guessed && may_be_by_settings(actual, wanted, pod)
+            ? NULL
+            : describe_difference(actual, wanted, exact);
     if (difference) {
         differs(examiner,
                 symptoms_add(examiner->symptoms, pod_ref(pod), REASON_INSTANCE_DIFFERS,

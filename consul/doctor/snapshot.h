@@ -35,6 +35,7 @@ struct snapshot {
     struct fleet *fleet;
     struct node_cache *cache; /* Of all nodes. */
     bool complete[N_SNAPSHOT_KINDS];
+    bool settings_guessed; /* Neither a report nor the user has told the agents' settings. */
 
     struct catalog_copy *catalog; /* NULL if the catalog could not be read. */
     bool acls;                    /* So the catalog leaves out what our token may not read. */

@@ -7,8 +7,18 @@
 #include "k8s/objects/view.h"
 #include "k8s/util/text.h"
 
+/* A pod with meshlet's label.  Anyone can make one, so it counts only once the reports are in. */
+struct labelled_pod {
+    char *ns, *name, *node; /* 'node' is NULL for a cluster agent. */
+    char *trouble;
+    bool leaving;
+};
+
 struct fleet {
-    struct dict members; /* A node by its name; a cluster agent by "/" and its name. */
+    struct labelled_pod *pods;
+    size_t n_pods;
+    struct dict namespaces; /* Those that the reports name as their agents'. */
+    struct dict members;    /* A node by its name; a cluster agent by "/" and its name. */
     bool complete[N_FLEET_SOURCES];
     bool has_node_pods; /* Node agents run as pods here, so each node should have one. */
     char *version;      /* The commonest. */
@@ -39,6 +49,14 @@ fleet_destroy(struct fleet *fleet)
 {
     if (fleet) {
         dict_clear(&fleet->members, member_destroy);
+        for (struct labelled_pod *pod = fleet->pods; pod < fleet->pods + fleet->n_pods; pod++) {
+            free(pod->ns);
+            free(pod->name);
+            free(pod->node);
+            free(pod->trouble);
+        }
+        free(fleet->pods);
+        dict_clear(&fleet->namespaces, NULL);
         free(fleet->version);
         free(fleet);
     }
@@ -109,14 +127,30 @@ add_pod(struct fleet *fleet, json_object *pod, const char *name)
                    : !str_eq(str_or(component, "agent"), "agent") || str_empty(node)) {
         return;
     }
-    fleet->has_node_pods |= !is_cluster;
+    fleet->pods = xgrow(fleet->pods, fleet->n_pods, sizeof *fleet->pods);
+    fleet->pods[fleet->n_pods++] = (struct labelled_pod){
+        .ns = xstrdup(str_or(js_string(pod, "metadata.namespace"), "")),
+        .name = xstrdup(name),
+        .node = is_cluster ? NULL : xstrdup(node),
+        .trouble = xstrdup_or_null(trouble_of(pod)),
+        .leaving = leaving,
+    };
+}
+
+static void
+place_pod(struct fleet *fleet, const struct labelled_pod *pod)
+{
+    if (dict_count(&fleet->namespaces) && !dict_has(&fleet->namespaces, pod->ns)) {
+        return;
+    }
+    fleet->has_node_pods |= pod->node != NULL;
 
     /* During an update a node may have two, and the better one counts. */
-    struct fleet_member *member = open_member(fleet, is_cluster ? name : node, is_cluster);
-    if (!member->pod || member->pod_leaving || (member->pod_trouble && !leaving)) {
-        xreplace(&member->pod, object_key(js_string(pod, "metadata.namespace"), name));
-        xreplace(&member->pod_trouble, xstrdup_or_null(trouble_of(pod)));
-        member->pod_leaving = leaving;
+    struct fleet_member *member = open_member(fleet, str_or(pod->node, pod->name), !pod->node);
+    if (!member->pod || member->pod_leaving || (member->pod_trouble && !pod->leaving)) {
+        xreplace(&member->pod, object_key(pod->ns, pod->name));
+        xreplace(&member->pod_trouble, xstrdup_or_null(pod->trouble));
+        member->pod_leaving = pod->leaving;
     }
 }
 
@@ -136,6 +170,10 @@ fleet_add(struct fleet *fleet, enum fleet_source source, json_object *object)
     } else if (source == FLEET_PODS) {
         add_pod(fleet, object, name);
     } else if (source == FLEET_REPORTS) {
+        const char *ns = js_string(object, "status.namespace");
+        if (ns) {
+            dict_put(&fleet->namespaces, ns, NULL);
+        }
         fleet->has_node_pods |=
             js_bool(object, "status.inPod", false) && !js_is(object, "status.role", "cluster");
         keep(&open_member(fleet, name, js_is(object, "status.role", "cluster"))->report,
@@ -183,6 +221,10 @@ lacks_cluster_agent(const struct fleet *fleet)
 void
 fleet_settle(struct fleet *fleet)
 {
+    for (size_t i = 0; i < fleet->n_pods; i++) {
+        place_pod(fleet, &fleet->pods[i]);
+    }
+
     struct dict versions = {0};
     size_t most = 0;
     DICT_FOR_EACH (entry, &fleet->members) {
@@ -244,7 +286,8 @@ lacks_agent(const struct fleet *fleet, const struct fleet_member *member)
     if (member->is_cluster || member->pod) {
         return !member->pod && !member->report;
     }
-    return fleet->has_node_pods ? fleet->complete[FLEET_PODS]
+    bool on_host = !js_bool(member->report, "inPod", true);
+    return fleet->has_node_pods ? fleet->complete[FLEET_PODS] && !on_host
                                 : !member->report && fleet->complete[FLEET_REPORTS];
 }
 
@@ -428,7 +471,8 @@ json_object *
 fleet_to_json(const struct fleet *fleet, const char *ns)
 {
     json_object *out = json_object_new_object();
-    bool known = fleet->complete[FLEET_REPORTS] || fleet->has_node_pods;
+    /* A ready pod has synced once, and says nothing of the present. */
+    bool known = fleet->version != NULL;
     js_set_bool(out, "healthy", known);
     js_set_bool(out, "known", known);
     js_set_string(out, "version", fleet->version);
@@ -450,6 +494,7 @@ fleet_to_json(const struct fleet *fleet, const char *ns)
             unlisted += fleet_unlisted(member);
             if (state <= AGENT_UNREADY) {
                 js_set_bool(out, "healthy", false);
+                js_set_bool(out, "known", true);
             }
         }
     }

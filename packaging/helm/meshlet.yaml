@@ -298,6 +298,9 @@ spec:
                 synced: {type: boolean}
                 dryRun: {type: boolean}
                 inPod: {type: boolean}
+                namespace:
+                  description: That of the agent's pod.
+                  type: string
                 stopped:
                   description: An agent that is not in a pod says so when it is stopped.
                   type: boolean

@@ -75,6 +75,27 @@ def test_a_second_look_that_fails_clears_nothing(lab, cluster, ns, node, consul)
     assert [each for each in result["skipped"] if "a second look" in each and "429" in each]
     assert busy.hits == 5
 
+    # Without the reports it would plan by other settings than the first look did.
+    api.clear()
+    api.fault("/nodereports", times=1)
+    api.fault("/nodereports", status=500)
+    result = laptop.json("doctor", expect=1)
+    assert [each for each in result["skipped"] if "a second look" in each and "nodereports" in each]
+
+
+def test_without_reports_other_settings_are_no_findings(lab, ns, node, consul):
+    lab.cluster.remove_crds("meshlet")
+    ns.service("web", sync=True)
+    ns.pod("web-0", node)
+    lab.agent({"sync.namespace_suffix": True}, node=node, consul=consul)
+    wait_for(lambda: catalog(consul, f"web-{ns}"))
+    laptop = Laptop(lab, consul)
+    result = laptop.json("doctor", "-n", ns, expect=0)
+    assert result["findings"] == [] and "defaults were assumed" in result["skipped"][-1]
+    assert laptop.findings("-n", ns, "--set", "sync.namespace_suffix=false") == {
+        (f"Pod/{ns}/web-0", "InstanceDiffers")}
+    assert "Agents: unknown" in laptop.run("status", "--cluster", expect=1)
+
 
 def test_what_cannot_be_read_is_skipped_and_never_taken_for_absent(lab, cluster, ns, node):
     lab.crds("meshlet")

@@ -84,3 +84,20 @@ def test_after_etcd_is_restored_to_an_older_revision(lab, cluster, ns, node, con
     agent.thaw()
     ns.set_ready("web-0", False)
     wait_equal(consul.health, {"web-0-web": "critical"}, timeout=60)
+
+
+def test_an_agent_that_cannot_correct_its_report_turns_unready(lab, cluster, kube, node, consul):
+    lab.crds("meshlet")
+    api = lab.tcp_proxy(cluster)
+    agent = lab.agent(node=node, consul=consul, api=api, allow=["is failing"])
+    wait_equal(lambda: agent.component("report")["state"], "ok")
+
+    def readiness():
+        return agent.client.request("GET", "/readyz").status
+
+    wait_equal(readiness, 200)
+    api.refuse()
+    wait_equal(readiness, 503, 60)
+    assert kube.get("NodeReport", node)["status"]["healthy"]
+    api.restore()
+    wait_equal(readiness, 200)

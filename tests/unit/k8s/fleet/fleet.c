@@ -88,12 +88,28 @@ TEST(what_could_not_be_read_is_not_missing_and_not_healthy)
 {
     struct fleet *fleet = fleet_create();
     add_node(fleet, "x", "", NULL, NULL);
+    add_node(fleet, "y", "", READY, NULL);
     fleet_set_complete(fleet, FLEET_NODES);
     fleet_settle(fleet);
     CHECK_INT(fleet_state(fleet, fleet_node(fleet, "x")), AGENT_UNKNOWN);
     AUTO_JSON json_object *status = fleet_to_json(fleet, NULL);
     CHECK(!js_bool(status, "healthy", true));
     fleet_destroy(fleet);
+}
+
+TEST(a_pod_elsewhere_is_no_agent_and_one_on_a_host_needs_none)
+{
+    struct fleet *fleet = fleet_create();
+    add(fleet, FLEET_PODS,
+        xstrdup(
+            "{'metadata': {'namespace': 'tenant', 'name': 'p'}, 'spec': {'nodeName': 'x'}, " READY
+            "}"));
+    add_node(fleet, "x", "", CRASHING, WELL ", 'inPod': true, 'namespace': 'm'");
+    add_node(fleet, "y", "", NULL, WELL ", 'inPod': false");
+    AUTO_JSON json_object *status = finish(fleet, NULL);
+    json_object *nodes = js_array(status, "nodes");
+    CHECK_STR(js_string(js_find(nodes, "name", "x"), "state"), "unready");
+    CHECK_STR(js_string(js_find(nodes, "name", "y"), "state"), "unverified");
 }
 
 TEST(the_dead_hold_no_lease_and_a_problem_counts_once)
