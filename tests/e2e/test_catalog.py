@@ -56,7 +56,7 @@ def test_what_only_the_catalog_has_goes_if_it_is_ours_and_its_pod_is_gone(lab, n
     wait_equal(lambda: set(catalog(consul, "web")), {ours, "foreign", "far"})
     wait_equal(lambda: [each["reason"] for each in agent.problems()], ["LeftInCatalog"])
     agent.cli("wait", "--timeout", "100ms", expect=1)
-    assert "meshlet_catalog_differences 1" in agent.get("/metrics")
+    wait_for(lambda: "meshlet_catalog_differences 1" in agent.get("/metrics"))
 
     ns.delete("Pod", "far")
     consul.put("/v1/catalog/deregister", {"Node": consul.name, "ServiceID": "far"})

@@ -32,7 +32,7 @@ def test_a_gate_opens_when_clients_find_the_pod_and_never_closes(lab, ns, node, 
     assert "Service" in wait_gate(ns, "alone", "True", "NotToBeRegistered")
     wait_gate(ns, "other-gate", "False", "PodNotReady")
     assert "70000" in wait_gate(ns, "bad", "False", "InvalidPort")
-    assert agent.status()["counts"]["gates_closed"] == 1
+    wait_equal(lambda: agent.status()["counts"]["gates_closed"], 1)
 
     consul.put("/v1/agent/check/register", {"Name": "disk", "TTL": "1h"})
     gated_pod(ns, "late", node)

@@ -187,8 +187,8 @@ def test_no_outage_lost_lease_or_filtered_reply_empties_a_slice(lab, redis):
     proxy = lab.http_proxy(consul)
     settings = {"consul.address": proxy.url, "redis.lease_ttl": "2s",
                 "consul.token_file": replace_file(lab.folder / "token", token["SecretID"])}
-    first, second = (importer(lab, consul, redis, settings, allow=["imports is failing", "lease"])
-                     for _ in range(2))
+    allow = ["imports is failing", "lease", "^redis is failing.*no answer within"]
+    first, second = (importer(lab, consul, redis, settings, allow=allow) for _ in range(2))
     near, far = {"10.9.0.1:5432": True, "10.9.0.2:5432": True}, {"10.9.0.7:5432": True}
     wait_equal(lambda: (served(ns, "near"), served(ns, "far")), (near, far))
     put_vm(remote, "db", 7, status="critical")
@@ -219,9 +219,10 @@ def test_no_outage_lost_lease_or_filtered_reply_empties_a_slice(lab, redis):
 
     # A later Consul says so, and may still give some of the instances.
     some = json.dumps(consul.get("/v1/health/service/db")[:1]).encode()
-    fault.clear()
+    outage = fault
     fault = proxy.fault(r"GET /v1/health/service/db$", status=200, body=some,
                         headers={"X-Consul-Results-Filtered-By-ACLs": "true"})
+    outage.clear()  # Only now, or a retry could get the whole reply.
     expect(second, "near", "some instances are hidden")
     expect(second, "far", "cannot read")
     assert [each["metadata"] for each in ns.list("EndpointSlice")] == versions

@@ -275,6 +275,7 @@ def test_a_nodes_rights_remove_no_holder_and_a_namespace_holds_only_so_much(lab,
         ns.pod(name, agent.node, app=name, mesh=True, annotations={"~/connect-service": "web"})
     both = {f"{ns}/{name}" for name in ("web", "second")}
     wait_equal(lambda: set(holders(kube, "web") or ()), both)
+    wait_equal(lambda: len(consul.health()), 2)
     record = kube.get("ConsulName", "web")
 
     stolen = lab.cluster.client(agent.account.token)

@@ -23,7 +23,7 @@ def test_intents_in_istio(lab, ns, node, redis):
     canary.scale(CANARY, 10, available=1)
     canary.intend(0, routes=[1])
     canary.answered("Applied", 0)
-    assert ns.get("TrafficIntent", "web")["status"]["canaryHash"] == CANARY
+    wait_equal(lambda: ns.get("TrafficIntent", "web")["status"]["canaryHash"], CANARY)
     canary.intend(80, routes=[1])
     canary.answered("AwaitingPods", 10)
     assert [each["name"] for each in canary.http()] == ["qa", "main"]

@@ -170,7 +170,9 @@ def test_a_leader_that_has_lost_its_rights_makes_way(lab, redis, canary, lost):
 
 def test_a_node_that_has_made_way_for_nobody_still_aborts(lab, redis, canary):
     api = lab.http_proxy(lab.cluster)
-    agent = join(lab, redis, canary, "leader", api=api, allow=[*OUTAGE, "kubernetes", "Forbidden"])
+    # It stands back for three TTLs, within which the abort must be seen and written.
+    agent = join(lab, redis, canary, "leader", {"redis.lease_ttl": "4s"}, api=api,
+                 allow=[*OUTAGE, "kubernetes", "Forbidden"])
     canary.step(0)
     wait_routed(agent, canary, 20)
     api.fault("^GET .*/replicasets", status=403)

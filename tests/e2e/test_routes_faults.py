@@ -14,6 +14,7 @@ from stand_in import StandIn
 
 WEB = on_service("web")
 EDGE = on_gateway("edge")
+SLOW_REDIS = "^redis is failing.*no answer within"  # Under a short TTL, Redis has one second.
 OTHER_JOBS = [
     {"apiGroups": ["", "discovery.k8s.io", "coordination.k8s.io", "argoproj.io"],
      "resources": ["pods", "endpointslices", "leases", "rollouts"],
@@ -194,6 +195,37 @@ def test_an_entry_that_appears_during_our_write_survives(site):
     held.clear()
     site.expect("web", verdict(programmed="ForeignEntry"))
     assert site.entries() == theirs
+
+
+def test_a_write_and_the_delete_of_what_it_needs_never_cross(site):
+    site.services("web", "api", "a", "b")
+    proxy = site.lab.http_proxy(site.consul)
+    site.agent({"consul.address": proxy.url})
+    whole, split = route("web", WEB, rule("/", "a")), route("web", WEB, rule("/", "a", "b"))
+    other = route("api", on_service("api"), rule("/", "a"))
+
+    def splitters():
+        return [key for key in site.entries() if key.startswith("service-splitter/")]
+
+    site.add(whole)
+    site.add(other)
+    rewrite = proxy.fault(r"PUT /v1/config\?cas=[1-9]", hold=True)
+    site.ns.apply(split)
+    wait_for(lambda: rewrite.hits)
+    site.ns.apply(whole)
+    site.ns.delete("HTTPRoute", "api")  # Deletes go in turn, so the splitter's would come first.
+    wait_for(lambda: "service-router/api" not in site.entries())
+    assert len(splitters()) == 1
+
+    delete = proxy.fault(r"DELETE /v1/config/service-splitter/", hold=True)
+    rewrite.clear()
+    wait_for(lambda: delete.hits)
+    site.ns.apply(split)
+    site.add(other)
+    assert site.to("web") == "a"
+    delete.clear()
+    site.expect("web", verdict())
+    assert site.to("web") == {"a": 50, "b": 50}
 
 
 def test_whose_name_is_it(site):
@@ -467,9 +499,9 @@ def test_a_leader_without_its_rights_makes_way(site, lost):
     settings = {"redis.lease_ttl": "1s"}
     first = site.agent({**settings, "consul.address": proxy.url}, synced=False,
                        account=site.lab.account(rules + OTHER_JOBS),
-                       allow=["forbidden", "Permission denied", "lease"])
+                       allow=["forbidden", "Permission denied", "lease", SLOW_REDIS])
     wait_for(lambda: first.component("routes")["state"] == "failing")
-    second = site.agent(settings, allow=["lease"])
+    second = site.agent(settings, allow=["lease", SLOW_REDIS])
     site.expect("web", verdict())
     wait_for(lambda: second.get("/v1/routes"))
     assert site.to("web") == "a"

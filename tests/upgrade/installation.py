@@ -25,6 +25,8 @@ WRITTEN = ("VirtualService", "DestinationRule", "GatewayClass", "Gateway", "HTTP
 FREE = r"events|selfsubject\w+|(consulnames|nodereports)(/status)?"
 # An agent may say what it lacks of a later chart.
 LACKING = r"\bCRDs?\b|[Ff]orbidden|\brights?\b"
+# In the release 65f2d1f a splitter's delete can cross a router's write, and Consul refuses it.
+IN_USE = r"^service-splitter/meshlet-.*DeleteRefused"
 
 
 class Installation:
@@ -53,7 +55,7 @@ class Installation:
         self.agents = [
             lab.agent({**settings, "status.listen": f"127.0.0.1:{free_port()}"},
                       node=lab.node(labels={"pool": pool}), consul=consul, account=self.account,
-                      allow=[LACKING], start=False)
+                      allow=[LACKING, IN_USE], start=False)
             for pool, consul in (("edge", self.server), ("core", client))]
 
     def _grant(self, release: Version) -> Account:
