@@ -50,7 +50,9 @@ stage(struct istio_planner *planner, const struct target *target,
         return;
     }
     struct edit edit = edit_of(planner, target);
-    struct routing_write write = {.target = target, .object = js_copy(edit.object)};
+    bool is_rule = target == planner->router->rule;
+    struct routing_write write = {
+        .target = target, .object = is_rule ? js_copy(edit.object) : virtual_service_copy(&edit)};
     edit.object = write.object;
     edit.changes = &write.changes;
     editor(&edit);

@@ -159,6 +159,41 @@ select_aside(const struct edit *edit, struct problems *problems)
     return selection_make(&aside);
 }
 
+static json_object *
+copy_routes(const struct edit *edit, json_object *routes)
+{
+    AUTO_PROBLEMS struct problems ignored = {0};
+    AUTO_SELECTION struct selection selection = select_aside(edit, &ignored);
+    json_object *copy = json_object_new_array();
+    JS_FOR_EACH (route, routes) {
+        bool may_change = route_is_managed(edit->rollout, route);
+        for (size_t i = 0; i < selection.n_http; i++) {
+            may_change |= selection.items[i].route == route;
+        }
+        js_append(copy, may_change ? js_copy(route) : json_object_get(route));
+    }
+    return copy;
+}
+
+/* Of an object, but for one member, which keeps its place and becomes 'value'. */
+static json_object *
+copy_with(json_object *object, const char *name, json_object *value)
+{
+    json_object *copy = json_object_new_object();
+    JS_FOR_EACH_FIELD (field, object) {
+        js_set(copy, field.name, str_eq(field.name, name) ? value : js_copy(field.value));
+    }
+    return copy;
+}
+
+json_object *
+virtual_service_copy(const struct edit *edit)
+{
+    json_object *spec = js_object(edit->object, "spec"), *http = js_array(spec, "http");
+    return http ? copy_with(edit->object, "spec", copy_with(spec, "http", copy_routes(edit, http)))
+                : js_copy(edit->object);
+}
+
 void
 virtual_service_clean_up(const struct edit *edit)
 {

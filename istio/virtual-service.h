@@ -5,6 +5,10 @@
 
 #define ALLOW_ROLLOUTS_ANNOTATION "meshlet.io/allow-rollouts-from"
 
+/* A copy of the object for the edits below.  It shares the http routes that they never change,
+ * which in a large one are nearly all of it. */
+json_object *virtual_service_copy(const struct edit *);
+
 /* Brings the weights and the managed routes in line with the decision. */
 void virtual_service_apply(const struct edit *);
 

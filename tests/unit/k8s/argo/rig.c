@@ -167,7 +167,14 @@ rig_plan(struct rig *rig)
     AUTO_JSON json_object *copy = js_copy(rig->manifest);
     rig->rollout = rollout_parse(copy);
     struct routing_inputs inputs = {rig->rollout, &rig->replica_sets, &rig->objects, false};
+    AUTO_JSON json_object *before = json_object_new_object();
+    DICT_FOR_EACH (entry, &rig->objects) {
+        js_set(before, entry->key, js_copy(entry->value));
+    }
     rig->routing = routing_plan(rig->backend, &inputs);
+    DICT_FOR_EACH (entry, &rig->objects) {
+        CHECK(js_equal(entry->value, js_field(before, entry->key))); /* They are the cache's. */
+    }
     return &rig->routing;
 }
 
