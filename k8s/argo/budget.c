@@ -6,20 +6,29 @@
 #define ARRAY_COST ((size_t) 340)
 #define VALUE_COST ((size_t) 96)
 
+/* Each plan walks whole objects with this, so it asks for a value's type only once. */
 size_t
 budget_cost(json_object *value)
 {
-    const char *string = js_string(value, "");
-    size_t cost = js_object(value, "")  ? BUDGET_OBJECT_COST
-                  : js_array(value, "") ? ARRAY_COST
-                                        : VALUE_COST + (string ? strlen(string) : 0);
-    JS_FOR_EACH (item, value) {
-        cost += budget_cost(item);
+    size_t cost;
+    switch (json_object_get_type(value)) {
+    case json_type_object:
+        cost = BUDGET_OBJECT_COST;
+        JS_FOR_EACH_FIELD (field, value) {
+            cost += strlen(field.name) + budget_cost(field.value);
+        }
+        return cost;
+    case json_type_array:
+        cost = ARRAY_COST;
+        JS_FOR_EACH (item, value) {
+            cost += budget_cost(item);
+        }
+        return cost;
+    case json_type_string:
+        return VALUE_COST + (size_t) json_object_get_string_len(value);
+    default:
+        return VALUE_COST;
     }
-    JS_FOR_EACH_FIELD (field, value) {
-        cost += strlen(field.name) + budget_cost(field.value);
-    }
-    return cost;
 }
 
 bool
