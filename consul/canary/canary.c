@@ -78,12 +78,16 @@ canary_sight_clear(struct canary_sight *sight)
     json_object_put(STEAL(sight->passing));
 }
 
+/* NULL for another service's, to which a router that is not ours may lead. */
 static const char *
 subset_at(json_object *chain, const char *node)
 {
-    const char *target =
+    const char *key =
         js_string(js_field(js_object(chain, "Nodes"), str_or(node, "")), "Resolver.Target");
-    return js_string(js_field(js_object(chain, "Targets"), str_or(target, "")), "ServiceSubset");
+    json_object *target = js_field(js_object(chain, "Targets"), str_or(key, ""));
+    bool is_own = str_eq(str_or(js_string(target, "Service"), ""),
+                         str_or(js_string(chain, "ServiceName"), ""));
+    return is_own ? js_string(target, "ServiceSubset") : NULL;
 }
 
 static void
@@ -443,9 +447,9 @@ list_chain_changes(const struct canary_planner *planner)
     if (!shown) {
         strlist_take(&plan->changes, xasprintf("discovery chain of %s: canary %d -> %d", service,
                                                split->weight, decision->weight));
-    } else if (last->kind == ENTRY_ROUTER
-                   ? !split->routed || !shows_router(planner->inputs->sight->chain, last)
-                   : split->routed) {
+    } else if (last->kind == ENTRY_ROUTER ? !str_eq(split->canary_hash, decision->canary_hash) ||
+                                                !shows_router(planner->inputs->sight->chain, last)
+                                          : split->routed) {
         strlist_take(&plan->changes, xasprintf("discovery chain of %s: header routes", service));
     }
 }

@@ -103,6 +103,9 @@ TEST(a_header_route_is_traffic_for_the_canary)
                   "'canary-new'}}}}");
     CHECK_STR(plan(&bench, "{'weight': 0}")->routing.live_canary, "new");
     CHECK_INT(bench.plan.routing.live_weight, 0);
+
+    js_set_string(js_object(bench.sight.chain, "Chain.Targets.z"), "Service", "another");
+    CHECK_STR(plan(&bench, "{'weight': 0}")->routing.live_canary, "");
 }
 
 /* A chain that sends everything to stable, but for requests with this header, if any. */
@@ -132,6 +135,9 @@ TEST(a_header_route_and_its_removal_are_in_force_only_once_the_chain_shows_them)
     CHECK_INT(plan(&bench, routed)->changes.count, 1);
     show_header(&bench, "{'Name': 'h', 'Exact': 'x'}");
     CHECK_INT(plan(&bench, routed)->changes.count, 0);
+    js_set_string(js_object(bench.sight.chain, "Chain.Targets.z"), "ServiceSubset", "canary-past");
+    CHECK_INT(plan(&bench, routed)->changes.count, 1);
+    show_header(&bench, "{'Name': 'h', 'Exact': 'x'}");
 
     entry_cache_set(bench.cache, ENTRY_ROUTER, "service-router/cart", NULL);
     plan(&bench, "{}");
