@@ -298,8 +298,9 @@ static void
 ping_replied(struct consul_conn *s, const struct consul_conn_reply *reply, int64_t now)
 {
     AUTO_FREE char *stall = STEAL(s->stall);
-    set_awaits_servers(s, stall ? reply->status && !s->reachable
-                                : reply->status >= 500 || str_starts(reply->body, "\"\""));
+    /* A status above 500 is a proxy's, and says nothing of the servers. */
+    bool no_leader = reply->status == 500 || str_starts(reply->body, "\"\"");
+    set_awaits_servers(s, no_leader && !consul_conn_ready(s));
     if (!stall) {
         s->auth_stalled = false;
     } else if (!reply->status) {

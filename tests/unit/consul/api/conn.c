@@ -106,6 +106,9 @@ TEST(a_token_that_waits_for_the_servers_is_not_the_agents_fault)
     EXPECT(0, CONN_IDENTIFY, 0, "timed out");
     EXPECT(0, CONN_PING, 0, "timed out");
     CHECK(!consul_conn_awaits_servers(s));
+    EXPECT(SECONDS(5), CONN_IDENTIFY, 502, "Bad Gateway");
+    EXPECT(0, CONN_PING, 502, "Bad Gateway");
+    CHECK(!consul_conn_awaits_servers(s));
     EXPECT(SECONDS(5), CONN_IDENTIFY, 500, "No cluster leader");
     EXPECT(0, CONN_PING, 200, "\"\"");
     CHECK(consul_conn_awaits_servers(s) && consul_conn_take_news(s));
@@ -116,6 +119,9 @@ TEST(a_token_that_waits_for_the_servers_is_not_the_agents_fault)
     EXPECT(0, CONN_PING, 500, "No known Consul servers");
     CHECK(consul_conn_awaits_servers(s));
     EXPECT(SECONDS(5), CONN_IDENTIFY, 200, TOKEN(1));
+    CHECK(!consul_conn_awaits_servers(s));
+    EXPECT(0, CONN_PROBE, 0, "timed out");
+    EXPECT(0, CONN_PING, 200, "\"10.0.0.1:8300\"");
     CHECK(!consul_conn_awaits_servers(s));
 }
 
