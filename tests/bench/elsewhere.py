@@ -71,9 +71,12 @@ def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
 
     kinds = collections.Counter(re.findall(rb'\{"type":"([A-Z]+)","object"', seen))
     bookmarks, probes = kinds.pop(b"BOOKMARK", 0), requests.count("GET /version")
-    events, others = sum(kinds.values()), len(requests) - probes
+    renewals = sum("watch=true" in each for each in requests)  # Through the tap, each lasts 25 s.
+    others = [each for each in requests if each != "GET /version" and "watch=true" not in each]
+    events = sum(kinds.values())
     yield exactly(f"Bytes received during {changes:,} pod changes on other nodes",
                   f"{len(seen):,} bytes: {events} events, {bookmarks} bookmarks, replies to "
-                  f"{probes} liveness probes and {others} other requests",
+                  f"{probes} liveness probes, {renewals} renewed watches and "
+                  f"{', '.join(others) or 'nothing else'}",
                   f"A watcher of all EndpointSlices: {slice_bytes[0]:,} bytes",
-                  "Only bookmarks and probes", events + others)
+                  "Only bookmarks, probes and renewals", events + len(others))
