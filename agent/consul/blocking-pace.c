@@ -14,7 +14,8 @@ int64_t
 blocking_pace_rest(struct blocking_pace *pace, size_t length, bool changed, int64_t now)
 {
     int64_t cost = COST_OF_REPLY + (int64_t) (length / BYTES_PER_MS);
-    int64_t debt = MIN(MAX(pace->paid_at - now, 0) + cost, FREE_DEBT + LONGEST_REST);
+    int64_t debt =
+        MIN(MAX(pace->paid_at - now, 0) + MAX(cost, pace->least_cost), FREE_DEBT + LONGEST_REST);
     pace->hurried_at = now + cost / HURRY;
     pace->paid_at = now + debt;
 

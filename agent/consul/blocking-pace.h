@@ -16,6 +16,7 @@
 
 /* All zeroes is the start. */
 struct blocking_pace {
+    int64_t least_cost; /* Of a reply, in ms of debt.  A hurry goes by its size alone. */
     int64_t paid_at;    /* When the debt will have been paid off. */
     int64_t hurried_at; /* When the rest ends if someone is waiting for the next change. */
     unsigned repeats;   /* Replies with nothing new since the last rest or change. */

@@ -26,7 +26,8 @@ struct blocking_query {
     struct timer timer;
     struct blocking_pace pace;
     struct blocking_wait wait;
-    int64_t held_since; /* NEVER if the request is a plain read. */
+    int64_t resting_since; /* NEVER unless the timer is set for a rest. */
+    int64_t held_since;    /* NEVER if the request is a plain read. */
     struct backoff backoff;
     struct rng rng;
 
@@ -70,6 +71,7 @@ take(struct blocking_query *query, const struct http_reply *reply)
     xreplace(&query->error, NULL);
     backoff_reset(&query->backoff);
     int64_t rest = blocking_pace_rest(&query->pace, reply->length, changed, clock_now());
+    query->resting_since = reply->index ? clock_now() : NEVER;
     timer_set(&query->timer, reply->index ? MAX(rest, query->spec.least_rest) : POLL_INTERVAL);
 }
 
@@ -106,6 +108,7 @@ static void
 ask(void *aux)
 {
     struct blocking_query *query = aux;
+    query->resting_since = NEVER;
     if (query->spec.asking) {
         query->spec.asking(query->spec.aux);
     }
@@ -142,6 +145,8 @@ blocking_query_create(struct ev_loop *loop, struct consul_client *client,
         .spec = *spec,
         .path = xstrdup(spec->path),
         .ns = xstrdup_or_null(spec->ns),
+        .pace.least_cost = spec->least_cost,
+        .resting_since = NEVER,
         .rng = clock_rng(),
     };
     query->spec.path = query->path;
@@ -178,9 +183,15 @@ blocking_query_refresh(struct blocking_query *query)
 void
 blocking_query_hurry(struct blocking_query *query)
 {
-    if (query->index && timer_is_set(&query->timer)) {
+    if (query->resting_since != NEVER) {
         timer_within(&query->timer, MAX(query->pace.hurried_at - clock_now(), 0));
     }
+}
+
+int64_t
+blocking_query_known_at(const struct blocking_query *query)
+{
+    return MIN(query->resting_since, clock_now());
 }
 
 bool

@@ -12,6 +12,7 @@ struct blocking_spec {
     size_t max_body;
     bool stale;         /* Any server may answer, with or without a leader. */
     int64_t least_rest; /* For an answer that costs the servers more than its size shows. */
+    int64_t least_cost; /* As in blocking-pace.h. */
 
     /* If set, runs just before each request. */
     void (*asking)(void *aux);
@@ -36,6 +37,9 @@ void blocking_query_refresh(struct blocking_query *);
 
 /* Shortens the present rest, for a change that something is waiting for. */
 void blocking_query_hurry(struct blocking_query *);
+
+/* The latest time at which the answer is known to have held: now, but during a rest its start. */
+int64_t blocking_query_known_at(const struct blocking_query *);
 
 /* An answer has been taken, and no request has failed since.  Takes NULL. */
 bool blocking_query_is_current(const struct blocking_query *);

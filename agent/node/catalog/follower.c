@@ -24,7 +24,8 @@
 /* An instance that differs. */
 struct lag {
     int64_t since;
-    bool seen; /* By the review under way. */
+    int64_t remove_at; /* If it is a leftover: a copy from before then is no cause. */
+    bool seen;         /* By the review under way. */
 };
 
 struct catalog_follower {
@@ -57,7 +58,7 @@ note_difference(void *aux, struct difference difference)
     struct lag *lag = dict_get(&follower->lags, id);
     if (!lag) {
         lag = xmalloc(sizeof *lag);
-        lag->since = survey->now;
+        *lag = (struct lag){.since = survey->now};
         dict_put(&follower->lags, id, lag);
     }
     lag->seen = true;
@@ -67,7 +68,9 @@ note_difference(void *aux, struct difference difference)
     }
     if (difference.kind != DIFFERENCE_LEFTOVER) {
         leftovers_forget(follower->leftovers, id);
-    } else if (survey->now >= lag->since + OVERDUE) {
+    } else if (node_watch_listed_at(follower->sides.watch) >=
+               MAX(lag->since + OVERDUE, lag->remove_at)) {
+        lag->remove_at = survey->now + REVIEW_INTERVAL / 2;
         leftovers_remove(follower->leftovers, id);
     }
 }

@@ -97,7 +97,7 @@ review(void *aux)
         gates->changed(gates->aux);
     }
 
-    if (decision.reason == REASON_NOT_IN_CATALOG && now < gate->since + SETTLE) {
+    if (decision.state == GATE_WAITING && now < gate->since + SETTLE) {
         node_watch_hurry(gates->sides->watch);
     }
 

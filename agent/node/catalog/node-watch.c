@@ -14,6 +14,10 @@
 #define ROUND_INTERVAL SECONDS(8)
 #define TROUBLED_INTERVAL SECONDS(2)
 
+/* Every node asks, so in a rollout the replies would take a quarter of Consul's CPU.  Only a gate
+ * needs them sooner, and it hurries them. */
+#define LEAST_REPLY_COST 300
+
 #define AWAY "Consul's servers do not answer this node: "
 
 /* Why the catalog shows no such node. */
@@ -274,6 +278,7 @@ follow(struct node_watch *watch, const char *prefix,
         .ns = watch->context->settings->sync.namespaces ? "*" : NULL,
         .max_body = MAX_REPLY,
         .stale = true,
+        .least_cost = LEAST_REPLY_COST,
         .take = take,
         .state_changed = on_answer,
         .aux = watch,
@@ -398,6 +403,12 @@ const struct node_copy *
 node_watch_copy(const struct node_watch *watch)
 {
     return is_current(watch) && !is_absent(watch) ? watch->copy : NULL;
+}
+
+int64_t
+node_watch_listed_at(const struct node_watch *watch)
+{
+    return blocking_query_known_at(watch->services);
 }
 
 struct obstacle

@@ -19,6 +19,9 @@ const char *node_watch_name(const struct node_watch *);
 /* NULL unless the copy is current and the token can read the node. */
 const struct node_copy *node_watch_copy(const struct node_watch *);
 
+/* While there is a copy: the latest time at which its instances are known to have been right. */
+int64_t node_watch_listed_at(const struct node_watch *);
+
 /* Valid until the loop runs again.  With neither a copy nor an obstacle, it is still reading. */
 struct obstacle node_watch_obstacle(const struct node_watch *);
 

@@ -27,6 +27,16 @@ TEST(a_burst_costs_by_its_duration_and_not_by_its_changes)
     CHECK_INT(pace.hurried_at, SECONDS(10) + 16);
 }
 
+TEST(a_least_cost_slows_a_burst_but_not_a_hurry)
+{
+    struct blocking_pace pace = {.least_cost = 300};
+    for (int i = 0; i < 3; i++) {
+        CHECK_INT(blocking_pace_rest(&pace, 0, true, 0), 0);
+    }
+    CHECK_INT(blocking_pace_rest(&pace, 0, true, 0), 200);
+    CHECK_INT(pace.hurried_at, 1);
+}
+
 TEST(a_reply_with_nothing_new_is_followed_up_at_once_but_not_for_ever)
 {
     struct blocking_pace pace = {0};
