@@ -93,12 +93,15 @@ def test_a_client_restarts_empty_while_pods_are_deleted(ns, node, site):
 
 
 def test_a_catalog_that_long_differs(ns, node, site):
-    """The client's cache of the policy lets through what the servers refuse."""
-    datacenter, _, agent = site
-    agent.allow("denied")
+    """The client has forgotten the instance, and the servers refuse to let meshlet remove it."""
+    datacenter, client, agent = site
+    agent.allow("denied", "consul is failing")
+    client.kill()
+    client.wipe()
     datacenter.set_policy("meshlet", manual_policy("meshlet") + 'service "web" {policy = "read"}')
     ns.delete("Pod", "web-0")
     started = time.monotonic()
+    client.start()
     wait_equal(lambda: [each["reason"] for each in agent.problems()], ["LeftInCatalog"])
     wait_equal(lambda: agent.component("catalog")["state"], "failing")
     assert time.monotonic() - started > 15
