@@ -49,7 +49,8 @@ fleet_destroy(struct fleet *fleet)
 {
     if (fleet) {
         dict_clear(&fleet->members, member_destroy);
-        for (struct labelled_pod *pod = fleet->pods; pod < fleet->pods + fleet->n_pods; pod++) {
+        for (size_t i = 0; i < fleet->n_pods; i++) {
+            struct labelled_pod *pod = &fleet->pods[i];
             free(pod->ns);
             free(pod->name);
             free(pod->node);
