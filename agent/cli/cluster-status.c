@@ -43,17 +43,16 @@ put_headline(struct text *out, const struct terminal *terminal, json_object *sta
     bool healthy = js_bool(status, "healthy", false);
     bool unverified = js_field(counts, "unverified") != NULL;
     bool silent = js_field(counts, "unreported") || js_field(counts, "unknown");
-    const char *verdict = healthy                           ? (silent       ? "healthy where they report"
-                                                               : unverified ? "healthy when last heard from"
-                                                                            : "healthy")
-                          : js_bool(status, "known", false) ? "unhealthy"
-                                                            : "unknown";
     text_puts(out, "Agents: ");
-    terminal_put(out, terminal,
-                 !healthy               ? TONE_BAD
-                 : unverified || silent ? TONE_NOTICE
-                                        : TONE_GOOD,
-                 verdict);
+    if (!healthy) {
+        terminal_put(out, terminal, TONE_BAD,
+                     js_bool(status, "known", false) ? "unhealthy" : "unknown");
+    } else if (silent || unverified) {
+        terminal_put(out, terminal, TONE_NOTICE,
+                     silent ? "healthy where they report" : "healthy when last heard from");
+    } else {
+        terminal_put(out, terminal, TONE_GOOD, "healthy");
+    }
     text_putc(out, '\n');
     if (line.length) {
         terminal_put_folded(out, terminal, 0, line.data);

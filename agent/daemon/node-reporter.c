@@ -350,8 +350,7 @@ start_pacing(struct node_reporter *reporter, json_object *report)
     }
 }
 
-/* An agent that is cut off from Kubernetes cannot say so in its report, but the kubelet still can.
- */
+/* An agent that is cut off from Kubernetes cannot say so in its report, but its kubelet can. */
 static void
 check_truth(struct node_reporter *reporter)
 {
