@@ -35,6 +35,7 @@ class Fault:
         self.times = 0
         self.slow = 0
         self.hold = False
+        self.cut = None
 
     def reply(self) -> bytes:
         body = self.body
@@ -177,7 +178,8 @@ class TcpProxy:
                 if not body:  # A quiet watch may have none for minutes, and is not to look dead.
                     sink.write(head + gap)
                     head, gap, body = b"", b"", await source.read(65536)
-                data = head + gap + body[:min(cut, len(body) - 1)]
+                cut = link.fault.cut  # It may have been cleared meanwhile.
+                data = head + gap + (body if cut is None else body[:min(cut, len(body) - 1)])
             link.answered = "watch=true" not in link.request or data.endswith(b"0\r\n\r\n")
             self.bytes_to_client += len(data)
             sink.write(self.edit_reply(data))
