@@ -296,6 +296,21 @@ TEST(a_mesh_id_made_to_look_plain_keeps_no_other_tenant_out)
     CHECK_SYNC(node, "");
 }
 
+TEST(a_replacement_waits_for_its_id_while_consul_refuses_to_free_it)
+{
+    AUTO_NODE struct node *node = node_with_web();
+    node->refuse = "deregister";
+    node->refuse_status = 400;
+    node_put_pod(node, (struct test_pod){.uid = "its-successor"});
+    sync_quietly(node);
+    CHECK(!instance_table_get(node->world.table, "web-0-web-shop"));
+
+    node->refuse = NULL;
+    node_restart(node);
+    sync_quietly(node);
+    CHECK_STR(instance_table_get(node->world.table, "web-0-web")->pod_uid, "its-successor");
+}
+
 TEST(a_tenant_that_takes_every_likely_id_keeps_no_pod_out)
 {
     AUTO_NODE struct node *node = node_create();
