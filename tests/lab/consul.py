@@ -57,7 +57,8 @@ class Consul(Process):
         self.client = Client(self.url, headers={"X-Consul-Token": token} if token else {})
 
     def start(self, wait: bool = True) -> None:
-        (self.folder / "config.json").write_text(json.dumps(self.config, indent=2))
+        if not self.running:  # One that is starting may be reading the file.
+            (self.folder / "config.json").write_text(json.dumps(self.config, indent=2))
         super().start(wait)
 
     def _is_ready(self) -> bool:
