@@ -257,6 +257,17 @@ def test_an_existing_secret_makes_rendering_repeatable():
     assert render() != render()
 
 
+@pytest.mark.parametrize("redis, warned", [
+    ({"url": "redis://main", "tls": {"ca": {"secretName": "ca"}}}, True),
+    ({"url": "redis://main", "tls": {"clientSecretName": "client"}}, True),
+    ({"url": "rediss://main", "tls": EVERYTHING["redis"]["tls"]}, False),
+    ({"url": "redis://main"}, False),
+])
+def test_the_notes_warn_of_redis_tls_that_has_no_effect(redis, warned):
+    printed = run_helm("install", "--dry-run=client", "meshlet", CHART, values={"redis": redis})
+    assert ("WARNING: redis.tls has no effect" in printed) == warned
+
+
 def test_install_and_upgrade_under_restricted_pod_security(lab, release, node):
     printed = release.install()
     assert "No meshlet image is published" in printed

@@ -70,24 +70,46 @@ load(struct catalog_rig *rig, const char *text)
     CHECK(node_cache_load(rig->cache, object));
 }
 
+#define SLICED "{'ID': 'shop_p_web', 'Service': 'web', " META_OF("u1") "}"
+#define SLICED_TTL(status)                                                                         \
+    CHECK_ON("shop_p_web", "shop/shop_p_web/kubernetes-health-check", "Kubernetes Health Check",   \
+             status)
+#define CRITICAL SLICED_TTL("critical")
+#define SLICE(ready)                                                                               \
+    "{'kind': 'EndpointSlice', 'metadata': {'namespace': 'shop', 'name': 's',"                     \
+    " 'labels': {'kubernetes.io/service-name': 'web'}}, 'endpoints': [{"                           \
+    " 'targetRef': {'kind': 'Pod', 'name': 'p'}, 'conditions': {'ready': " ready "}}]}"
+
 TEST(it_does_not_wait_for_a_slice_that_may_be_waiting_for_it)
 {
-#define SLICED "{'ID': 'shop_p_web', 'Service': 'web', " META_OF("u1") "}"
-#define CRITICAL                                                                                   \
-    CHECK_ON("shop_p_web", "shop/shop_p_web/kubernetes-health-check", "Kubernetes Health Check",   \
-             "critical")
     CATALOG_RIG;
     rig_agent_has(rig, SLICED, CRITICAL);
     rig_catalog_has(rig, SLICED, SERF "," CRITICAL);
     EXPECT(registered(rig), GATE_WAITING, "CheckNotPassing");
 
     load(rig, "{'kind': 'Service', 'metadata': {'namespace': 'shop', 'name': 'web'}}");
-    load(rig, "{'kind': 'EndpointSlice', 'metadata': {'namespace': 'shop', 'name': 's',"
-              " 'labels': {'kubernetes.io/service-name': 'web'}}, 'endpoints': [{"
-              " 'targetRef': {'kind': 'Pod', 'name': 'p'}, 'conditions': {'ready': false}}]}");
+    load(rig, SLICE("false"));
     EXPECT(registered(rig), GATE_OPEN, "Registered");
     rig_catalog_has(rig, "", SERF);
     EXPECT(registered(rig), GATE_WAITING, "NotInCatalog");
+}
+
+TEST(it_does_not_say_that_clients_find_a_pod_whose_slice_is_not_ready)
+{
+    CATALOG_RIG;
+    rig_agent_has(rig, SLICED, CRITICAL);
+    rig_catalog_has(rig, SLICED, SERF "," CRITICAL);
+    load(rig, "{'kind': 'Service', 'metadata': {'namespace': 'shop', 'name': 'web'}}");
+    load(rig, SLICE("false"));
+    struct gate_input input = registered(rig);
+    AUTO_GATE_DECISION struct gate_decision unready = gate_decide(&input);
+    CHECK_HAS(unready.message, "its check follows an EndpointSlice that says it is not ready");
+
+    load(rig, SLICE("true"));
+    rig_agent_has(rig, SLICED, SLICED_TTL("passing"));
+    rig_catalog_has(rig, SLICED, SERF "," SLICED_TTL("passing"));
+    AUTO_GATE_DECISION struct gate_decision ready = gate_decide(&input);
+    CHECK_STR(ready.message, "Consul's clients can find the pod");
 }
 
 TEST(what_holds_it_comes_in_order)

@@ -311,6 +311,24 @@ TEST(a_replacement_waits_for_its_id_while_consul_refuses_to_free_it)
     CHECK_STR(instance_table_get(node->world.table, "web-0-web")->pod_uid, "its-successor");
 }
 
+TEST(a_replacement_does_not_wait_for_an_id_that_is_stuck_in_another_consul_namespace)
+{
+    AUTO_NODE struct node *node = node_create();
+    node->options.namespaces = node->options.namespace_mirroring = true;
+    node_put_service(node, "shop", "web", true);
+    node_put_pod(node, (struct test_pod){0});
+    sync_quietly(node);
+
+    node->options.mirroring_prefix = "k8s-";
+    node->refuse = "deregister";
+    node->refuse_status = 400;
+    node_put_pod(node, (struct test_pod){.uid = "its-successor"});
+    sync_quietly(node);
+    json_object *spare = js_field(node->services, "web-0-web-shop");
+    CHECK_STR(js_string(spare, "Meta.pod-uid"), "its-successor");
+    CHECK_STR(js_string(spare, "Namespace"), "k8s-shop");
+}
+
 TEST(a_tenant_that_takes_every_likely_id_keeps_no_pod_out)
 {
     AUTO_NODE struct node *node = node_create();
