@@ -1,4 +1,4 @@
-/* An empty plan is a riddle, so the text form says why each pod was left out. */
+/* An empty plan is a riddle, so it says why each pod was left out. */
 #include "agent/cli/plan.h"
 #include "consul/registration/definition.h"
 #include "consul/sync/preview.h"

@@ -135,15 +135,15 @@ print_json(const struct plan *plan)
         js_set(result, "imports", json_object_get(plan->imports));
     }
     js_set(result, "problems", problems_to_json(&plan->problems));
+    js_set(result, "notes", js_from_strlist(&plan->notes));
     command_print_json(result);
 }
 
 static void
-print_text(struct plan *plan)
+print_text(const struct plan *plan)
 {
     struct terminal terminal = terminal_detect();
     AUTO_TEXT struct text text = {0};
-    plan_add_notes(plan);
     plan_render(&text, &terminal, plan);
     fputs(text_cstr(&text), stdout);
 }
@@ -163,6 +163,7 @@ run_plan(const struct arguments *arguments)
     }
 
     struct plan plan = plan_make(config_settings(config), &manifests, arguments->templates);
+    plan_add_notes(&plan);
     if (arguments->json) {
         print_json(&plan);
     } else {

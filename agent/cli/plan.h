@@ -21,7 +21,7 @@ struct plan {
     json_object *imports;
     struct problems problems;
     size_t n_templates;
-    struct strlist notes; /* Sentences for the text form: why something is left as it is. */
+    struct strlist notes; /* Sentences for people: why something is left as it is. */
 };
 
 /* Runs every job's preview.  The settings and the manifests must outlive the result. */

@@ -134,6 +134,76 @@ append_entries(const struct route_plan *plan, json_object *entries)
     }
 }
 
+/* False if what would say whose parent this is, is not among the manifests. */
+static bool
+is_owner_known(const struct route_inputs *inputs, const struct parent_ref *ref)
+{
+    if (ref->is_service) {
+        return dict_has(inputs->namespaces, ref->ns);
+    }
+    const struct gateway *gateway = dict_get(inputs->gateways, ref->key);
+    return gateway && dict_get(inputs->classes, gateway->class_name);
+}
+
+/* Checks a route that may be ours or another controller's for what is wrong with either: a Service
+ * that is missing.  That shows only in the namespaces 'with_services'; those of any other must be
+ * kept elsewhere. */
+static void
+check_services_exist(const struct route_inputs *inputs, const struct dict *with_services,
+                     const struct httproute *route, struct problems *problems)
+{
+    struct object_ref object = meta_ref(&route->object.meta, GATEWAY_GROUP "/v1", "HTTPRoute");
+    for (size_t i = 0; i < route->n_parents; i++) {
+        const struct parent_ref *ref = &route->parents[i];
+        if (ref->is_service && dict_has(with_services, ref->ns) &&
+            !dict_has(inputs->services, ref->key)) {
+            problems_file(problems, object, REASON_NO_MATCHING_PARENT, "Service %s does not exist",
+                          ref->key);
+        }
+    }
+    for (size_t i = 0; i < route->n_rules; i++) {
+        for (size_t j = 0; j < route->rules[i].n_backends; j++) {
+            const struct backend_ref *ref = &route->rules[i].backends[j];
+            if (!ref->foreign_kind && dict_has(with_services, ref->ns) &&
+                !dict_has(inputs->services, ref->key)) {
+                problems_file(problems, object, REASON_BACKEND_NOT_FOUND,
+                              "Service %s does not exist", ref->key);
+            }
+        }
+    }
+}
+
+static void
+preview_unplanned(const struct route_inputs *inputs, const struct route_plan *plan,
+                  struct problems *problems, struct strlist *notes)
+{
+    struct dict with_services = {0};
+    DICT_FOR_EACH (service, inputs->services) {
+        dict_put(&with_services, str_or(((const struct meta *) service->value)->ns, ""), NULL);
+    }
+    DICT_FOR_EACH (entry, inputs->routes) {
+        const struct httproute *route = entry->value;
+        if (dict_has(&plan->routes, entry->key)) {
+            continue;
+        }
+        bool may_be_ours = false;
+        for (size_t i = 0; i < route->n_parents; i++) {
+            may_be_ours |= !is_owner_known(inputs, &route->parents[i]);
+        }
+        if (may_be_ours) {
+            check_services_exist(inputs, &with_services, route, problems);
+        }
+        strlist_take(notes, xasprintf("HTTPRoute/%s %s. The input must have its Gateway and that "
+                                      "one's GatewayClass, or its Service's Namespace with the "
+                                      "label " ROUTES_LABEL "=true.",
+                                      entry->key,
+                                      may_be_ours ? "is neither planned nor fully checked, since "
+                                                    "it is unknown whether its parent is meshlet's"
+                                                  : "has no parent of meshlet's"));
+    }
+    dict_clear(&with_services, NULL);
+}
+
 void
 preview_routes(const struct route_inputs *inputs, json_object *entries, struct problems *problems,
                struct strlist *notes)
@@ -147,15 +217,7 @@ preview_routes(const struct route_inputs *inputs, json_object *entries, struct p
             status_problems(&(struct status_report){&survey, kind, object->value}, problems);
         }
     }
-    DICT_FOR_EACH (route, inputs->routes) {
-        if (!dict_has(&plan->routes, route->key)) {
-            strlist_take(notes,
-                         xasprintf("HTTPRoute/%s has no parent of meshlet's. The input must have "
-                                   "its Gateway and that one's GatewayClass, or its Service's "
-                                   "Namespace with the label " ROUTES_LABEL "=true.",
-                                   route->key));
-        }
-    }
+    preview_unplanned(inputs, plan, problems, notes);
     survey_clear(&survey);
     route_plan_destroy(plan);
 }

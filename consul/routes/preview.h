@@ -18,6 +18,7 @@ void route_manifests_clear(struct route_manifests *);
 struct route_inputs route_manifests_inputs(struct route_manifests *);
 
 /* Appends the config entries to the array 'entries', in an order in which Consul takes them,
- * and a note for each route that has no parent of ours. */
+ * and a note for each route that has no parent of ours.  If the inputs do not say whose its
+ * parent is, a Service that it lacks is a problem all the same. */
 void preview_routes(const struct route_inputs *, json_object *entries, struct problems *,
                     struct strlist *notes);

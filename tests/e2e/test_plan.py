@@ -40,7 +40,7 @@ def test_the_manual_shows_the_real_output():
 
 def test_files_folders_and_standard_input(tmp_path):
     both = plan("-f", MESH, "-f", PLAIN)
-    assert list(both) == ["services", "config_entries", "objects", "problems"]
+    assert list(both) == ["services", "config_entries", "objects", "problems", "notes"]
     assert len(both["services"]) == 4
     assert plan("-f", PLAIN, "-", stdin=MESH.read_text()) == both
 
@@ -74,7 +74,7 @@ def test_one_answer_however_the_file_was_saved(how, tmp_path):
     saved.write_bytes(SAVED_AS[how](MESH.read_text()))
     assert saved.read_bytes() != MESH.read_bytes()
     result = plan("-f", saved)
-    assert result == plan("-f", MESH)
+    assert {**result, "notes": []} == plan("-f", MESH)  # "joined" has a ConfigMap to skip.
     assert result["services"][0]["Meta"]["version"] == "1.10"
 
 
@@ -140,3 +140,6 @@ def test_text_says_why_a_pod_is_left_out_and_cannot_drive_a_terminal():
     assert re.search("Pod/default/plain is not registered: .*service-sync", text)
     assert "1 (Secret)" in text
     assert "\\x1b[2J" in text and "\x1b" not in text
+
+    notes = plan("-f", "-", stdin=json.dumps(objects))["notes"]
+    assert " ".join(notes).split() == text.split("\n\n")[-2].split()

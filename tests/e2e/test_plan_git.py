@@ -105,6 +105,35 @@ def test_a_misspelt_field_of_a_route_makes_no_catch_all():
         'spec.rules[0] has no field "match"; did you mean matches?']
 
 
+@pytest.mark.parametrize("parent", [{"group": "", "kind": "Service", "name": "web"},
+                                    {"name": "edge"}])
+def test_a_route_needs_its_services_even_if_the_owner_of_its_parent_is_unknown(parent):
+    web = manifests.service("web")
+    typo = api.route("r", parent, api.rule("/", "wbe"))
+    assert problems(web, typo) == [("HTTPRoute/default/r", "BackendNotFound")]
+
+    # Another controller may take what meshlet would not; and Services may be kept elsewhere.
+    redirect = {"filters": [{"type": "RequestRedirect", "requestRedirect": {"scheme": "https"}}]}
+    for objects in ((web, api.route("r", parent, api.rule("/", "web"), redirect)), (typo,)):
+        result = plan(*objects, expect=0)
+        assert result["config_entries"] == []
+        assert "HTTPRoute/default/r is neither planned nor fully checked" in result["notes"][0]
+
+    foreign = ({"kind": "Namespace", "metadata": {"name": "default"}},
+               {"kind": "GatewayClass", "apiVersion": typo["apiVersion"],
+                "metadata": {"name": "other"}, "spec": {"controllerName": "example.com/other"}},
+               {"kind": "Gateway", "apiVersion": typo["apiVersion"], "metadata": {"name": "edge"},
+                "spec": {"gatewayClassName": "other"}})
+    assert "has no parent of meshlet's" in plan(*foreign, web, typo, expect=0)["notes"][0]
+    plan(web, typo, expect=0, options=["--set", "routes.enabled=false"])
+
+
+def test_a_misspelt_parent_is_a_problem_without_its_namespace():
+    route = api.route("r", api.on_service("wbe"), api.rule("/", "web"))
+    assert problems(manifests.service("web"), route) == [
+        ("HTTPRoute/default/r", "NoMatchingParent")]
+
+
 def running(name):
     return yaml.safe_dump_all([manifests.service(name, sync=True), {
         **manifests.pod(name, "n", app=name), "status": manifests.pod_status("10.0.0.1", True)}])
