@@ -62,9 +62,12 @@ class Datacenter:
 
     def client(self, name: str = "") -> Consul:
         client = self._lab.consul(name, join=self.server, token=MASTER, config=self._member(
-            "client", {"acl": {"tokens": {"agent": AGENTS}}}))
+            "client", {"acl": {"tokens": {"agent": AGENTS}},
+                       "telemetry": {"prometheus_retention_time": "1m"}}))
         # It starts with legacy ACLs, and the tokens that it caches until it leaves them are lost.
-        client.wait_until(lambda: client.get("/v1/agent/self")["Member"]["Tags"]["acls"] == "1",
+        # Its log and its gossip say so a second too early; this metric is only of the new way.
+        client.wait_until(lambda: "consul_acl_ResolveToken_count" in
+                          client.get("/v1/agent/metrics", format="prometheus"),
                           "to leave legacy ACLs")
         self.clients.append(client)
         return client
