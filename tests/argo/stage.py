@@ -22,8 +22,7 @@ PLUGIN = os.environ.get("MESHLET_TEST_ARGO_PLUGIN", "")
 GUARD_DELAY = "12s"
 POLL = 0.25
 SPARE_CPU = {"GOGC": "400"}
-# A development server declares a node dead, and all its instances with it, after a stall of less
-# than a second, which a busy machine brings about.
+# Several runs at once can stall a Consul agent for seconds, which must not cost it its instances.
 PATIENT_GOSSIP = {"probe_interval": "5s", "probe_timeout": "3s", "suspicion_mult": 6}
 _CONFIG_MAP = "argo-rollouts-config"
 # The controller does not start without these.

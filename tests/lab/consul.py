@@ -51,6 +51,9 @@ class Consul(Process):
                                data_dir=str(folder / "data"))
         else:
             self.argv.append("-dev")
+            # As in production. Its own would give a node up after a stall of under a second.
+            self.config["gossip_lan"] = {
+                "probe_interval": "1s", "probe_timeout": "500ms", "suspicion_mult": 4}
         self.config = merge(self.config, config)
         self.url = f"http://127.0.0.1:{self.port}"
         token = token or self.config.get("acl", {}).get("tokens", {}).get("master", "")

@@ -199,7 +199,10 @@ def _remove_all(kube: Kube, kind: str, namespace: str | None) -> None:
 def _remove(kube: Kube, kind: str, name: str, namespace: str | None) -> None:
     with ignoring(404), contextlib.suppress(KeyError):
         kube.delete(kind, name, namespace)
-        if kind != "CustomResourceDefinition":
+        if kind == "CustomResourceDefinition":
+            # One that is applied again before it has gone would go all the same.
+            wait_for(lambda: not kube.find(kind, name), f"the CRD {name} to go")
+        else:
             left = kube.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
             if kind == "Namespace":
                 kube.replace({**left, "spec": {"finalizers": []}}, "finalize")

@@ -218,7 +218,7 @@ def test_every_job_works_under_the_charts_rights(lab, packages, release, node, s
     assert not split or not held(leader) & held(kubelet)
     for by, kind, name in [(kubelet, "pod", "web-0"), (kubelet, "rollout", "cart"),
                            (leader, "httproute", "web")]:
-        assert by.ask("explain", kind, f"{ns}/{name}")["synced"]
+        wait_for(lambda: by.ask("explain", kind, f"{ns}/{name}")["synced"])
     reporters = {node, leader.pod["metadata"]["name"] if split else "gone"}
     wait_equal(lambda: {each["metadata"]["name"] for each in lab.kube.list("NodeReport")},
                reporters)

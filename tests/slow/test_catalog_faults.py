@@ -35,11 +35,14 @@ def site(lab, ns, node):
 def expect_the_truth(ns, agent, words):
     """It fails within 30 s, says why, and leaves the running pod alone."""
     wait_equal(lambda: agent.component("catalog")["state"], "failing", timeout=30)
-    assert words in agent.component("catalog")["detail"]
-    assert words in agent.cli("wait", "--timeout", "100ms", expect=1).stderr
+    explain = f"/v1/explain/pod/{ns}/web-0"
+    assert not agent.get(explain)["synced"]
     assert 'state{component="catalog",state="failing"} 1' in agent.get("/metrics")
-    explanation = agent.get(f"/v1/explain/pod/{ns}/web-0")
-    assert not explanation["synced"] and words in explanation["summary"]
+
+    # The cause is another for a moment whenever the Consul agent tries a server that is gone.
+    wait_for(lambda: words in agent.component("catalog")["detail"])
+    wait_for(lambda: words in agent.cli("wait", "--timeout", "100ms", expect=1).stderr)
+    wait_for(lambda: words in agent.get(explain)["summary"])
     assert condition(ns, "web-0", "Ready")["status"] == "True"
 
 

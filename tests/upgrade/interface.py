@@ -44,7 +44,8 @@ def _metrics(text: str) -> Iterator[str]:
     for name, labels in re.findall(r"^(\w+)(\{.*\})? ", text, re.M):
         pairs = [key if key in PASSING_LABELS else f"{key}={value}"
                  for key, value in sorted(re.findall(r'(\w+)="([^"]*)"', labels))]
-        yield f"series {name}{{{','.join(pairs)}}}"
+        if name != "meshlet_watch_restarts_total":  # Chance decides which of its series exist.
+            yield f"series {name}{{{','.join(pairs)}}}"
 
 
 def _commands(version: Version) -> dict[str, str]:
