@@ -33,8 +33,7 @@ static void
 on_item(void *aux, const struct json_stream_item *item)
 {
     const struct list_page *page = aux;
-    AUTO_JSON json_object *object =
-        item->truncated ? NULL : js_parse(item->text, item->length, NULL);
+    AUTO_JSON json_object *object = json_stream_item_parse(item);
     bool whole = js_object(object, "") != NULL;
     if (!whole) {
         AUTO_FREE char *name = json_peek_string(item->text, item->length, "metadata.name");

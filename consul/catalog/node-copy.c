@@ -77,9 +77,8 @@ check_destroy(void *value)
 static void *
 parse_instance(const struct node_copy *copy, const struct json_stream_item *item)
 {
-    AUTO_JSON json_object *service =
-        item->truncated ? NULL : js_parse(item->text, item->length, NULL);
-    return !service && (item->truncated || js_is_past_limits(item->text, item->length))
+    AUTO_JSON json_object *service = json_stream_item_parse(item);
+    return !service && json_stream_item_is_past_limits(item)
                ? instance_parse_partly(item, copy->consul_namespaces)
                : instance_parse(service, copy->consul_namespaces);
 }

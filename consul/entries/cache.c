@@ -234,8 +234,7 @@ take_item(void *aux, const struct json_stream_item *item)
     if (entry) {
         entry_ref(entry);
     } else {
-        AUTO_JSON json_object *json =
-            item->truncated ? NULL : js_parse(item->text, item->length, NULL);
+        AUTO_JSON json_object *json = json_stream_item_parse(item);
         entry = json ? entry_from_json(listing->kind, json, &listing->cache->owner)
                      : read_oversized(listing->kind, item->text);
     }

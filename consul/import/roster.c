@@ -69,9 +69,9 @@ read_entry(void *aux, const struct json_stream_item *item)
 {
     struct roster_reader *reader = aux;
     struct roster *roster = reader->roster;
-    AUTO_JSON json_object *instance = js_parse(item->text, item->length, NULL);
+    AUTO_JSON json_object *instance = json_stream_item_parse(item);
     if (!js_object(instance, "Service")) {
-        bool too_large = item->truncated || js_is_past_limits(item->text, item->length);
+        bool too_large = json_stream_item_is_past_limits(item);
         roster->partial |= too_large;
         reader->malformed |= !too_large;
         return;
@@ -147,7 +147,7 @@ roster_entry_has_tag(const struct roster_entry *entry, const char *tag)
 static void
 read_check(void *checks, const struct json_stream_item *item)
 {
-    AUTO_JSON json_object *check = js_parse(item->text, item->length, NULL);
+    AUTO_JSON json_object *check = json_stream_item_parse(item);
     AUTO_FREE char *service = str_lower(xstrdup(str_or(js_string(check, "ServiceName"), "")));
     AUTO_FREE char *key = xasprintf("%s\n%s\n%s", str_or(js_string(check, "Node"), ""),
                                     str_or(js_string(check, "CheckID"), ""), service);

@@ -195,8 +195,8 @@ struct agent_listing {
 static json_object *
 parse_member(struct agent_listing *listing, const struct json_stream_item *item)
 {
-    json_object *value = item->truncated ? NULL : js_parse(item->text, item->length, NULL);
-    bool too_large = !value && (item->truncated || js_is_past_limits(item->text, item->length));
+    json_object *value = json_stream_item_parse(item);
+    bool too_large = !value && json_stream_item_is_past_limits(item);
     listing->malformed |= !too_large && !js_object(value, "");
     return value;
 }

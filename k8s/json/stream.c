@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "k8s/json/js.h"
-
 #define MAX_REST 65536
 #define MAX_NAME 4096
 
@@ -172,4 +170,16 @@ json_stream_all(const char *text, size_t length, json_stream_fn *emit, void *aux
     bool whole = json_stream_finish(stream) != NULL;
     json_stream_destroy(stream);
     return whole;
+}
+
+json_object *
+json_stream_item_parse(const struct json_stream_item *item)
+{
+    return item->truncated ? NULL : js_parse(item->text, item->length, NULL);
+}
+
+bool
+json_stream_item_is_past_limits(const struct json_stream_item *item)
+{
+    return item->truncated || js_is_past_limits(item->text, item->length);
 }

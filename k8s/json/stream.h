@@ -1,6 +1,7 @@
 /* Cuts a large JSON document into its items as it arrives, so that only one is ever parsed. */
 #pragma once
 
+#include "k8s/json/js.h"
 #include "k8s/util/text.h"
 
 struct json_stream_item {
@@ -9,6 +10,12 @@ struct json_stream_item {
     size_t length;
     bool truncated; /* Over JS_MAX_BYTES: 'text' is only its start. */
 };
+
+/* Returns the item's value, which the caller owns; or NULL if it is malformed or too large. */
+json_object *json_stream_item_parse(const struct json_stream_item *);
+
+/* Tells one such failure from the other. */
+bool json_stream_item_is_past_limits(const struct json_stream_item *);
 
 typedef void json_stream_fn(void *aux, const struct json_stream_item *);
 
