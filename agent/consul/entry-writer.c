@@ -1,6 +1,6 @@
 /* A write is conditional on the version of the entry that we last read, in a list or by itself, and
  * that showed it to be ours.  So is a delete, but before 1.11 Consul ignores "cas" there, so it
- * also follows a fresh read.
+ * also follows a fresh read.  A batch is done only once its writes have been read back.
  *
  * The cache knows nothing of a request until its reply.  So an entry is not deleted while a write
  * that needs it is on its way, nor is such a write sent during that delete.
@@ -46,6 +46,7 @@ struct entry_work {
     struct dict tried;          /* Keys that Consul has refused in this turn... */
     enum outcome refusal;       /* ...and how: forbidden, if any of them was. */
     int lost;
+    int undone; /* Writes that were accepted, and then not there. */
 };
 
 /* Its write or delete, if any, is no longer on its way. */
@@ -181,12 +182,10 @@ probe_rights(struct entry_writer *writer)
 static void write_next(struct work_item *);
 
 static const struct config_entry *
-next_entry(const struct work_item *item)
+next_entry(const struct work_item *item, const struct entry_batch *batch)
 {
     const struct entry_writer *writer = item->aux;
     const struct entry_work *work = item->data;
-    const struct entry_batch *batch =
-        work_allowed(item) ? writer->spec.batch(writer->spec.aux, item->key) : NULL;
     const struct config_entry *entry =
         batch ? entry_batch_next(batch, writer->cache, &work->tried) : NULL;
     const struct entry_cache *replica = entry_watch_replica(writer->spec.watch);
@@ -219,6 +218,24 @@ on_read_for_write(void *aux, const struct http_reply *reply, const char *error)
         on_write_error(aux, reply, cause);
     } else {
         write_next(aux);
+    }
+}
+
+static void
+on_read_back(void *aux, const struct http_reply *reply, const char *error)
+{
+    struct work_item *item = aux;
+    const struct entry_writer *writer = item->aux;
+    struct entry_work *work = item->data;
+    const char *cause = take_read(item, reply, error);
+    const struct config_entry *there = entry_cache_get(writer->cache, work->entry->key);
+    work->undone += !there || there->digest != work->entry->digest;
+    if (cause) {
+        fail(item, "read back", cause, reply->retry_after);
+    } else if (work->undone >= MAX_LOST) {
+        fail(item, "write", "Consul accepts it, but does not show it afterwards", 0);
+    } else {
+        write_next(item);
     }
 }
 
@@ -276,7 +293,9 @@ write_next(struct work_item *item)
 {
     struct entry_writer *writer = item->aux;
     const struct entry_work *work = item->data;
-    const struct config_entry *entry = next_entry(item);
+    const struct entry_batch *batch =
+        work_allowed(item) ? writer->spec.batch(writer->spec.aux, item->key) : NULL;
+    const struct config_entry *entry = next_entry(item, batch);
     if (entry && writer->deleting && rests_on(entry, writer->deleting->entry->key)) {
         strlist_add(&writer->held_back, item->key);
     } else if (entry) {
@@ -288,6 +307,10 @@ write_next(struct work_item *item)
         } else {
             put(item, there ? there->index : 0);
         }
+        return;
+    } else if (batch && (entry = entry_batch_next_unread(batch, writer->cache))) {
+        take_in_hand(item, entry);
+        read_entry(item, on_read_back);
         return;
     }
 

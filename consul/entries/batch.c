@@ -43,6 +43,7 @@ struct walk {
 enum step {
     STEP_DONE,
     STEP_DUE,
+    STEP_UNREAD, /* Only our own write says that Consul has it. */
     STEP_STUCK
 };
 
@@ -52,7 +53,7 @@ visit(struct walk *walk, struct config_entry *entry)
     const struct config_entry *there =
         dict_get(entry_cache_entries(walk->cache, entry->kind), entry->key);
     if (there && there->digest == entry->digest) {
-        return STEP_DONE;
+        return there->index ? STEP_DONE : STEP_UNREAD;
     }
 
     struct config_entry *cause = NULL;
@@ -70,17 +71,30 @@ visit(struct walk *walk, struct config_entry *entry)
     return cause ? STEP_STUCK : STEP_DUE;
 }
 
+static const struct config_entry *
+find_first(const struct entry_batch *batch, const struct entry_cache *cache,
+           const struct dict *tried, enum step step)
+{
+    struct walk walk = {cache, tried, {0}};
+    const struct config_entry *first = NULL;
+    for (size_t i = 0; !batch->waiting && !first && i < batch->count; i++) {
+        first = visit(&walk, batch->entries[i]) == step ? batch->entries[i] : NULL;
+    }
+    dict_clear(&walk.stuck, NULL);
+    return first;
+}
+
 const struct config_entry *
 entry_batch_next(const struct entry_batch *batch, const struct entry_cache *cache,
                  const struct dict *tried)
 {
-    struct walk walk = {cache, tried, {0}};
-    const struct config_entry *next = NULL;
-    for (size_t i = 0; !batch->waiting && !next && i < batch->count; i++) {
-        next = visit(&walk, batch->entries[i]) == STEP_DUE ? batch->entries[i] : NULL;
-    }
-    dict_clear(&walk.stuck, NULL);
-    return next;
+    return find_first(batch, cache, tried, STEP_DUE);
+}
+
+const struct config_entry *
+entry_batch_next_unread(const struct entry_batch *batch, const struct entry_cache *cache)
+{
+    return find_first(batch, cache, NULL, STEP_UNREAD);
 }
 
 static void
@@ -106,7 +120,7 @@ entry_batch_progress(const struct entry_batch *batch, const struct entry_cache *
         uint64_t parts[] = {progress.diff_hash, entry->digest, step};
         progress.diff_hash =
             hash_bytes(hash_string(HASH_BASIS, entry->key), parts, sizeof parts) | 1;
-        progress.pending |= step == STEP_DUE;
+        progress.pending |= step != STEP_STUCK;
 
         /* Defaults that nothing else waits for are those of a backend that was left out. */
         if (step == STEP_STUCK && entry->kind != ENTRY_DEFAULTS && !progress.reason) {

@@ -26,9 +26,13 @@ void entry_batch_sort(struct entry_batch *);
 const struct config_entry *entry_batch_next(const struct entry_batch *, const struct entry_cache *,
                                             const struct dict *tried);
 
+/* Returns the first entry that Consul has accepted but has yet to show in a read, or NULL. */
+const struct config_entry *entry_batch_next_unread(const struct entry_batch *,
+                                                   const struct entry_cache *);
+
 struct entry_progress {
-    bool pending;       /* A write has not been tried yet, or cannot be decided yet. */
-    uint64_t diff_hash; /* Changes with what is left to write; 0 if nothing is. */
+    bool pending;       /* A write has yet to be decided, tried or read back. */
+    uint64_t diff_hash; /* Changes with what is left to do; 0 if nothing is. */
     enum reason reason; /* Why Consul does not have the batch; none if it has or may yet. */
     char *message;      /* The caller frees it. */
 };

@@ -197,6 +197,20 @@ def test_an_entry_that_appears_during_our_write_survives(site):
     assert site.entries() == theirs
 
 
+def test_an_accepted_write_is_not_yet_programmed(site):
+    site.services("web", "a")
+    proxy = site.lab.http_proxy(site.consul)
+    agent = site.agent({"consul.address": proxy.url}, allow=["does not show it"])
+    swallowed = proxy.fault(r"PUT /v1/config", status=200, body=b"true")
+    site.ns.create(route("web", WEB, rule("/", "a")))
+    wait_for(lambda: "does not show it" in agent.component("routes")["detail"])
+    assert not [each for each in status_writes(agent) if "httproutes" in each.uri]
+
+    swallowed.clear()
+    site.expect("web", verdict())
+    assert site.to("web") == "a"
+
+
 def test_a_write_and_the_delete_of_what_it_needs_never_cross(site):
     site.services("web", "api", "a", "b")
     proxy = site.lab.http_proxy(site.consul)

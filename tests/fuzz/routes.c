@@ -218,6 +218,7 @@ write_all(const struct route_plan *plan, struct entry_cache *entry_cache)
                 HOLDS(!dict_has(&plan->entries, need) || entry_cache_get(entry_cache, need));
             }
             AUTO_JSON json_object *json = js_parse(entry->body, strlen(entry->body), NULL);
+            js_set_int(json, "ModifyIndex", 1);
             struct config_entry *read =
                 entry_from_json(entry->kind, json, entry_cache_owner(entry_cache));
             entry_cache_set(entry_cache, entry->kind, entry->key, read);

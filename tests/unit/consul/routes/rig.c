@@ -183,6 +183,16 @@ site_compile(struct site *site)
     site->plan = plan;
 }
 
+void
+site_store(struct site *site, const struct config_entry *entry)
+{
+    AUTO_JSON json_object *json = js_parse(entry->body, strlen(entry->body), NULL);
+    js_set_int(json, "ModifyIndex", 1);
+    struct config_entry *read = entry_from_json(entry->kind, json, &site->inputs.owner);
+    entry_cache_set(site->entry_cache, read->kind, read->key, read);
+    entry_unref(read);
+}
+
 const char *
 site_write_all(struct site *site)
 {
@@ -191,8 +201,7 @@ site_write_all(struct site *site)
         for (const struct config_entry *entry;
              (entry = entry_batch_next(&((struct plan_parent *) parent->value)->batch,
                                        site->entry_cache, NULL));) {
-            entry_cache_set(site->entry_cache, entry->kind, entry->key,
-                            (struct config_entry *) entry);
+            site_store(site, entry);
             text_putc(&site->answer, "PTDVSRG"[entry->kind]);
         }
     }

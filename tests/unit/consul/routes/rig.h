@@ -56,6 +56,9 @@ void site_compile(struct site *);
 /* Compiles without that check. */
 void site_advance(struct site *);
 
+/* Gives the cache a planned entry, as if it had been written and read back. */
+void site_store(struct site *, const struct config_entry *);
+
 /* Gives the cache every entry that can be written, and returns their kinds in order. */
 const char *site_write_all(struct site *);
 

@@ -78,6 +78,25 @@ TEST(entries_are_written_from_the_leaves_and_deleted_from_the_top)
     CHECK(entry_cache_get(site->entry_cache, "service-defaults/b") != NULL);
 }
 
+TEST(a_write_is_pending_until_it_is_read_back)
+{
+    AUTO_SITE struct site *site = site_create();
+    site_route(site, "shop/r", WEB, SPLIT);
+    site_compile(site);
+    site_write_all(site);
+    const struct entry_batch *batch = &site_attachment(site, "shop/r")->parent->batch;
+    struct config_entry *router = dict_get(&site->plan->entries, "service-router/web");
+
+    entry_cache_set(site->entry_cache, router->kind, router->key, router);
+    CHECK(entry_batch_progress(batch, site->entry_cache).pending);
+    CHECK(!entry_batch_next(batch, site->entry_cache, NULL));
+    CHECK(entry_batch_next_unread(batch, site->entry_cache) == router);
+
+    site_store(site, router);
+    CHECK(!entry_batch_progress(batch, site->entry_cache).pending);
+    CHECK(!entry_batch_next_unread(batch, site->entry_cache));
+}
+
 static void
 refuse(struct site *site, const struct config_entry *entry)
 {
