@@ -367,6 +367,14 @@ informer_destroy(struct informer *informer)
     }
 }
 
+void
+informer_retry(struct informer *informer)
+{
+    if (informer->error && !informer->error_status && !calls_busy(&informer->calls)) {
+        timer_set(&informer->timer, 0);
+    }
+}
+
 enum freshness
 informer_freshness(const struct informer *informer)
 {

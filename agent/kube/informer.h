@@ -64,6 +64,9 @@ void informer_add_state(const struct informer *, struct cache_state *);
 /* True if the kind is served and its cache is not unknown. */
 bool informer_listed(const struct informer *);
 
+/* For whoever knows that the server is back: ends a backoff that its absence began. */
+void informer_retry(struct informer *);
+
 /* Inside 'changed': true if the change comes from a list, which may be stale and which repeats
  * objects that have not changed; false if it comes from a watch. */
 bool informer_listing(const struct informer *);

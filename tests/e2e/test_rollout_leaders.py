@@ -126,6 +126,26 @@ def test_leader_cut_off_from_the_api_server(lab, redis, canary):
     wait_routed(first, canary, 50)
 
 
+def test_a_new_leader_does_not_wait_out_its_watchs_backoff(lab, redis, canary):
+    api = lab.http_proxy(lab.cluster)
+    first = join(lab, redis, canary, "leader")
+    second = join(lab, redis, canary, "standby", {"redis.lease_ttl": "3s"}, api=api,
+                  allow=[*OUTAGE, "kubernetes"])
+    wait_routed(first, canary, 0)
+
+    # After six failures, the next try is further off than the lease's TTL.
+    cut = api.fault(r"^GET .*/rollouts\?.*metadata.name%3Dweb", cut=0)
+    api.disconnect()
+    canary.step(0)
+    wait_for(lambda: cut.hits >= 6)
+    cut.clear()
+    first.stop()
+    canary.step(2)
+    wait_routed(second, canary, 50)
+    wait_equal(lambda: second.component("kubernetes")["state"], "ok")
+    assert "cannot lead" not in second.log().partition("now holding")[2]
+
+
 def test_nothing_is_planned_from_a_failing_watch(lab, redis, canary):
     api = lab.http_proxy(lab.cluster)
     agent = join(lab, redis, canary, "leader", {"redis.lease_ttl": "1m"}, api=api,

@@ -159,6 +159,9 @@ take_role(struct tracker *tracker, enum rollout_role role)
         tracker->watches = rollout_watches_create(
             tracker->job->kube, &tracker->context->watch_budgets, tracker->ns, wake, tracker);
         rollout_watches_follow(tracker->watches, tracker->rollout);
+
+        /* Waiting out an outage that is over would count against us, and cost us the lease. */
+        informer_retry(tracker->watch);
     }
     if (role < ROLE_STANDBY) {
         candidate_destroy(STEAL(tracker->candidate));
