@@ -7,6 +7,7 @@
 #define BYTES_PER_MS 500
 #define FREE_DEBT SECONDS(1)
 #define LONGEST_REST SECONDS(3)
+#define MOST_DEBT (FREE_DEBT + LONGEST_REST)
 #define QUICK_REPEATS 2
 #define HURRY 20 /* Times as fast. */
 
@@ -14,8 +15,9 @@ int64_t
 blocking_pace_rest(struct blocking_pace *pace, size_t length, bool changed, int64_t now)
 {
     int64_t cost = COST_OF_REPLY + (int64_t) (length / BYTES_PER_MS);
-    int64_t debt =
-        MIN(MAX(pace->paid_at - now, 0) + MAX(cost, pace->least_cost), FREE_DEBT + LONGEST_REST);
+    int64_t owed = MAX(pace->paid_at - now, 0);
+    int64_t debt = MIN(owed + MAX(cost, pace->least_cost), MOST_DEBT);
+    pace->surcharge = debt - MIN(owed + cost, MOST_DEBT);
     pace->hurried_at = now + cost / HURRY;
     pace->paid_at = now + debt;
 
@@ -25,4 +27,12 @@ blocking_pace_rest(struct blocking_pace *pace, size_t length, bool changed, int6
     }
     pace->repeats = 0;
     return MAX(debt - FREE_DEBT, 0);
+}
+
+int64_t
+blocking_pace_hurry(struct blocking_pace *pace, int64_t now)
+{
+    pace->paid_at -= pace->surcharge;
+    pace->surcharge = 0;
+    return MAX(pace->hurried_at - now, 0);
 }

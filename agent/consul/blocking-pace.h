@@ -17,6 +17,7 @@
 /* All zeroes is the start. */
 struct blocking_pace {
     int64_t least_cost; /* Of a reply, in ms of debt.  A hurry goes by its size alone. */
+    int64_t surcharge;  /* What that added to the last reply's. */
     int64_t paid_at;    /* When the debt will have been paid off. */
     int64_t hurried_at; /* When the rest ends if someone is waiting for the next change. */
     unsigned repeats;   /* Replies with nothing new since the last rest or change. */
@@ -24,3 +25,6 @@ struct blocking_pace {
 
 /* Counts a reply, and returns the rest in ms. */
 int64_t blocking_pace_rest(struct blocking_pace *, size_t length, bool changed, int64_t now);
+
+/* Someone is waiting for the next change.  Returns what is then left of the rest. */
+int64_t blocking_pace_hurry(struct blocking_pace *, int64_t now);

@@ -38,6 +38,7 @@ struct blocking_query {
     char *error;
     enum outcome outcome;
     int64_t failing_since;
+    int64_t not_before; /* By the last Retry-After. */
 };
 
 static void
@@ -47,6 +48,7 @@ fail(struct blocking_query *query, enum outcome outcome, const char *error, int6
     xreplace(&query->error, xstrdup(error));
     query->outcome = outcome;
     query->index = 0;
+    query->not_before = clock_now() + retry_after;
     int64_t delay = backoff_next(&query->backoff, &query->rng, RETRY_FIRST, RETRY_MOST);
     timer_set(&query->timer, MAX(delay, retry_after));
 }
@@ -181,10 +183,18 @@ blocking_query_refresh(struct blocking_query *query)
 }
 
 void
+blocking_query_retry(struct blocking_query *query)
+{
+    if (query->error && timer_is_set(&query->timer)) {
+        timer_within(&query->timer, MAX(query->not_before - clock_now(), 0));
+    }
+}
+
+void
 blocking_query_hurry(struct blocking_query *query)
 {
     if (query->resting_since != NEVER) {
-        timer_within(&query->timer, MAX(query->pace.hurried_at - clock_now(), 0));
+        timer_within(&query->timer, blocking_pace_hurry(&query->pace, clock_now()));
     }
 }
 

@@ -35,6 +35,9 @@ void blocking_query_destroy(struct blocking_query *); /* Takes NULL. */
  * is over.  The callbacks may call it. */
 void blocking_query_refresh(struct blocking_query *);
 
+/* For whoever knows that the servers are back: ends a backoff, though not a Retry-After. */
+void blocking_query_retry(struct blocking_query *);
+
 /* Shortens the present rest, for a change that something is waiting for. */
 void blocking_query_hurry(struct blocking_query *);
 

@@ -167,8 +167,10 @@ on_leader(void *aux, const struct http_reply *reply, const char *error)
     xreplace(&watch->leader_error, away ? xstrdup(reply->status ? error : "timed out") : NULL);
     if (watch->leaderless || away) {
         timer_within(&watch->round, TROUBLED_INTERVAL);
-    } else if (had_trouble) {
+    } else if (had_trouble && watch->checks) {
         refresh(watch); /* The queries may be held on a connection that is dead. */
+        blocking_query_retry(watch->checks);
+        blocking_query_retry(watch->services);
     }
     publish(watch);
 }
@@ -182,7 +184,7 @@ static void
 on_member(void *aux, const struct json_stream_item *item)
 {
     struct member_search *search = aux;
-    AUTO_JSON json_object *member = js_parse(item->text, item->length, NULL);
+    AUTO_JSON json_object *member = json_stream_item_parse(item);
     search->found |= js_is(member, "Name", search->name);
 }
 
@@ -302,7 +304,7 @@ static void
 on_agent_check(void *name, const struct json_stream_item *item)
 {
     if (!*(char **) name) {
-        AUTO_JSON json_object *check = js_parse(item->text, item->length, NULL);
+        AUTO_JSON json_object *check = json_stream_item_parse(item);
         *(char **) name = xstrdup_or_null(str_or(js_string(check, "Node"), NULL));
     }
 }

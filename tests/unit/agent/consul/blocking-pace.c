@@ -24,7 +24,7 @@ TEST(a_burst_costs_by_its_duration_and_not_by_its_changes)
     CHECK(replies > 30 && replies < 40);
 
     CHECK(blocking_pace_rest(&pace, FULL_NODE, true, SECONDS(10)) > 300);
-    CHECK_INT(pace.hurried_at, SECONDS(10) + 16);
+    CHECK_INT(blocking_pace_hurry(&pace, SECONDS(10)), 16);
 }
 
 TEST(a_least_cost_slows_a_burst_but_not_a_hurry)
@@ -34,7 +34,19 @@ TEST(a_least_cost_slows_a_burst_but_not_a_hurry)
         CHECK_INT(blocking_pace_rest(&pace, 0, true, 0), 0);
     }
     CHECK_INT(blocking_pace_rest(&pace, 0, true, 0), 200);
-    CHECK_INT(pace.hurried_at, 1);
+    CHECK_INT(blocking_pace_hurry(&pace, 0), 1);
+}
+
+TEST(hurried_replies_leave_no_long_rest_behind)
+{
+    struct blocking_pace pace = {.least_cost = 300};
+    for (int i = 0; i < 20; i++) {
+        blocking_pace_rest(&pace, 0, true, 0);
+        blocking_pace_hurry(&pace, 0);
+        blocking_pace_hurry(&pace, 0);
+    }
+    CHECK_INT(pace.paid_at, 400);
+    CHECK_INT(blocking_pace_rest(&pace, 0, true, 0), 0);
 }
 
 TEST(a_reply_with_nothing_new_is_followed_up_at_once_but_not_for_ever)
