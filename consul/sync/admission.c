@@ -59,7 +59,8 @@ holder_of(const struct pod_applicant *applicant, const char *id, const struct de
     /* Whatever refuses the removal of a pod's own predecessor would refuse a spare ID too, and the
      * pod would keep that for life. */
     bool is_predecessor = str_eq(instance->pod_key, applicant->pod->meta.key) &&
-                          str_eq(instance->definition->name, wanted->name);
+                          str_eq(instance->definition->name, wanted->name) &&
+                          str_eq(instance->definition->consul_ns, wanted->consul_ns);
     bool is_stuck = !is_predecessor &&
                     refusals_message(instance->history.refusals, WRITE_DEFINITION | WRITE_REMOVAL);
     bool stays = world_pod_of(world, instance) || world_pod_is_unknown(world, instance) || is_stuck;

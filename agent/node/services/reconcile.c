@@ -141,6 +141,14 @@ reconciler_world(struct reconciler *reconciler, const char *ns)
 }
 
 static void
+revisit_waiting(struct reconciler *reconciler)
+{
+    DICT_FOR_EACH (entry, &reconciler->waiting) {
+        worker_revisit(reconciler->worker, entry->key);
+    }
+}
+
+static void
 on_reply(void *aux, const struct http_reply *http, const char *error)
 {
     struct work_item *item = aux;
@@ -160,6 +168,10 @@ on_reply(void *aux, const struct http_reply *http, const char *error)
         log_debug("pod %s: %s: %s", item->key, what, str_or(error, "done"));
     }
     if (taken) {
+        if (error) {
+            revisit_waiting(
+                reconciler); /* An ID that will not be freed is not worth waiting for. */
+        }
         work_finish(item, WORK_MORE);
         return;
     }
@@ -264,11 +276,8 @@ note_waits(struct pod_state *state, struct sync_plan *plan)
 static void
 come_to_rest(struct pod_state *state, const struct sync_plan *plan)
 {
-    struct reconciler *reconciler = state->reconciler;
-    DICT_FOR_EACH (entry, &reconciler->waiting) {
-        if (!plan->waiting) {
-            worker_revisit(reconciler->worker, entry->key);
-        }
+    if (!plan->waiting) {
+        revisit_waiting(state->reconciler);
     }
     confirmer_rest(state->confirmer, !plan->call.type && !plan->problems.count);
 }
