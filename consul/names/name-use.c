@@ -14,10 +14,10 @@ static void
 count_instance(void *aux, const struct json_stream_item *item)
 {
     struct name_use_reader *reader = aux;
-    AUTO_JSON json_object *instance = js_parse(item->text, item->length, NULL);
+    AUTO_JSON json_object *instance = json_stream_item_parse(item);
 
     /* One that is too large to parse counts as nobody's in particular. */
-    reader->malformed |= !js_object(instance, "") && !js_is_past_limits(item->text, item->length);
+    reader->malformed |= !js_object(instance, "") && !json_stream_item_is_past_limits(item);
     json_object *meta = js_object(instance, "ServiceMeta");
     const char *ns = str_or(js_string(meta, "k8s-namespace"), js_string(meta, "external-k8s-ns"));
     strlist_add_new(&reader->use->namespaces, str_or(ns, ""));
@@ -35,6 +35,15 @@ name_use_read(struct name_use *use, const char *reply, size_t length)
     strlist_sort(&use->namespaces);
     strlist_sort(&use->except_gateways);
     return whole && !reader.malformed;
+}
+
+void
+name_use_extend(struct name_use *use, const struct name_use *other)
+{
+    strlist_extend(&use->namespaces, &other->namespaces);
+    strlist_extend(&use->except_gateways, &other->except_gateways);
+    strlist_sort_unique(&use->namespaces);
+    strlist_sort_unique(&use->except_gateways);
 }
 
 bool

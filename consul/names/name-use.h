@@ -14,5 +14,8 @@ struct name_use {
 /* Adds the instances in a reply of /v1/catalog/service/<name>.  Returns false unless it is one. */
 bool name_use_read(struct name_use *, const char *reply, size_t length);
 
+/* Adds the users of 'other'. */
+void name_use_extend(struct name_use *, const struct name_use *other);
+
 bool name_use_equal(const struct name_use *, const struct name_use *);
 void name_use_clear(struct name_use *);

@@ -115,6 +115,29 @@ def test_hidden_instances_keep_a_name_from_a_newcomer(lab, ns, node, consul):
     wait_equal(consul.health, {"web-0-web": "passing"})
 
 
+def test_a_hidden_outsider_has_not_left(lab, ns, node, consul, redis):
+    lab.crds("meshlet")
+    proxy = lab.http_proxy(consul)
+    agent = lab.agent({"consul.address": proxy.url, "consul.resync": "300ms",
+                       "redis.url": redis.url}, node=node, consul=consul,
+                      allow=["NameShared", "ACLs hide"])
+    ns.service("web")
+    ns.pod("web-0", node, mesh=True)
+    wait_for(consul.health)
+    consul.register({"ID": "vm", "Name": "web", "Port": 1})
+    shared = wait_for(agent.problems)
+
+    hidden = proxy.fault("GET /v1/catalog/service/web.*filter", status=200, body=b"[]",
+                         headers={"X-Consul-Results-Filtered-By-ACLs": "true"})
+    wait_for(lambda: hidden.hits >= 2)
+    assert "ACLs hide" in agent.component("name-audit")["detail"]
+    assert agent.problems() == shared
+
+    consul.deregister("vm")
+    hidden.clear()
+    wait_equal(agent.problems, [])
+
+
 def test_a_404_for_our_token_means_that_it_is_gone(lab, consul):
     proxy = lab.http_proxy(consul)
     gone = proxy.fault("GET /v1/acl/token/self", status=404, body=b"token does not exist")

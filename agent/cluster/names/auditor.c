@@ -109,7 +109,8 @@ file_outsiders(struct audited_name *name, const struct name_audit *audit)
     char *outsiders = name_audit_outsiders(audit, &problems);
     problem_set_set(name->auditor->context->problem_set, NAME_AUDIT_JOB, name->key, &problems);
     name->shared = problems.count > 0;
-    if (!audit->use && name_audit_insider(audit)) {
+    bool unsure = !audit->use || (audit->use->partial && !name->shared);
+    if (unsure && name_audit_insider(audit)) {
         xreplace(&outsiders, xstrdup_or_null(audit->record->outsiders));
     }
     return outsiders;
@@ -182,6 +183,9 @@ on_catalog(void *aux, struct catalog_reply *reply)
                                            : NULL);
     if (jobs_fault && reply->outcome == OUTCOME_RETRY) {
         retry_a_read(auditor, MAX(READ_RETRY, reply->retry_after));
+    }
+    if (reply->use.partial) {
+        name_use_extend(&reply->use, &name->use); /* Hidden is not gone. */
     }
     if (!reply->error && !(name->use_known && name_use_equal(&name->use, &reply->use))) {
         name_use_clear(&name->use);
