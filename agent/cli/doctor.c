@@ -21,18 +21,19 @@ struct doctor_look {
     struct symptoms symptoms;
     struct strlist skipped;
     bool planned;
-    uint64_t known; /* A bit for each list that was read whole, and one for the catalog. */
-    size_t hidden;  /* Consul names that could not be read. */
+    uint64_t known;        /* A bit for each list that was read whole, and one for the catalog. */
+    struct strlist hidden; /* Consul names that could not be read. */
 };
 
 static struct doctor_look
 look(struct cluster_reader *reader, const struct strlist *namespaces)
 {
     struct snapshot *snapshot = cluster_look(reader, namespaces, NULL);
-    struct doctor_look result = {
-        .planned = snapshot_can_plan(snapshot),
-        .known = snapshot->catalog != NULL,
-        .hidden = snapshot->catalog ? catalog_copy_count_hidden(snapshot->catalog) : 0};
+    struct doctor_look result = {.planned = snapshot_can_plan(snapshot),
+                                 .known = snapshot->catalog != NULL};
+    if (snapshot->catalog) {
+        dict_keys(catalog_copy_hidden(snapshot->catalog), &result.hidden);
+    }
     for (unsigned kind = 0; kind < N_SNAPSHOT_KINDS; kind++) {
         result.known = result.known << 1 | snapshot->complete[kind];
     }
@@ -50,6 +51,18 @@ look_clear(struct doctor_look *result)
 {
     symptoms_clear(&result->symptoms);
     strlist_clear(&result->skipped);
+    strlist_clear(&result->hidden);
+}
+
+static bool
+sees_all_of(const struct doctor_look *second, const struct doctor_look *first)
+{
+    for (size_t i = 0; i < second->hidden.count; i++) {
+        if (!strlist_has(&first->hidden, second->hidden.items[i])) {
+            return false;
+        }
+    }
+    return !(first->known & ~second->known);
 }
 
 /* Kubernetes and Consul cannot be read at one instant, so a pod that has just changed differs. */
@@ -68,7 +81,7 @@ look_again(struct cluster_reader *reader, struct doctor_look *first, int64_t sta
     usleep((useconds_t) MAX(started + SECOND_LOOK_AFTER - clock_now(), LEAST_PAUSE) * 1000);
 
     struct doctor_look second = look(reader, &suspects);
-    if (!(first->known & ~second.known) && second.hidden <= first->hidden) {
+    if (sees_all_of(&second, first)) {
         symptoms_confirm(&first->symptoms, &second.symptoms);
     } else {
         strlist_take(&first->skipped,

@@ -167,10 +167,10 @@ catalog_copy_hide(struct catalog_copy *catalog, const char *key)
     dict_put(&catalog->hidden, key, NULL);
 }
 
-size_t
-catalog_copy_count_hidden(const struct catalog_copy *copy)
+const struct dict *
+catalog_copy_hidden(const struct catalog_copy *catalog)
 {
-    return dict_count(&copy->hidden);
+    return &catalog->hidden;
 }
 
 bool

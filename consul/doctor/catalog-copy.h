@@ -34,7 +34,7 @@ char *catalog_copy_key(const char *consul_ns, const char *name);
 /* Records that a name's instances are not known. */
 void catalog_copy_hide(struct catalog_copy *, const char *key);
 bool catalog_copy_hides(const struct catalog_copy *, const char *key);
-size_t catalog_copy_count_hidden(const struct catalog_copy *);
+const struct dict *catalog_copy_hidden(const struct catalog_copy *); /* Only keys. */
 
 const struct dict *
 catalog_copy_nodes(const struct catalog_copy *); /* struct catalog_node, by name */

@@ -50,9 +50,10 @@ may_be_by_settings(const struct instance *actual, const struct instance *wanted,
                                  : str_eq(has->address, pod->host_ip));
 }
 
-/* Returns NULL if they agree.  Unless 'exact', the agent's settings are only guessed. */
+/* Returns NULL if they agree.  Tags, Meta and the like are compared only if 'in_full', which takes
+ * that very node's settings. */
 static char *
-describe_difference(const struct instance *actual, const struct instance *wanted, bool exact)
+describe_difference(const struct instance *actual, const struct instance *wanted, bool in_full)
 {
     const struct definition *has = actual->definition, *wants = wanted->definition;
     if (!str_eq(has->name, wants->name)) {
@@ -63,7 +64,7 @@ describe_difference(const struct instance *actual, const struct instance *wanted
         AUTO_FREE char *should = scalar_format_host_port(str_or(wants->address, ""), wants->port);
         return xasprintf("the address %s instead of %s", is, should);
     }
-    if (!exact || actual->owner != OWNER_MESHLET || actual->core == wanted->core) {
+    if (!in_full || actual->owner != OWNER_MESHLET || actual->core == wanted->core) {
         return NULL;
     }
     if (!strlist_equal(&has->tags, &wants->tags)) {
@@ -81,11 +82,11 @@ compare_instance(const struct pod_examiner *examiner, const struct pod *pod,
     const struct snapshot *snapshot = examiner->snapshot;
     const struct instance *actual = entry->instance;
     const struct fleet_member *member = fleet_node(snapshot->fleet, pod->node);
-    bool exact = member && member->report && snapshot->complete[SNAPSHOT_NAMESPACES];
+    bool in_full = member && member->report && snapshot->complete[SNAPSHOT_NAMESPACES];
     AUTO_FREE char *difference =
         snapshot->settings_guessed && may_be_by_settings(actual, wanted, pod)
             ? NULL
-            : describe_difference(actual, wanted, exact);
+            : describe_difference(actual, wanted, in_full);
     if (difference) {
         differs(examiner,
                 symptoms_add(examiner->symptoms, pod_ref(pod), REASON_INSTANCE_DIFFERS,

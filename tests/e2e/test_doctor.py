@@ -82,6 +82,17 @@ def test_a_second_look_that_fails_clears_nothing(lab, cluster, ns, node, consul)
     result = laptop.json("doctor", expect=1)
     assert [each for each in result["skipped"] if "a second look" in each and "nodereports" in each]
 
+    # Nor does one that is denied another name than the first was.
+    api.clear()
+    consul.register({"ID": "vm", "Name": "other", "Port": 1})
+    proxy = lab.http_proxy(consul)
+    proxy.fault("/service/other", status=403, times=1)
+    proxy.fault("/service/web", times=1)
+    proxy.fault("/service/web", status=403)
+    result = laptop.json("doctor", expect=1, CONSUL_HTTP_ADDR=proxy.url)
+    assert "InstanceOrphaned" in [each["reason"] for each in result["findings"]]
+    assert [each for each in result["skipped"] if "a second look" in each and "web" in each]
+
 
 def test_without_reports_other_settings_are_no_findings(lab, ns, node, consul):
     lab.cluster.remove_crds("meshlet")
