@@ -45,9 +45,9 @@ waits_for_slice(const struct sync_world *world, const struct instance *instance)
     return endpoint && !endpoint->service->selector.count && !endpoint->ready;
 }
 
-/* Its reason is REASON_NONE if clients find the instance. */
+/* Its reason is REASON_NONE if clients find the instance.  'sliced' is its waits_for_slice(). */
 static struct gate_decision
-judge_instance(const struct comparison *comparison, const struct instance *instance)
+judge_instance(const struct comparison *comparison, const struct instance *instance, bool sliced)
 {
     const struct node_copy *catalog = comparison->catalog;
     struct check_summary checks = node_copy_checks(catalog, instance->id);
@@ -62,7 +62,6 @@ judge_instance(const struct comparison *comparison, const struct instance *insta
                                       difference_describe(difference)};
     }
 
-    bool sliced = waits_for_slice(&comparison->agent, instance);
     if (sliced && !instance->destination) {
         return (struct gate_decision){0};
     }
@@ -79,7 +78,7 @@ judge_catalog(const struct gate_input *input)
 {
     const struct comparison *comparison = input->comparison;
     size_t found = 0;
-    bool sliced = false;
+    bool any_sliced = false;
     if (comparison && input->verdict.kind == VERDICT_REGISTERED) {
         struct check_summary node = node_copy_checks(comparison->catalog, "");
         if (node.failing || node.failing_alias) {
@@ -90,18 +89,20 @@ judge_catalog(const struct gate_input *input)
              instance; instance = instance->next_of_pod) {
             if (instance_is_present(instance) && instance->state != INSTANCE_LEAVING &&
                 world_pod_of(&comparison->agent, instance)) {
-                struct gate_decision held = judge_instance(comparison, instance);
+                bool sliced = waits_for_slice(&comparison->agent, instance);
+                struct gate_decision held = judge_instance(comparison, instance, sliced);
                 if (held.reason) {
                     return held;
                 }
                 found++;
-                sliced |= waits_for_slice(&comparison->agent, instance);
+                any_sliced |= sliced;
             }
         }
     }
-    const char *where = sliced ? "the catalog has the pod, but its check follows an EndpointSlice "
-                                 "that says it is not ready"
-                               : "Consul's clients can find the pod";
+    const char *where = any_sliced
+                            ? "the catalog has the pod, but its check follows an EndpointSlice "
+                              "that says it is not ready"
+                            : "Consul's clients can find the pod";
     return found ? decision(GATE_OPEN, REASON_REGISTERED, where)
                  : decision(GATE_WAITING, REASON_NOT_IN_CATALOG,
                             "meshlet has yet to register the pod, and to see it in the catalog");
