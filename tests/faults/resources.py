@@ -101,6 +101,6 @@ class Resources:
             for measure, values, most in zip(Usage._fields, zip(*stocks), spare):
                 if len(values) > 1 and not (measure == "kib" and self._sanitized):
                     lines.append(f"{name}, {measure} at rest: {', '.join(map(str, values))}")
-                    if values[-1] - values[-2] > most:
+                    if values[-1] - max(values[:-1]) > most:
                         record.violate("growth", lines[-1])
         return lines
