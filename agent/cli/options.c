@@ -17,7 +17,7 @@ const struct cli_option cli_options[] = {
     {OPTION_RECURSIVE, 'R', "recursive", NULL, "Read the sub-folders of a folder too"},
     {OPTION_TEMPLATES, 0, "templates", NULL, "Also show what pod templates would register"},
     {OPTION_MESH, 0, "mesh", NULL, "Mesh instances too"},
-    {OPTION_ROUTES, 0, "routes", NULL, "Config entries made from HTTPRoutes too"},
+    {OPTION_ROUTES, 0, "routes", NULL, "Config entries of HTTPRoutes and canaries too"},
     {OPTION_AUTH_METHOD, 0, "auth-method", "NAME", "The Consul auth method that pods log in to"},
     {OPTION_IDENTITY, 0, "identity", "NAME", "Only those with this identity"},
     {OPTION_ENV, 0, "env", "NAME", "Only those in this environment"},

@@ -55,7 +55,7 @@ serve_readiness(struct api *api, struct exchange *exchange)
     } else if (agent_ready(api->agent)) {
         server_reply(exchange, 200, PLAIN_TEXT, "ok\n");
     } else {
-        server_reply(exchange, 503, PLAIN_TEXT, "Consul has not yet accepted the first sync\n");
+        server_reply(exchange, 503, PLAIN_TEXT, "its first sync is not yet done\n");
     }
 }
 

@@ -96,7 +96,7 @@ const struct key keys[] = {
     {KEY("sync.yield_namespace", STRING, yield_namespace, "",
          "The only namespace in which that Lease counts. Empty: any.")},
     {KEY("sync.dry_run", BOOL, dry_run, "false",
-         "Show what would be written, and write nothing but profile bookkeeping."),
+         "Show what would be written. Only TTL refreshes, reports and profile bookkeeping go on."),
      .live = true},
 
     {KEY("mesh.transparent_proxy", CHOICE, sync.transparent_proxy, "auto",

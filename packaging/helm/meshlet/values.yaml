@@ -195,4 +195,4 @@ reapTokens:
 purge:
   enabled: false
   mesh: false  # Mesh pods and their proxies too, which cuts their traffic.
-  routes: false  # The config entries made from HTTPRoutes too.
+  routes: false  # The config entries of HTTPRoutes and canaries too.

@@ -55,11 +55,9 @@ rules:
 rules:
   {{- range $group, $resources := dict
         "" "namespaces, nodes, pods, services"
-        "apps" "daemonsets"
         "argoproj.io" "rollouts"
-        "coordination.k8s.io" "leases"
         "discovery.k8s.io" "endpointslices"
-        "gateway.networking.k8s.io" "gateways, httproutes"
+        "gateway.networking.k8s.io" "httproutes"
         "meshlet.io" "'*'" }}
   - apiGroups: [{{ quote $group }}]
     resources: [{{ $resources }}]
