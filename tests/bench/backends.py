@@ -24,7 +24,7 @@ def _reference(lab: Lab, space: Namespace, count: int) -> tuple[str, list[float]
         samples = time_changes(lab, space, agent, count).samples
     agent.stop()
     agent.consul.stop()
-    return "The release" if release else "This build, with no pods", samples
+    return "An earlier release" if release else "This build, with no pods", samples
 
 
 def measure(lab: Lab, quick: bool) -> Iterator[Figure]:

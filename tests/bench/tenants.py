@@ -95,6 +95,14 @@ def large_services(lab: Lab, space: Namespace, node: str) -> Iterator[object]:
         yield space.service(f"s{i}", clusterIP="None", annotations={"~/note": "x" * 250_000})
 
 
+def small_services(lab: Lab, space: Namespace, node: str) -> Iterator[object]:
+    """12,000 small Services"""
+    for i in range(12_000):
+        made = space.service(f"s{i}", clusterIP="None")
+        if i % 100 == 0:
+            yield made
+
+
 def slices(lab: Lab, space: Namespace, node: str) -> Iterator[object]:
     """120 hand-made EndpointSlices, each naming 1,000 pods of its own"""
     for i in range(120):
@@ -115,7 +123,7 @@ def rollouts(lab: Lab, space: Namespace, node: str) -> Iterator[object]:
 
 
 INPUTS: tuple[Input, ...] = (own_gateway, shared_gateway, upstreams_by_services, upstreams, tags,
-                             pods_by_services, large_services, slices, rollouts)
+                             pods_by_services, large_services, small_services, slices, rollouts)
 
 
 def _peak(agent: Agent) -> int:
@@ -136,7 +144,13 @@ def _try(lab: Lab, make: Input) -> Iterator[Figure]:
     flipper = Flipper(lab, consul)
     usual = median([flipper.flip(bystander)["catalog"] for _ in range(30)])
 
-    delays = [flipper.flip(bystander)["catalog"] for _ in make(lab, lab.namespace(), node)]
+    space = lab.namespace()
+    space.service("kept", sync=True)
+    space.pod("kept-0", node, app="kept")
+    kept = f"{space}_kept-0_kept"
+    wait_for(lambda: kept in consul.services())
+
+    delays = [flipper.flip(bystander)["catalog"] for _ in make(lab, space, node)]
     deadline = time.monotonic() + 30
     while time.monotonic() < deadline:
         delays += [flipper.flip(bystander)["catalog"] for _ in range(10)]
@@ -149,6 +163,8 @@ def _try(lab: Lab, make: Input) -> Iterator[Figure]:
     agent.restart()
     agent.cli("wait", "--timeout", "2m", timeout=150)
     peak = max(peak, _peak(agent))
+    if consul.health().get(kept) != "passing":
+        raise LabError(f"{make.__name__} cost the tenant an instance that it had")
 
     ratio = max(delays) / usual
     yield Figure(
