@@ -15,6 +15,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "agent/runtime/clock.h"
 #include "agent/runtime/log.h"
 #include "agent/runtime/offers.h"
 #include "consul/api/outcome.h"
@@ -23,6 +24,17 @@
 
 /* A turn that loses this many races for one entry backs off. */
 #define MAX_LOST 3
+
+/* So does an entry that this many writes in a row have not left in Consul. */
+#define MAX_UNDONE 3
+#define UNDONE_REST SECONDS(3)
+
+/* It outlasts the turn: each such write changes the cache, which is news and so ends a backoff. */
+struct undone_write {
+    uint64_t digest;
+    unsigned count;
+    int64_t at;
+};
 
 struct entry_writer {
     struct entry_writer_spec spec;
@@ -33,6 +45,8 @@ struct entry_writer {
     struct entry_work *writing;  /* The turns whose write is on its way. */
     struct entry_work *deleting; /* The one whose delete is, or NULL. */
     struct strlist held_back;    /* The batches that wait for that delete. */
+
+    struct dict undone; /* struct undone_write, by the entry's key. */
 
     struct calls probe;
     char *lockout;
@@ -46,7 +60,6 @@ struct entry_work {
     struct dict tried;          /* Keys that Consul has refused in this turn... */
     enum outcome refusal;       /* ...and how: forbidden, if any of them was. */
     int lost;
-    int undone; /* Writes that were accepted, and then not there. */
 };
 
 /* Its write or delete, if any, is no longer on its way. */
@@ -222,19 +235,36 @@ on_read_for_write(void *aux, const struct http_reply *reply, const char *error)
 }
 
 static void
+note_read_back(struct entry_writer *writer, const struct config_entry *written)
+{
+    const struct config_entry *there = entry_cache_get(writer->cache, written->key);
+    AUTO_FREE struct undone_write *last = dict_remove(&writer->undone, written->key);
+    if (!there || there->digest != written->digest) {
+        unsigned before = last && last->digest == written->digest ? last->count : 0;
+        struct undone_write *undone = xmalloc(sizeof *undone);
+        *undone = (struct undone_write){written->digest, before + 1, clock_now()};
+        dict_put(&writer->undone, written->key, undone);
+    }
+}
+
+/* How long the entry is still to be left alone, or 0. */
+static int64_t
+rest_of(const struct entry_writer *writer, const struct config_entry *entry)
+{
+    const struct undone_write *undone = dict_get(&writer->undone, entry->key);
+    bool rests = undone && undone->digest == entry->digest && undone->count >= MAX_UNDONE;
+    return rests ? MAX(undone->at + UNDONE_REST - clock_now(), 0) : 0;
+}
+
+static void
 on_read_back(void *aux, const struct http_reply *reply, const char *error)
 {
     struct work_item *item = aux;
-    const struct entry_writer *writer = item->aux;
-    struct entry_work *work = item->data;
     const char *cause = take_read(item, reply, error);
-    const struct config_entry *there = entry_cache_get(writer->cache, work->entry->key);
-    work->undone += !there || there->digest != work->entry->digest;
     if (cause) {
         fail(item, "read back", cause, reply->retry_after);
-    } else if (work->undone >= MAX_LOST) {
-        fail(item, "write", "Consul accepts it, but does not show it afterwards", 0);
     } else {
+        note_read_back(item->aux, in_hand(item));
         write_next(item);
     }
 }
@@ -299,10 +329,13 @@ write_next(struct work_item *item)
     if (entry && writer->deleting && rests_on(entry, writer->deleting->entry->key)) {
         strlist_add(&writer->held_back, item->key);
     } else if (entry) {
-        /* Consul does not tell the index of what it has just stored. */
         const struct config_entry *there = entry_cache_get(writer->cache, entry->key);
+        int64_t rest = rest_of(writer, entry);
         take_in_hand(item, entry);
-        if (there && !there->index) {
+        if (rest) {
+            fail(item, "write", "Consul accepts it, but does not show it afterwards", rest);
+        } else if (there && !there->index) {
+            /* Consul does not tell the index of what it has just stored. */
             read_entry(item, on_read_for_write);
         } else {
             put(item, there ? there->index : 0);
@@ -499,6 +532,7 @@ entry_writer_destroy(struct entry_writer *writer)
     offers_clear(&writer->offered_batches);
     offers_clear(&writer->offered_orphans);
     strlist_clear(&writer->held_back);
+    dict_clear(&writer->undone, free);
     free(writer->lockout);
     free(writer);
 }

@@ -117,7 +117,7 @@ entry_batch_progress(const struct entry_batch *batch, const struct entry_cache *
         if (step == STEP_DONE) {
             continue;
         }
-        uint64_t parts[] = {progress.diff_hash, entry->digest, step};
+        uint64_t parts[] = {progress.diff_hash, entry->digest, step == STEP_STUCK};
         progress.diff_hash =
             hash_bytes(hash_string(HASH_BASIS, entry->key), parts, sizeof parts) | 1;
         progress.pending |= step != STEP_STUCK;

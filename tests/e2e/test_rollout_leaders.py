@@ -138,7 +138,7 @@ def test_a_new_leader_does_not_wait_out_its_watchs_backoff(lab, redis, canary):
     api.disconnect()
     canary.step(0)
     wait_for(lambda: cut.hits >= 6)
-    cut.clear()
+    cut.match = "^$"  # Clearing it would spare the reply that is on its way.
     first.stop()
     canary.step(2)
     wait_routed(second, canary, 50)

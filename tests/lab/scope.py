@@ -201,7 +201,7 @@ def _remove(kube: Kube, kind: str, name: str, namespace: str | None) -> None:
         kube.delete(kind, name, namespace)
         if kind == "CustomResourceDefinition":
             # One that is applied again before it has gone would go all the same.
-            wait_for(lambda: not kube.find(kind, name), f"the CRD {name} to go")
+            wait_for(lambda: not kube.find(kind, name), f"the CRD {name} to go", 120)
         else:
             left = kube.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
             if kind == "Namespace":

@@ -1,9 +1,10 @@
 """TrafficIntents, applied to Consul. It checks a new sidecar only after up to ten seconds."""
 
 import json
+import time
 
 from federation import federate
-from lab import run_meshlet, wait_equal
+from lab import run_meshlet, wait_equal, wait_for
 from lab.argo import CANARY, STABLE, STEPS, header_step
 from rollouts import Plugged, holder, start, wait_routed, wait_row
 from secured import acl_consul, new_token, replace_file
@@ -191,3 +192,29 @@ def test_in_a_secondary_datacenter_and_an_abort_without_istio(lab, cluster, ns, 
     canary.abort()
     wait_equal(lambda: shares(consul, name), {old: 100})
     assert canary.weight() == 20
+
+
+def test_writes_that_consul_accepts_and_drops_are_told_and_paced(lab, ns, node, consul, redis):
+    lab.crds("meshlet")
+    proxy = lab.http_proxy(consul)
+    start(lab, redis, {"consul.address": proxy.url}, node=node, consul=consul, allow=["^Rollout/"])
+    name = lab.unique("cart")
+    ns.service(name)
+    set_http(consul, name)
+    canary = Plugged(ns, service=name)
+    old, new = (canary.mesh_pod(node, each, name) for each in (STABLE, CANARY))
+    canary.begin()
+    canary.intend(0)
+    canary.answered("Applied", 0)
+
+    swallowed = proxy.fault(r"PUT /v1/config", status=200, body=b"true")
+    canary.step(0)
+    canary.intend(20)
+    wait_for(lambda: "does not show it" in str(ns.get("TrafficIntent", "web")["status"]))
+    hits, since = swallowed.hits, time.monotonic()
+    wait_for(lambda: swallowed.hits >= hits + 6, timeout=60)
+    assert time.monotonic() - since > 2
+
+    swallowed.clear()
+    canary.answered("Applied", 20)
+    assert shares(consul, name) == {old: 80, new: 20}
