@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from doctor import READ_ALL, Laptop, reported
+from doctor import AGENT_LABELS, READ_ALL, Laptop, reported
 from lab import meshlet_binary, program, wait_equal, wait_for
 from lab.agent import environment
 from lab.cluster import binding
@@ -92,6 +92,17 @@ def test_a_second_look_that_fails_clears_nothing(lab, cluster, ns, node, consul)
     result = laptop.json("doctor", expect=1, CONSUL_HTTP_ADDR=proxy.url)
     assert "InstanceOrphaned" in [each["reason"] for each in result["findings"]]
     assert [each for each in result["skipped"] if "a second look" in each and "web" in each]
+
+
+def test_the_headline_does_not_vouch_for_an_agent_without_a_report(lab, ns, node, consul):
+    lab.crds("meshlet")
+    agent = lab.agent(node=node, consul=consul)
+    ns.pod("reporting", node, app=None, labels=AGENT_LABELS)
+    wait_for(lambda: reported(lab, agent)["synced"])
+    laptop = Laptop(lab, consul)
+    wait_for(lambda: "Agents: healthy\n" in laptop.run("status", "--cluster"))
+    ns.pod("silent", lab.node(), app=None, labels=AGENT_LABELS)
+    wait_for(lambda: "Agents: healthy where they report" in laptop.run("status", "--cluster"))
 
 
 def test_without_reports_other_settings_are_no_findings(lab, ns, node, consul):
