@@ -4,6 +4,8 @@
 
 #include "k8s/util/mem.h"
 
+#define RECOVERY_TTLS 3
+
 void
 fitness_report(struct fitness *fitness, const char *trouble, int64_t now)
 {
@@ -11,6 +13,18 @@ fitness_report(struct fitness *fitness, const char *trouble, int64_t now)
         fitness->since = now;
     }
     xreplace(&fitness->trouble, xstrdup_or_null(trouble));
+}
+
+static void
+note_outage(struct fitness *fitness, const struct fitness_input *in)
+{
+    int64_t outage = MAX(in->kube_outage, in->consul_outage);
+    if (outage && !fitness->away) {
+        fitness->away_since = in->now - outage;
+    } else if (!outage && fitness->away && in->now - fitness->away_since > in->ttl / 2) {
+        fitness->recovering_until = in->now + RECOVERY_TTLS * in->ttl;
+    }
+    fitness->away = outage > 0;
 }
 
 static void
@@ -28,8 +42,11 @@ weigh_trouble(struct fitness *fitness, const struct fitness_input *in)
         xreplace(&fitness->trouble, NULL);
     }
     if (lasting && fitness->trouble && !outage) {
+        /* A starting API server has every node wait 5 s, and all would stand back together. */
+        int ttls = in->now < fitness->recovering_until ? 1 : FITNESS_STAND_BACK_TTLS;
         xreplace(&fitness->failure, STEAL(fitness->trouble));
-        fitness->stand_back_until = in->now + FITNESS_STAND_BACK_TTLS * in->ttl;
+        fitness->stand_back_until = in->now + ttls * in->ttl;
+        fitness->recovering_until = 0;
     } else if (in->now >= fitness->stand_back_until &&
                (in->taken || (lasting && !fitness->trouble))) {
         xreplace(&fitness->failure, NULL);
@@ -39,6 +56,7 @@ weigh_trouble(struct fitness *fitness, const struct fitness_input *in)
 const char *
 fitness_judge(struct fitness *fitness, const struct fitness_input *in)
 {
+    note_outage(fitness, in);
     weigh_trouble(fitness, in);
     int64_t grace = in->working ? in->ttl : 1;
     return in->dry_run                           ? "sync.dry_run is on"

@@ -19,6 +19,10 @@ struct fitness {
 
     char *failure; /* The trouble for which it last stood back, until that seems to be over. */
     int64_t stand_back_until;
+
+    bool away;                /* A server was, when last judged... */
+    int64_t away_since;       /* ...from this time on. */
+    int64_t recovering_until; /* Trouble before this may be that of a server that is starting. */
 };
 
 struct fitness_input {

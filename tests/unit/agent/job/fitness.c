@@ -64,3 +64,32 @@ TEST(brief_trouble_and_outages_cost_no_standing_back)
     CHECK_STR(JUDGE(&fitness, .now = 5600), "");
     CHECK(!fitness.failure);
 }
+
+/* Has it work, in trouble from 'now' on, and returns for how long it then stands back. */
+static int64_t
+fail_from(struct fitness *fitness, int64_t now)
+{
+    CHECK_STR(JUDGE(fitness, .now = now, .working = true), "");
+    fitness_report(fitness, "503", now);
+    CHECK_STR(JUDGE(fitness, .now = now + TTL, .working = true), "503");
+    int64_t wait = 0;
+    while (*JUDGE(fitness, .now = now + TTL + wait)) {
+        wait += 100;
+    }
+    return wait;
+}
+
+TEST(the_first_trouble_after_an_outage_costs_one_ttl)
+{
+    static const struct {
+        int64_t outage, calm, wait;
+    } cases[] = {{TTL, 0, TTL}, {TTL, TTL, TTL}, {TTL, 9000, 9000}, {100, 0, 9000}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_FITNESS struct fitness fitness = {0};
+        CHECK_STR(JUDGE(&fitness, .now = 1, .kube_outage = 1), "Kubernetes is not answering");
+        CHECK_STR(JUDGE(&fitness, .now = cases[i].outage), "");
+        int64_t start = cases[i].outage + cases[i].calm;
+        CHECK_INT(fail_from(&fitness, start), cases[i].wait);
+        CHECK_INT(fail_from(&fitness, start + TTL + cases[i].wait), 9000);
+    }
+}
