@@ -14,7 +14,7 @@
 
 #define MAX_REPLY ((size_t) 16 << 20)
 #define LOOK_AGAIN_FIRST 50
-#define LOOK_AGAIN_MOST SECONDS(2)
+#define LOOK_AGAIN_MOST SECONDS(1)
 
 static const struct hold loading = {REASON_LOADING, "Consul is being read"};
 
