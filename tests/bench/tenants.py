@@ -96,9 +96,9 @@ def large_services(lab: Lab, space: Namespace, node: str) -> Iterator[object]:
 
 
 def small_services(lab: Lab, space: Namespace, node: str) -> Iterator[object]:
-    """12,000 small Services"""
-    for i in range(12_000):
-        made = space.service(f"s{i}", clusterIP="None")
+    """20,000 small Services"""
+    for i in range(20_000):
+        made = space.service(f"s{i}", clusterIP="None", sync=True)
         if i % 100 == 0:
             yield made
 
