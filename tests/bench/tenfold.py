@@ -63,13 +63,14 @@ def _mesh_try(lab: Lab, services: Sequence[Service], count: int, base: float) ->
     agent.start(wait=False)
     finished = ready_within(agent, MESH_PATIENCE)
     elapsed = time.perf_counter() - started
+    done = 2 * count if finished else agent.status()["counts"]["instances"]
     outcome = duration(elapsed) if finished else (
-        f"Unfinished after {duration(elapsed)}, at {agent.status()['counts']['instances']:,} of "
-        f"{2 * count:,} instances")
+        f"Unfinished after {duration(elapsed)}, at {done:,} of {2 * count:,} instances")
+    whole = elapsed * 2 * count / max(done, 1)  # Stopping early must not meet the target.
     return Figure(f"Cold start, {count:,} mesh pods",
                   f"{outcome}; CPU: Consul {duration(cpu_seconds(agent.consul))}, meshlet "
                   f"{duration(cpu_seconds(agent))}; {mib(agent.memory()['VmHWM'])} peak resident",
-                  f"A tenth of it: {duration(base)}", "10×", elapsed / base / 10)
+                  f"A tenth of it: {duration(base)}", "10×", whole / base / 10)
 
 
 def measure(lab: Lab, quick: bool) -> Iterator[Figure]:
