@@ -139,6 +139,8 @@ def test_a_new_leader_does_not_wait_out_its_watchs_backoff(lab, redis, canary):
     canary.step(0)
     wait_for(lambda: cut.hits >= 6)
     cut.match = "^$"  # Clearing it would spare the reply that is on its way.
+    wait_for(lambda: not [each for answered in (False, True)
+                          for each in api.latest_requests(answered) if "/rollouts?" in each])
     first.stop()
     canary.step(2)
     wait_routed(second, canary, 50)
