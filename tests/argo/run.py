@@ -31,9 +31,13 @@ class Run(Subject):
                        if self.consul_name else None)
 
     def close(self) -> None:
-        self.stage.recorder.forget(self.ns.name)
         if self._chain:
             self._chain.close()
+            # Its last change must be judged with all that Kubernetes had done by then.
+            versions = [int(each["metadata"]["resourceVersion"])
+                        for kind in ("Rollout", "ReplicaSet") for each in self.ns.list(kind)]
+            wait_for(lambda: self.history.has_seen(versions), "the watches to catch up")
+        self.stage.recorder.forget(self.ns.name)
 
     # What a user does.
 
