@@ -15,10 +15,16 @@ fitness_report(struct fitness *fitness, const char *trouble, int64_t now)
     xreplace(&fitness->trouble, xstrdup_or_null(trouble));
 }
 
+static int64_t
+longest_outage(const struct fitness_input *in)
+{
+    return MAX(in->kube_outage, in->consul_outage);
+}
+
 static void
 note_outage(struct fitness *fitness, const struct fitness_input *in)
 {
-    int64_t outage = MAX(in->kube_outage, in->consul_outage);
+    int64_t outage = longest_outage(in);
     if (outage && !fitness->away) {
         fitness->away_since = in->now - outage;
     } else if (!outage && fitness->away && in->now - fitness->away_since > in->ttl / 2) {
@@ -37,7 +43,7 @@ weigh_trouble(struct fitness *fitness, const struct fitness_input *in)
     bool lasting = in->working && in->now - fitness->since >= in->ttl;
 
     /* An outage is judged by itself, so that the node is back as soon as the server is. */
-    bool outage = MAX(in->kube_outage, in->consul_outage) > in->ttl / 2;
+    bool outage = longest_outage(in) > in->ttl / 2;
     if (!in->working) {
         xreplace(&fitness->trouble, NULL);
     }

@@ -117,7 +117,7 @@ keep_small_member(void *service, const struct json_stream_item *item)
                    js_parse(quoted, strlen(quoted), NULL));
         }
     } else if (item->name && !str_eq(item->name, "Tags") && item->length <= LARGEST_META) {
-        js_set(service, item->name, js_parse(item->text, item->length, NULL));
+        js_set(service, item->name, json_stream_item_parse(item));
     }
 }
 

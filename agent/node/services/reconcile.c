@@ -169,8 +169,8 @@ on_reply(void *aux, const struct http_reply *http, const char *error)
     }
     if (taken) {
         if (error) {
-            revisit_waiting(
-                reconciler); /* An ID that will not be freed is not worth waiting for. */
+            /* An ID that will not be freed is not worth waiting for. */
+            revisit_waiting(reconciler);
         }
         work_finish(item, WORK_MORE);
         return;
